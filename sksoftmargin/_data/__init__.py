@@ -1,0 +1,1 @@
+"""Checks and encodings that turn what users bring into packed arrays."""

@@ -1,0 +1,200 @@
+"""The container for sequences of feature vectors."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from sksoftmargin._data.matrices import as_matrix
+from sksoftmargin._typing import Array, Ints, Matrix
+
+
+class Sequences:
+    """The tokens of many sequences in one matrix, indexed by sequence.
+
+    scikit-learn splits it as it would a list of matrices, and nothing is restacked in ``fit``.
+
+    Parameters
+    ----------
+    matrix : {array-like, sparse matrix} of shape (n_tokens, n_columns)
+        One row per token, the sequences one after another.
+    lengths : array-like of shape (n_sequences,)
+        The number of tokens of each sequence.
+    dense : array-like of shape (n_tokens, n_dense), default=None
+        Further columns, such as embeddings, that stay dense beside a sparse ``matrix``.
+        They count as the last features.
+    feature_names : array-like of shape (n_columns + n_dense,), default=None
+        A name for each feature.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksoftmargin import Sequences
+    >>> X = Sequences(np.eye(5), lengths=[2, 3])
+    >>> X[1].shape
+    (3, 5)
+    >>> X[[1, 0]].lengths.tolist()
+    [3, 2]
+    """
+
+    __module__ = "sksoftmargin"
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        lengths: ArrayLike,
+        *,
+        dense: ArrayLike | None = None,
+        feature_names: ArrayLike | None = None,
+    ) -> None:
+        self.matrix = as_matrix(matrix, "matrix")
+        self.lengths = _check_lengths(lengths, self.matrix.shape[0])
+        self.offsets = offsets_of(self.lengths)
+        self.dense = None if dense is None else as_matrix(np.asarray(dense), "dense")
+        if self.dense is not None and len(self.dense) != self.matrix.shape[0]:
+            raise ValueError(
+                f"dense has {len(self.dense)} rows, but matrix has {self.matrix.shape[0]}."
+            )
+        self.feature_names = None if feature_names is None else np.asarray(feature_names, object)
+        if self.feature_names is not None and self.feature_names.shape != self.shape[1:]:
+            raise ValueError(
+                f"There are {self.feature_names.size} feature_names for {self.shape[1]} features."
+            )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of sequences and the number of features."""
+        n_dense = 0 if self.dense is None else self.dense.shape[1]
+        return len(self.lengths), self.matrix.shape[1] + n_dense
+
+    def stacked(self) -> Matrix:
+        """Return all features in one matrix of shape (n_tokens, n_features)."""
+        if self.dense is None:
+            return self.matrix
+        if sp.issparse(self.matrix):
+            return sp.hstack([self.matrix, sp.csr_array(self.dense)], format="csr")
+        return np.hstack([self.matrix, self.dense])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Return one sequence's (T, n_features) matrix, or a selection as ``Sequences``."""
+        if isinstance(key, tuple):
+            if len(key) != 2 or not (key[1] is Ellipsis or key[1] == slice(None)):
+                raise IndexError("Sequences are indexed by sequence alone.")
+            key = key[0]
+        starts, lengths = np.atleast_1d(self.offsets[:-1][key], self.lengths[key])
+        rows = rows_of(starts, lengths)
+        selection = Sequences(
+            self.matrix[rows],
+            lengths,
+            dense=None if self.dense is None else self.dense[rows],
+            feature_names=self.feature_names,
+        )
+        return selection.stacked() if isinstance(key, int | np.integer) else selection
+
+    def __repr__(self) -> str:
+        return (
+            f"<Sequences: {len(self)} sequences, {self.offsets[-1]} tokens, "
+            f"{self.shape[1]} features>"
+        )
+
+
+def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
+    given = np.asarray(lengths)
+    if given.ndim != 1 or (given.size and (given.dtype.kind not in "iu" or given.min() < 0)):
+        raise ValueError("lengths must be a flat list of integers, none of them negative.")
+    if given.sum(dtype=np.float64) != n_tokens:
+        raise ValueError(f"lengths add up to {given.sum()}, but the matrix has {n_tokens} rows.")
+    return given.astype(np.int64)
+
+
+def offsets_of(lengths: ArrayLike) -> Ints:
+    """Return the row at which each sequence starts, and last the number of rows."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def rows_of(starts: Ints, lengths: Ints) -> Ints:
+    """Return the ranges ``start .. start + length``, one after another."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def describe_token(offsets: Ints, row: int) -> str:
+    """Name the place of a row of the stacked tokens, for an error message."""
+    sequence = int(np.searchsorted(offsets, row, "right")) - 1
+    return f"sequence {sequence}, token {row - offsets[sequence]}"
+
+
+def object_array(items: Iterable[Any]) -> Array:
+    """Return a 1-D object array, also of items that numpy would stack."""
+    return np.fromiter(items, dtype=object)
+
+
+def split_rows(rows: Any, offsets: Ints) -> Array:
+    """Cut a list or an array with one entry per token into an object array of sequences."""
+    bounds = offsets.tolist()
+    return object_array(rows[start:stop] for start, stop in zip(bounds, bounds[1:]))  # noqa: RUF007
+
+
+def list_sequences(X: Any, name: str = "X") -> list[Any]:
+    """Return the sequences of any iterable as a list, reading each generator once."""
+    if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
+        raise TypeError(f"{name} must be a list of sequences, but is of type {type(X).__name__}.")
+    if sp.issparse(X) or hasattr(X, "columns"):
+        raise ValueError(
+            f"{name} is one table, but a list with one element per sequence is due: "
+            f"pass [{name}] for a single sequence, or Sequences({name}, lengths) for stacked ones."
+        )
+    sequences = list(X)
+    for index, sequence in enumerate(sequences):
+        if type(sequence) is list or sp.issparse(sequence):
+            continue
+        if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
+            raise ValueError(
+                f"{name} must be a list of sequences, [[token, ...], ...], but {name}[{index}] is "
+                f"{sequence!r:.60}. For a single sequence, pass [{name}]."
+            )
+        if getattr(sequence, "ndim", 1) == 1:
+            sequences[index] = list(sequence)
+    return sequences
+
+
+def as_sequences(X: Any) -> Sequences:
+    """Stack a 3-D array or a list of (T, n_features) matrices; check ``Sequences`` anew."""
+    if isinstance(X, Sequences):
+        return Sequences(X.matrix, X.lengths, dense=X.dense, feature_names=X.feature_names)
+    if isinstance(X, np.ndarray) and X.ndim == 3:
+        n_sequences, length, n_features = X.shape
+        return Sequences(X.reshape(n_sequences * length, n_features), [length] * n_sequences)
+    lengths: list[int] = []
+    blocks: list[Matrix] = []
+    for index, sequence in enumerate(list_sequences(X)):
+        if isinstance(sequence, list):
+            if not sequence:
+                lengths.append(0)
+                continue
+            if np.isscalar(sequence[0]):
+                raise ValueError(
+                    f"Sequence {index} of X starts with {sequence[0]!r:.60}, where a token's "
+                    "features are due: X nests as [sequence][token][feature]. For a single "
+                    "sequence pass [X]; to turn words into features use TokenFeatures."
+                )
+            if sp.issparse(sequence[0]):
+                sequence = sp.vstack(sequence)
+        blocks.append(as_matrix(sequence, f"Sequence {index} of X"))
+        lengths.append(blocks[-1].shape[0])
+        if blocks[-1].shape[1] != blocks[0].shape[1]:
+            raise ValueError(
+                f"Sequence {index} of X has {blocks[-1].shape[1]} features, but those before it "
+                f"have {blocks[0].shape[1]}."
+            )
+    if any(map(sp.issparse, blocks)):
+        return Sequences(sp.vstack(list(map(sp.csr_array, blocks)), format="csr"), lengths)
+    return Sequences(np.concatenate(blocks) if blocks else np.empty((0, 0)), lengths)

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of public data sets; tests that ask for it skip without it."""
+    if not os.environ.get("SKSOFTMARGIN_DATA"):
+        pytest.skip("SKSOFTMARGIN_DATA is not set")
+    return Path(os.environ["SKSOFTMARGIN_DATA"])
