@@ -1,0 +1,187 @@
+"""Feature dicts and lists of feature names, as matrices."""
+
+from collections.abc import Mapping, Set
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from sksoftmargin._data.item_reader import Codes, Reader
+from sksoftmargin._data.items import TEXT, is_list
+from sksoftmargin._data.sequences import Sequences, object_array, offsets_of
+from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._typing import Ints
+
+
+def holds_named_features(sequences: list[Any]) -> bool:
+    """Tell from the first token with a feature whether tokens are dicts or lists of names."""
+    named = False
+    for sequence in sequences:
+        if not isinstance(sequence, list | np.ndarray):
+            return False
+        for token in sequence:
+            if isinstance(token, Mapping | Set):
+                return True
+            if not is_list(token):
+                return False
+            if len(token):
+                return isinstance(token[0], TEXT)
+            named = isinstance(sequence, list)
+    return named
+
+
+class Vocabulary:
+    """The column of each named feature. Its methods return new vocabularies and change none.
+
+    A tagger that is fitted on feature dicts makes its own.
+
+    Attributes
+    ----------
+    names : ndarray of shape (n_features,)
+        The sparse features in the order first seen, then the components of vectors.
+    n_sparse : int
+        The number of sparse features.
+
+    Examples
+    --------
+    >>> from sksoftmargin import Vocabulary
+    >>> vocabulary, X, _ = Vocabulary().extend([[{"word": "Oslo", "vector": [0.5, 2.0]}]])
+    >>> vocabulary.names.tolist()
+    ['word:Oslo', 'vector:0', 'vector:1']
+    >>> vocabulary.encode([[{"word": "Lima", "vector": [1.0, 3.0]}]])[0].toarray()
+    array([[0., 1., 3.]])
+    """
+
+    __module__ = "sksoftmargin"
+
+    def __init__(self) -> None:
+        self._define([], [], {})
+
+    def _define(self, sparse: list[str], dense: list[str], sizes: dict[str, int]) -> "Vocabulary":
+        self.names = object_array(sparse + dense)
+        self.names.flags.writeable = False
+        self.n_sparse = len(sparse)
+        self._vector_sizes = sizes
+        return self
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary: {self.n_sparse} sparse, {len(self) - self.n_sparse} dense features>"
+
+    def encode(self, sequences: list[Any]) -> Sequences:
+        """Turn sequences of tokens into numbers, ignoring unknown features.
+
+        Parameters
+        ----------
+        sequences : list of lists
+            Each token is a feature dict or a list of feature names.
+
+        Returns
+        -------
+        Sequences
+            The sparse features in ``matrix``, and the vectors in ``dense``.
+        """
+        return self._assemble(Reader(sequences, self._codes, self._vector_sizes))
+
+    def extend(self, sequences: list[Any]) -> tuple["Vocabulary", Sequences, Ints]:
+        """Add the features of some sequences, and encode them.
+
+        Parameters
+        ----------
+        sequences : list of lists
+            Each token is a feature dict or a list of feature names.
+
+        Returns
+        -------
+        vocabulary : Vocabulary
+            The old features and the new.
+        X : Sequences
+            The sequences in the columns of ``vocabulary``.
+        columns : ndarray of shape (n_old_features,)
+            The new column of each old feature.
+        """
+        index = GrowingIndex(zip(self.names, range(self.n_sparse)))
+        reader = Reader(sequences, Codes(index.__getitem__), self._vector_sizes)
+        reader.codes.clear()  # it is a reference cycle, which would outlive the fit
+        sizes = self._vector_sizes | reader.new_sizes
+        dense = self.names[self.n_sparse :].tolist()
+        dense += [f"{key}:{i}" for key, size in reader.new_sizes.items() for i in range(size)]
+        extended = Vocabulary()._define(list(index), dense, sizes)
+        columns = np.arange(len(self))
+        columns[self.n_sparse :] += extended.n_sparse - self.n_sparse
+        return extended, extended._assemble(reader), columns
+
+    def select(self, mask: ArrayLike) -> "Vocabulary":
+        """Keep some of the features.
+
+        Parameters
+        ----------
+        mask : array-like of shape (n_features,)
+            True for each feature to keep.
+
+        Returns
+        -------
+        Vocabulary
+            Those features, in the same order.
+        """
+        keep = np.asarray(mask)
+        if keep.dtype != bool or keep.shape != self.names.shape:
+            raise ValueError(f"mask must hold one bool for each of the {len(self)} features.")
+        names, n_sparse = self.names[keep].tolist(), int(keep[: self.n_sparse].sum())
+        keys = dict.fromkeys(name.rpartition(":")[0] for name in names[n_sparse:])
+        sizes = {key: self._vector_sizes[key] for key in keys}
+        return Vocabulary()._define(names[:n_sparse], names[n_sparse:], sizes)
+
+    @cached_property
+    def _codes(self) -> Codes:
+        return Codes(dict(zip(self.names, range(self.n_sparse))).get)
+
+    @cached_property
+    def _vector_layout(self) -> dict[str, tuple[slice, Ints]]:
+        """For each vector, its columns of the dense block and the components that fill them."""
+        components: dict[str, list[int]] = {key: [] for key in self._vector_sizes}
+        for name in self.names[self.n_sparse :]:
+            key, _, component = name.rpartition(":")
+            components[key].append(int(component))
+        bounds = offsets_of(list(map(len, components.values())))
+        return {
+            key: (slice(bounds[i], bounds[i + 1]), np.array(kept))
+            for i, (key, kept) in enumerate(components.items())
+        }
+
+    def _assemble(self, reader: Reader) -> Sequences:
+        n_tokens = sum(reader.lengths)
+        matrix = sp.csr_array(reader.csr, shape=(n_tokens, self.n_sparse))
+        dense = None
+        if self._vector_sizes:
+            dense = np.zeros((n_tokens, len(self) - self.n_sparse))
+            for row, key, vector in reader.vectors:
+                if key in self._vector_layout:
+                    columns, components = self._vector_layout[key]
+                    dense[row, columns] += vector[components]
+        return Sequences(matrix, reader.lengths, dense=dense, feature_names=self.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "names": pack_strings(self.names),
+            "n_sparse": self.n_sparse,
+            "vector_keys": pack_strings(self._vector_sizes),
+            "vector_sizes": np.array(list(self._vector_sizes.values()), np.int64),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names, n_sparse = unpack_strings(state["names"]), state["n_sparse"]
+        sizes = dict(zip(unpack_strings(state["vector_keys"]), state["vector_sizes"].tolist()))
+        self._define(names[:n_sparse], names[n_sparse:], sizes)
+
+
+class GrowingIndex(dict[str, int]):
+    """Gives each new name the next column."""
+
+    def __missing__(self, name: str) -> int:
+        column = self[name] = len(self)
+        return column
