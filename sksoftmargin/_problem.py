@@ -1,0 +1,204 @@
+"""The training objective F, as the solvers see it."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sksoftmargin._examples import (
+    Examples,
+    Workspace,
+    load_pair_weights,
+    make_workspace,
+    score_example,
+)
+from sksoftmargin._jit import kernel
+from sksoftmargin._linear import Weights, add_features
+from sksoftmargin._losses import Difference, Expectation, Loss, example_loss
+from sksoftmargin._penalty import Penalty, dot
+from sksoftmargin._structures.base import Structure, maximize
+from sksoftmargin._tables import add_rows, combine
+from sksoftmargin._threads import run_shares, split_by_work, useful_threads
+from sksoftmargin._typing import Floats, Ints
+
+
+class Evaluation(NamedTuple):
+    """Weighted sums over the examples, without the penalty."""
+
+    loss: float
+    expected_cost: float
+    gradient: Floats
+
+
+class Posterior(NamedTuple):
+    nodes: Floats  # (n_nodes, K); at beta = inf, a best labelling's indicators
+    pairs: Floats  # (n_examples, R, K), if asked for
+
+
+@dataclass(frozen=True)
+class Problem:
+    """F(w) = sum_n weight[n] loss(w, n) + penalty(w)."""
+
+    structure: Structure
+    examples: Examples
+    loss: Loss
+    beta: float
+    penalty: Penalty
+    is_hidden: bool = False  # Some observation allows more than one label.
+    n_threads: int = 1
+
+    @property
+    def has_gold(self) -> bool:
+        return self.loss.clamps and not self.is_hidden
+
+    @property
+    def is_convex(self) -> bool:
+        return self.has_gold and not self.loss.is_online_rule
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the table of weights."""
+        n_pair_rows, n_states = self.structure.pair_floor.shape
+        return self.examples.tokens.n_features + 1 + n_pair_rows, n_states
+
+    @property
+    def largest_cost(self) -> float:
+        return float(self.examples.cost.max())
+
+    @property
+    def mild_beta(self) -> float:
+        """A beta at which the cost does not yet put kinks in the loss."""
+        return min(self.beta, 1 / self.largest_cost) if self.largest_cost else self.beta
+
+    @functools.cached_property
+    def active(self) -> Ints:
+        """The examples that count."""
+        return np.flatnonzero((np.diff(self.examples.offsets) > 0) & (self.examples.weight > 0))
+
+    @functools.cached_property
+    def node_weight(self) -> Floats:
+        return np.repeat(self.examples.weight, np.diff(self.examples.offsets))
+
+    @functools.cached_property
+    def work(self) -> Floats:
+        """Roughly the multiplications that each example takes in a pass."""
+        tokens, offsets = self.examples.tokens, self.examples.offsets
+        n_states = self.shape[1]
+        per_node = tokens.dense.shape[1] + min(len(self.structure.pair_floor), n_states) + 16
+        rows = np.diff(tokens.indptr[offsets]) + np.diff(offsets) * per_node
+        return rows * float(max(n_states, 16))
+
+    @functools.cached_property
+    def threads(self) -> list[tuple[Structure, Examples, Workspace]]:
+        """The first arguments of a kernel, for each thread."""
+        structure, examples = self.structure, self.examples
+        return [
+            (structure.fork(), examples, make_workspace(structure, examples.offsets))
+            for _ in range(useful_threads(self.n_threads, self.work.sum()))
+        ]
+
+    def form(self, beta: float) -> Any:
+        """Return the loss as the kernels take it."""
+        return Expectation(beta) if self.loss.is_expectation else Difference(beta, self.has_gold)
+
+    def for_each(self, task: Callable[[int, Ints], object], indices: Ints | None = None) -> None:
+        """Share a pass over the examples among the threads."""
+        indices = self.active if indices is None else indices
+        if len(indices):
+            run_shares(task, split_by_work(indices, self.work, len(self.threads)), self.work)
+
+    def sum_tables(self, kernel: Any, *arguments: Any, indices: Ints | None = None) -> Floats:
+        """Run a kernel that adds to a table like the weights, its last argument."""
+        tables = [np.zeros(self.shape) for _ in self.threads]
+        self.for_each(
+            lambda thread, piece: kernel(*self.threads[thread], piece, *arguments, tables[thread]),
+            indices,
+        )
+        for table in tables[1:]:
+            tables[0] += table
+        return tables[0]
+
+    def losses(self, weights: Floats, beta: float | None = None) -> Floats:
+        """Return each example's loss, unweighted."""
+        values = np.zeros((2, len(self.examples.weight)))
+        form = self.form(self.beta if beta is None else beta)
+        arguments = form, Weights(weights), values, weights[:0]
+        self.for_each(lambda thread, piece: _evaluate(*self.threads[thread], piece, *arguments))
+        return np.asarray(values[0])
+
+    def objective(self, weights: Floats, beta: float | None = None) -> float:
+        penalty = self.penalty(weights) if self.loss.is_penalized else 0.0
+        return float(np.sum(self.examples.weight * self.losses(weights, beta))) + penalty
+
+    def evaluate(self, weights: Floats, beta: float) -> Evaluation:
+        values = np.zeros((2, len(self.examples.weight)))
+        gradient = self.sum_tables(_evaluate, self.form(beta), Weights(weights), values)
+        loss, expected_cost = np.sum(values * self.examples.weight, axis=1).tolist()
+        return Evaluation(loss, expected_cost, gradient)
+
+    def entropy_term(self, weights: Floats, evaluation: Evaluation) -> float:
+        """Return sum_n weight[n] H(u_n) / beta, for the posteriors behind an evaluation."""
+        return evaluation.loss - dot(weights, evaluation.gradient) - evaluation.expected_cost
+
+    def posterior(
+        self, weights: Floats, beta: float, edit: Floats, with_pairs: bool = False
+    ) -> Posterior:
+        """Return the marginals of exp(beta (s + edit[observed])), for the cost or the clamp."""
+        examples = self.examples
+        posterior = Posterior(
+            np.zeros((len(examples.observed), self.shape[1])),
+            np.zeros((len(examples.weight) * with_pairs, *self.structure.pair_floor.shape)),
+        )
+        arguments = Weights(weights), beta, edit, posterior
+        self.for_each(lambda thread, piece: _infer(*self.threads[thread], piece, *arguments))
+        return posterior
+
+
+# values[:, n] = (l_n, E[D]);  gradient += weight[n] dl_n/dw, unless it has no rows
+@kernel
+def _evaluate(
+    structure: Structure,
+    examples: Examples,
+    work: Workspace,
+    indices: Ints,
+    form: Any,
+    weights: Weights,
+    values: Floats,
+    gradient: Floats,
+) -> None:
+    load_pair_weights(structure, work, weights, form.beta)
+    for n in indices:
+        score_example(examples, work, n, weights)
+        values[0, n], values[1, n] = example_loss(
+            form, structure, examples, work, n, len(gradient) > 0
+        )
+        if len(gradient):
+            start, weight = examples.offsets[n], examples.weight[n]
+            nodes, pairs = work.nodes[: examples.offsets[n + 1] - start], work.pairs
+            if weight != 1.0:
+                combine(nodes, weight, nodes, 0.0, nodes)
+                combine(pairs, weight, pairs, 0.0, pairs)
+            add_features(examples.tokens, start, nodes, pairs, gradient)
+
+
+@kernel
+def _infer(
+    structure: Structure,
+    examples: Examples,
+    work: Workspace,
+    indices: Ints,
+    weights: Weights,
+    beta: float,
+    edit: Floats,
+    posterior: Posterior,
+) -> None:
+    load_pair_weights(structure, work, weights, beta)
+    for n in indices:
+        start, stop = examples.offsets[n], examples.offsets[n + 1]
+        edited, labels = work.edited[: stop - start], work.labels[: stop - start]
+        score_example(examples, work, n, weights)
+        add_rows(edited, work.scores, edit, examples.observed[start:])
+        pairs = posterior.pairs[n] if len(posterior.pairs) else work.pairs
+        maximize(structure, n, edited, beta, labels, posterior.nodes[start:stop], pairs)

@@ -1,0 +1,1 @@
+"""Solvers: each minimises a Problem and reports to a Monitor."""

@@ -1,0 +1,1 @@
+"""Structures: each is a soft maximum over the scores of its parts."""

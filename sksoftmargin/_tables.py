@@ -1,0 +1,121 @@
+"""Arithmetic on tables with one column per label. Rows are counted by the first operand."""
+
+import numpy as np
+
+from sksoftmargin._jit import routine
+from sksoftmargin._simd import LANES, Lanes, exp, largest, load, load_or, maximum, splat, store, total
+from sksoftmargin._typing import Floats, Ints
+
+
+# out = value
+@routine
+def fill(out: Floats, value: float) -> None:
+    for i in range(len(out)):
+        for k in range(0, out.shape[1], LANES):
+            store(out, i, k, splat(value))
+
+
+# out = a A + b B
+@routine
+def combine(out: Floats, a: float, A: Floats, b: float, B: Floats) -> None:
+    for i in range(len(out)):
+        for k in range(0, out.shape[1], LANES):
+            store(out, i, k, a * load(A, i, k) + b * load(B, i, k))
+
+
+# out = A + table[rows]
+@routine
+def add_rows(out: Floats, A: Floats, table: Floats, rows: Ints) -> None:
+    for i in range(len(out)):
+        for k in range(0, out.shape[1], LANES):
+            store(out, i, k, load(A, i, k) + load(table, rows[i], k))
+
+
+# sum_ik A[i, k] B[i, k]
+@routine
+def inner(A: Floats, B: Floats) -> float:
+    sums = splat(0.0)
+    for i in range(len(A)):
+        for k in range(0, A.shape[1], LANES):
+            sums += load(A, i, k) * load(B, i, k)
+    return total(sums)
+
+
+# sum_ik A[i, k] table[rows[i], k]
+@routine
+def inner_rows(A: Floats, table: Floats, rows: Ints) -> float:
+    sums = splat(0.0)
+    for i in range(len(A)):
+        for k in range(0, A.shape[1], LANES):
+            sums += load(A, i, k) * load(table, rows[i], k)
+    return total(sums)
+
+
+# sum_k |A[i, k]|
+@routine
+def row_norm(A: Floats, i: int) -> float:
+    sums = splat(0.0)
+    for k in range(0, A.shape[1], LANES):
+        sums += maximum(load(A, i, k), -1.0 * load(A, i, k))
+    return total(sums)
+
+
+# max_k A[i, k]
+@routine
+def row_max(A: Floats, i: int) -> float:
+    best = splat(-np.inf)
+    for k in range(0, A.shape[1], LANES):
+        best = maximum(best, load_or(A, i, k, -np.inf))
+    return largest(best)
+
+
+# out[j] = exp(beta (A[i] - shift)); returns the sum of that row
+@routine
+def exp_row(out: Floats, j: int, A: Floats, i: int, shift: float, beta: float) -> float:
+    sums = splat(0.0)
+    for k in range(0, A.shape[1], LANES):
+        values = exp(beta * (load_or(A, i, k, -np.inf) - shift))
+        store(out, j, k, values)
+        sums += values
+    return total(sums)
+
+
+# A[i] *= factor
+@routine
+def scale_row(A: Floats, i: int, factor: float) -> None:
+    for k in range(0, A.shape[1], LANES):
+        store(A, i, k, factor * load(A, i, k))
+
+
+# sign(z) max(|z| - threshold, 0)
+@routine
+def shrink(z: Lanes, threshold: float) -> Lanes:
+    if threshold == 0.0:
+        return z
+    zero = splat(0.0)
+    return maximum(z - threshold, zero) - maximum(-1.0 * z - threshold, zero)
+
+
+# out (m, K) += A (m, n) @ shrink(B (n, K)); A may be a transposed view
+@routine
+def add_product(out: Floats, A: Floats, B: Floats, threshold: float) -> None:
+    m, n = A.shape
+    for k in range(0, out.shape[1], LANES):
+        # Four rows at a time share each load of B and keep the multipliers busy.
+        for i in range(0, m - 3, 4):
+            sum0 = sum1 = sum2 = sum3 = splat(0.0)
+            for j in range(n):
+                row = shrink(load(B, j, k), threshold)
+                sum0 += A[i, j] * row
+                sum1 += A[i + 1, j] * row
+                sum2 += A[i + 2, j] * row
+                sum3 += A[i + 3, j] * row
+            store(out, i, k, load(out, i, k) + sum0)
+            store(out, i + 1, k, load(out, i + 1, k) + sum1)
+            store(out, i + 2, k, load(out, i + 2, k) + sum2)
+            store(out, i + 3, k, load(out, i + 3, k) + sum3)
+        for i in range(m - m % 4, m):
+            sum0 = load(out, i, k)
+            for j in range(n):
+                sum0 += A[i, j] * shrink(load(B, j, k), threshold)
+            store(out, i, k, sum0)
