@@ -1,0 +1,6 @@
+"""Transformers that make the features of tokens."""
+
+from sksoftmargin.features._token_features import TokenFeatures
+from sksoftmargin.features._tokenwise import Tokenwise
+
+__all__ = ["TokenFeatures", "Tokenwise"]

@@ -1,0 +1,367 @@
+"""From words to features."""
+
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from sksoftmargin._data.sequences import Sequences, object_array
+from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._typing import Array
+from sksoftmargin.features._index import Attribute, FeatureIndex
+from sksoftmargin.features._spelling import BUILT_IN, Spellings
+from sksoftmargin.features._templates import (
+    Template,
+    format_template,
+    parse_template,
+    standard_templates,
+)
+from sksoftmargin.features._tokens import (
+    Column,
+    Tokens,
+    as_symbols,
+    as_vectors,
+    holds_numbers,
+    look_up_vectors,
+)
+from sksoftmargin.features._word_lists import WordList, normalize_entries
+
+MAX_REACH = 100  # of window, max_affix and ngram_range
+_EMBEDDING = "embedding"
+
+
+class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turn sequences of words into the features that a tagger needs, in any language.
+
+    X has one list of tokens per sequence. A token is a word, or a tuple of a word and further
+    columns. Each token has *attributes*, and *templates* combine them into features:
+
+    ========================== ================================================================
+    ``word``, ``lower``        the word, as it is and in lower case
+    ``long_shape``, ``shape``  ``XxXxxxx-dd`` and ``XxXx-d`` for "McLaren-12"
+    ``prefix3``, ``suffix3``   the first and last characters of ``lower``; any number works
+    ``ngram3``                 each run of that many characters in ``<lower>``
+    ========================== ================================================================
+
+    ``columns``, ``word_lists`` and ``functions`` add attributes under their own names.
+    Read more in :doc:`/features`.
+
+    Parameters
+    ----------
+    window : int, default=2
+        How many tokens on each side the standard templates look at one by one. Twice as many
+        count as a bag of words. With 0, a token's features depend on it alone.
+    max_affix : int, default=4
+        The length of the longest prefix and suffix in the standard templates.
+    ngram_range : (int, int) or None, default=(3, 4)
+        The lengths of the shortest and longest character n-grams in the standard templates.
+    templates : list of str, default=None
+        Templates to use in place of the standard ones. ``"lower[-1]"`` is the word before;
+        ``"lower[1..3]"`` is each of the next three, wherever it stands; and
+        ``"lower[-1]|shape[0]"`` is a conjunction.
+    extra_templates : list of str, default=None
+        Templates to use as well.
+    columns : list of str, default=None
+        Names for the columns after the word; by default ``column1``, ``column2`` and so on.
+        A column holds categories (a string, an integer, a bool, None or a list of strings), or
+        else floats or vectors, which become dense features.
+    word_lists : dict of str to collection of str, default=None
+        Lists of words or phrases, matched in any case. The attribute is the token's position in
+        the longest entry: ``single``, ``first``, ``inner`` or ``last``.
+    functions : dict of str to callable, default=None
+        Functions from a word to a category, called once for each distinct word.
+    embeddings : mapping or callable, default=None
+        The vector of a word, which becomes dense features. A word that a mapping lacks is tried in
+        lower case, and then gets zeros, as does one for which a function returns None.
+    min_count : int, default=1
+        Drop the sparse features that occur fewer times than this in training.
+
+    Attributes
+    ----------
+    templates_ : list of str
+        The templates in use.
+    columns_ : list of str
+        The names of the columns after the word.
+
+    Examples
+    --------
+    >>> from sksoftmargin.features import TokenFeatures
+    >>> features = TokenFeatures(templates=["suffix2[0]", "lower[-1]|shape[0]"])
+    >>> X = features.fit_transform([["In", "Tromsø"]])
+    >>> X.feature_names[X[0][[1]].indices].tolist()
+    ['suffix2[0]=sø', 'lower[-1]|shape[0]=in|Xx']
+    """
+
+    __module__ = "sksoftmargin.features"
+
+    def __init__(
+        self,
+        *,
+        window: int = 2,
+        max_affix: int = 4,
+        ngram_range: tuple[int, int] | None = (3, 4),
+        templates: Iterable[str] | None = None,
+        extra_templates: Iterable[str] | None = None,
+        columns: Iterable[str] | None = None,
+        word_lists: Mapping[str, Iterable[str]] | None = None,
+        functions: Mapping[str, Callable[[str], Any]] | None = None,
+        embeddings: Any = None,
+        min_count: int = 1,
+    ) -> None:
+        self.window = window
+        self.max_affix = max_affix
+        self.ngram_range = ngram_range
+        self.templates = templates
+        self.extra_templates = extra_templates
+        self.columns = columns
+        self.word_lists = word_lists
+        self.functions = functions
+        self.embeddings = embeddings
+        self.min_count = min_count
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn which features there are.
+
+        Parameters
+        ----------
+        X : list of lists
+            For each sequence its words, or its tuples ``(word, column, ...)``.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Sequences:
+        """Learn which features there are, and return them.
+
+        Parameters
+        ----------
+        X : list of lists
+            For each sequence its words, or its tuples ``(word, column, ...)``.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        Sequences of shape (n_sequences, n_features)
+            The features of templates in the sparse ``matrix``, and vectors in ``dense``.
+        """
+        self._check_parameters()
+        tokens = Tokens(X)
+        if not tokens.words.values:
+            raise ValueError("X holds no tokens.")
+        columns = self._name_columns(len(tokens.columns))
+        dense = [name for name, values in zip(columns, tokens.columns) if holds_numbers(values)]
+        word_lists = {
+            name: WordList(normalize_entries(entries, name))
+            for name, entries in (self.word_lists or {}).items()
+        }
+        own = [*columns, *word_lists, *(self.functions or {})]
+        _check_attribute_names(own)
+        index = FeatureIndex(self._list_templates([name for name in own if name not in dense]))
+        sizes = dict.fromkeys(dense if self.embeddings is None else [*dense, _EMBEDDING])
+        vectors = self._vectors(tokens, columns, sizes)
+        attributes = self._attributes(tokens, columns, word_lists, index.symbols)
+        matrix = index.fit(attributes, tokens.lengths, self.min_count)
+        if not matrix.shape[1] and not vectors:
+            raise ValueError("No feature is left: lower min_count, or give more templates.")
+
+        self.templates_ = list(map(format_template, index.templates))
+        self.columns_ = columns
+        self._index, self._word_lists = index, word_lists
+        self._sizes = {name: block.shape[1] for name, block in zip(sizes, vectors)}
+        self._names: Array | None = None
+        return self._join(matrix, vectors, tokens)
+
+    def transform(self, X: Any) -> Sequences:
+        """Return the features that were seen in training.
+
+        Parameters
+        ----------
+        X : list of lists
+            For each sequence its words, or its tuples ``(word, column, ...)``.
+
+        Returns
+        -------
+        Sequences of shape (n_sequences, n_features)
+            The features of templates in the sparse ``matrix``, and vectors in ``dense``.
+        """
+        check_is_fitted(self)
+        tokens = Tokens(X)
+        if not tokens.words.values:
+            tokens.columns = [[] for _ in self.columns_]
+        if len(tokens.columns) != len(self.columns_):
+            raise ValueError(
+                f"The tokens of X have {len(tokens.columns)} columns after the word, but those in "
+                f"training had {len(self.columns_)}."
+            )
+        attributes = self._attributes(tokens, self.columns_, self._word_lists, self._index.symbols)
+        matrix = self._index.transform(attributes, tokens.lengths)
+        return self._join(matrix, self._vectors(tokens, self.columns_, self._sizes), tokens)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the features, as ``template=value`` or, in a vector, ``name:component``.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            The names.
+        """
+        check_is_fitted(self)
+        return self._feature_names().copy()
+
+    def _feature_names(self) -> Array:
+        if self._names is None:
+            dense = [f"{name}:{i}" for name, size in self._sizes.items() for i in range(size)]
+            self._names = object_array(self._index.names() + dense)
+            self._names.flags.writeable = False
+        return self._names
+
+    def _check_parameters(self) -> None:
+        check_scalar(self.window, "window", Integral, min_val=0, max_val=MAX_REACH)
+        check_scalar(self.max_affix, "max_affix", Integral, min_val=0, max_val=MAX_REACH)
+        check_scalar(self.min_count, "min_count", Integral, min_val=1)
+        if self.ngram_range is not None:
+            if np.shape(self.ngram_range) != (2,):
+                raise ValueError(f"ngram_range must be a pair or None, not {self.ngram_range!r}.")
+            low, high = self.ngram_range
+            check_scalar(low, "ngram_range[0]", Integral, min_val=1)
+            check_scalar(high, "ngram_range[1]", Integral, min_val=low, max_val=MAX_REACH)
+        for name in ("templates", "extra_templates", "columns"):
+            if not isinstance(getattr(self, name), list | tuple | np.ndarray | None):
+                raise TypeError(f"{name} must be a list of strings, or None.")
+        for name in ("word_lists", "functions"):
+            if not isinstance(getattr(self, name), Mapping | None):
+                raise TypeError(f"{name} must be a dict that gives each its name, or None.")
+        for name, function in (self.functions or {}).items():
+            if not callable(function):
+                raise TypeError(f"functions[{name!r}] is not callable.")
+        embeddings = self.embeddings
+        if isinstance(embeddings, str | bytes | list | tuple | np.ndarray) or not (
+            embeddings is None or callable(embeddings) or hasattr(embeddings, "__getitem__")
+        ):
+            raise TypeError("embeddings must be a mapping or a function from words to vectors.")
+
+    def _name_columns(self, n_columns: int) -> list[str]:
+        if self.columns is None:
+            return [f"column{i + 1}" for i in range(n_columns)]
+        names = list(self.columns)
+        if len(names) != n_columns:
+            raise ValueError(
+                f"columns has {len(names)} names, but the tokens of X have {n_columns} columns "
+                "after the word."
+            )
+        return names
+
+    def _list_templates(self, own: list[str]) -> list[Template]:
+        texts = self.templates
+        if texts is None:
+            low, high = (1, 0) if self.ngram_range is None else self.ngram_range
+            texts = standard_templates(self.window, self.max_affix, range(low, high + 1), own)
+        extra = () if self.extra_templates is None else self.extra_templates
+        templates = list(dict.fromkeys(map(parse_template, [*texts, *extra])))
+        for template in templates:
+            for part in template:
+                if part.attribute not in own and not BUILT_IN.fullmatch(part.attribute):
+                    known = ["word", "lower", "shape", "long_shape", "prefixN", "suffixN", "ngramN"]
+                    raise ValueError(
+                        f"The template {format_template(template)!r} uses {part.attribute!r}, but "
+                        f"the attributes with categories are {', '.join(known + own)}."
+                    )
+        return templates
+
+    def _attributes(
+        self,
+        tokens: Tokens,
+        columns: list[str],
+        word_lists: dict[str, WordList],
+        names: Iterable[str],
+    ) -> dict[str, Attribute]:
+        words, rows = tokens.words
+        spellings = Spellings(words)
+        one_each = np.ones(len(words), np.int64)
+        attributes = {}
+        for name in names:
+            if name in columns:
+                column = Column.of(tokens.columns[columns.index(name)])
+            elif name in word_lists:
+                column = word_lists[name].match(Column(spellings.lower, rows), tokens.offsets)
+            elif self.functions and name in self.functions:
+                column = Column(list(map(self.functions[name], words)), rows)
+            else:
+                symbols, counts = spellings.symbols(name)
+                attributes[name] = Attribute(symbols, one_each if counts is None else counts, rows)
+                continue
+            symbols, counts = as_symbols(column.values, name, tokens.place_in(column))
+            attributes[name] = Attribute(symbols, counts, column.rows)
+        return attributes
+
+    def _vectors(
+        self, tokens: Tokens, columns: list[str], sizes: Mapping[str, int | None]
+    ) -> list[Array]:
+        """Return an (n_tokens, size) block for each column of numbers, and the embeddings."""
+        blocks = []
+        for name, size in sizes.items():
+            if name == _EMBEDDING:
+                vectors = look_up_vectors(self.embeddings, tokens.words.values)
+                stacked = as_vectors(vectors, size, "embeddings", tokens.place_in(tokens.words))
+                blocks.append(stacked[tokens.words.rows])
+            else:
+                values = tokens.columns[columns.index(name)]
+                blocks.append(as_vectors(values, size, f"Column {name!r}", tokens.place))
+        return blocks
+
+    def _join(self, matrix: Any, vectors: list[Array], tokens: Tokens) -> Sequences:
+        dense = np.hstack(vectors) if len(vectors) > 1 else next(iter(vectors), None)
+        return Sequences(matrix, tokens.lengths, dense=dense, feature_names=self._feature_names())
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_index" in state:
+            state["_index"], state["_names"] = self._index.state(), None
+            state["_word_lists"] = {
+                name: pack_strings(sorted(words.entries))
+                for name, words in self._word_lists.items()
+            }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(dict(state))
+        if "_index" in state:
+            self._index = FeatureIndex.from_state(state["_index"])
+            self._word_lists = {
+                name: WordList(unpack_strings(packed))
+                for name, packed in state["_word_lists"].items()
+            }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags
+
+
+def _check_attribute_names(names: list[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or not name.strip() == name != "" or set(name) & set("[]|"):
+            raise ValueError(
+                f"{name!r:.60} cannot name a column, word list or function: use a string without "
+                "[, ] and |, and with no space at either end."
+            )
+        if names.count(name) > 1 or name == _EMBEDDING or BUILT_IN.fullmatch(name):
+            raise ValueError(f"The name {name!r} of a column, word list or function is taken.")

@@ -1,0 +1,223 @@
+"""Any scikit-learn transformer, applied to the tokens of sequences."""
+
+from collections.abc import Iterable, Set
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sksoftmargin._data.dicts import holds_named_features
+from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences, object_array
+from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._typing import Array
+
+
+class Tokenwise(TransformerMixin, MetaEstimatorMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Run a transformer over the tokens of sequences, or over the instances of bags.
+
+    The transformer sees all tokens at once, one after another: as a matrix, as a DataFrame if the
+    sequences are DataFrames, or as a list if the tokens are dicts, strings or lists of strings.
+
+    Parameters
+    ----------
+    transformer : estimator
+        Any transformer, such as a scaler, ``PCA``, ``Nystroem`` or ``FeatureHasher``.
+
+    Attributes
+    ----------
+    transformer_ : estimator
+        The fitted clone of ``transformer``.
+    n_features_in_ : int
+        The number of features of a token, if the transformer counts them.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import MinMaxScaler
+    >>> from sksoftmargin.features import Tokenwise
+    >>> X = Tokenwise(MinMaxScaler()).fit_transform([[[0.0], [1.0]], [[4.0]]])
+    >>> X[0].tolist()
+    [[0.0], [0.25]]
+    """
+
+    __module__ = "sksoftmargin.features"
+
+    def __init__(self, transformer: Any) -> None:
+        self.transformer = transformer
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit the transformer to all tokens.
+
+        Parameters
+        ----------
+        X : list, 3-D array or Sequences
+            The tokens of each sequence.
+        y : list, default=None
+            For each sequence a list of labels, or one label that all of its tokens share.
+        **params : dict
+            Passed to the transformer. A ``sample_weight`` has one number per sequence.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        self.fit_transform(X, y, **params)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Sequences:
+        """Fit the transformer to all tokens, and transform them.
+
+        Parameters
+        ----------
+        X : list, 3-D array or Sequences
+            The tokens of each sequence.
+        y : list, default=None
+            For each sequence a list of labels, or one label that all of its tokens share.
+        **params : dict
+            Passed to the transformer. A ``sample_weight`` has one number per sequence.
+
+        Returns
+        -------
+        Sequences of shape (n_sequences, n_features_out)
+            The transformed tokens.
+        """
+        if not (hasattr(self.transformer, "fit") and hasattr(self.transformer, "transform")):
+            raise TypeError(
+                f"transformer needs fit and transform, but is {self.transformer!r:.60}."
+            )
+        tokens, lengths, names = _stack(X)
+        if not any(lengths):
+            raise ValueError("X holds no tokens.")
+        if params.get("sample_weight") is not None:
+            weights = np.asarray(params["sample_weight"], object)
+            if weights.shape != (len(lengths),) or not all(map(np.isscalar, weights)):
+                raise ValueError("sample_weight must have one number per sequence.")
+            params["sample_weight"] = weights.astype(np.float64).repeat(lengths)
+        transformer, labels = clone(self.transformer), _flatten(y, lengths)
+        if hasattr(transformer, "fit_transform"):
+            rows = transformer.fit_transform(tokens, labels, **params)
+        else:
+            rows = transformer.fit(tokens, labels, **params).transform(tokens)
+        result = Sequences(rows, lengths, feature_names=_names_out(transformer, names))
+        self.transformer_ = transformer
+        self._n_features_out = result.shape[1]
+        self._names = result.feature_names
+        return result
+
+    def transform(self, X: Any) -> Sequences:
+        """Transform all tokens.
+
+        Parameters
+        ----------
+        X : list, 3-D array or Sequences
+            The tokens of each sequence.
+
+        Returns
+        -------
+        Sequences of shape (n_sequences, n_features_out)
+            The transformed tokens.
+        """
+        check_is_fitted(self)
+        tokens, lengths, _ = _stack(X)
+        rows = np.empty((0, self._n_features_out))
+        if any(lengths):  # Most transformers refuse an empty matrix.
+            rows = self.transformer_.transform(tokens)
+        return Sequences(rows, lengths, feature_names=self._names)
+
+    @available_if(lambda self: hasattr(self.transformer, "get_feature_names_out"))
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the transformed features.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the features that go in.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            The names that the transformer gives.
+        """
+        check_is_fitted(self)
+        if input_features is None and self._names is not None:
+            return self._names.copy()
+        return np.asarray(self.transformer_.get_feature_names_out(input_features), object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features of a token."""
+        return int(self.transformer_.n_features_in_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.get("_names") is not None:
+            state["_names"] = pack_strings(state["_names"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(dict(state))
+        if state.get("_names") is not None:
+            self._names = object_array(unpack_strings(state["_names"]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+class _Stack(NamedTuple):
+    tokens: Any
+    lengths: list[int]
+    feature_names: Array | None = None
+
+
+def _stack(X: Any) -> _Stack:
+    """Return a copy of all tokens, since a transformer may write to them."""
+    if not isinstance(X, Sequences):
+        X = list_sequences(X)
+        if X and all(hasattr(sequence, "iloc") for sequence in X):
+            import pandas as pd
+
+            return _Stack(pd.concat(X, ignore_index=True), list(map(len, X)))
+        first = next((tokens[0] for tokens in X if isinstance(tokens, list) and tokens), None)
+        if isinstance(first, str) or holds_named_features(X):
+            return _Stack(list(chain.from_iterable(X)), list(map(len, X)))
+    stacked = as_sequences(X)
+    tokens = stacked.stacked()
+    if isinstance(X, Sequences) and tokens is X.matrix:
+        tokens = tokens.copy()
+    if sp.issparse(tokens):
+        tokens.sum_duplicates()  # Scalers take each stored number for a whole entry.
+    return _Stack(tokens, stacked.lengths.tolist(), stacked.feature_names)
+
+
+def _flatten(y: Any, lengths: list[int]) -> Array | None:
+    """Return one label per token."""
+    if y is None:
+        return None
+    y = list(y)
+    if len(y) != len(lengths):
+        raise ValueError(f"X has {len(lengths)} sequences, but y has {len(y)}.")
+    labels: list[Any] = []
+    for index, (target, length) in enumerate(zip(y, lengths)):
+        shared = isinstance(target, str | bytes | Set) or not isinstance(target, Iterable)
+        own = [target] * length if shared else list(target)
+        if len(own) != length:
+            raise ValueError(f"Sequence {index} has {length} tokens, but {len(own)} labels.")
+        labels += own
+    plain = all(map(np.isscalar, labels))
+    return np.asarray(labels) if plain else object_array(labels)
+
+
+def _names_out(transformer: Any, names_in: Array | None) -> Array | None:
+    """Return the transformer's names for its output, if it can give any."""
+    try:
+        return object_array(map(str, transformer.get_feature_names_out(names_in)))
+    except AttributeError:  # also from a pipeline with a step that has no names
+        return None

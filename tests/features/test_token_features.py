@@ -1,0 +1,237 @@
+import copy
+import pickle
+import re
+import unicodedata
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from sksoftmargin.features import TokenFeatures
+
+
+def by_name(X):
+    """The non-zero features of each token."""
+    rows = X.stacked().toarray()
+    return [{X.feature_names[j]: row[j] for j in np.flatnonzero(row)} for row in rows]
+
+
+def attribute(name, token):
+    word, tags = token
+    lower, n = word.lower(), int(re.sub(r"\D", "", name) or 0)
+    long_shape = word.translate(str.maketrans("abA1", "xxXd"))
+    return {
+        "word": [word],
+        "lower": [lower],
+        "long_shape": [long_shape],
+        "shape": [re.sub(r"(.)\1+", r"\1", long_shape)],
+        "prefix": [lower[:n]],
+        "suffix": [lower[-n:]],
+        "ngram": [f"<{lower}>"[i : i + n] for i in range(len(lower) + 3 - n)],
+        "tags": tags,
+    }[name.rstrip("0123456789")]
+
+
+def spelt_out(templates, X):
+    """Apply the templates to one token at a time."""
+    rows = []
+    for sequence in X:
+        for t in range(len(sequence)):
+            rows.append(Counter())
+            for template in templates:
+                choices = []
+                for name, first, last in re.findall(r"(\w+)\[(-?\d+)\.*(-?\d+)?\]", template):
+                    places = range(t + int(first), t + int(last or first) + 1)
+                    inside = [sequence[p] for p in places if 0 <= p < len(sequence)]
+                    values = [value for token in inside for value in attribute(name, token)]
+                    choices.append(values if inside or last else ["<EDGE>"])
+                rows[-1].update(f"{template}={'|'.join(path)}" for path in product(*choices))
+    return rows
+
+
+tokens = st.tuples(st.text("abA1-", max_size=5), st.lists(st.sampled_from("NV"), max_size=2))
+corpora = st.lists(st.lists(tokens, max_size=5), max_size=4)
+EXTRA = ["ngram2[-1..1]|tags[0]|suffix1[1..9]", "tags[-3..-2]", "word[7]|prefix9[0]"]
+
+
+@given(corpora, corpora, st.integers(0, 2), st.integers(1, 3))
+def test_features_are_the_templates_spelt_out(train, test, window, min_count):
+    train = [*train, [("a", ["N"])] * 3]
+    before = copy.deepcopy(train)
+    features = TokenFeatures(
+        window=window, extra_templates=EXTRA, columns=["tags"], min_count=min_count
+    )
+    fitted = features.fit_transform(train)
+    counts = sum(spelt_out(features.templates_, train), Counter())
+    kept = {name for name, count in counts.items() if count >= min_count}
+    assert sorted(features.get_feature_names_out()) == sorted(kept)
+    loaded = pickle.loads(pickle.dumps(features))
+    for X, raw in [
+        (fitted, train),
+        (features.transform(test), test),
+        (loaded.transform(test), test),
+    ]:
+        rows = spelt_out(features.templates_, raw)
+        assert by_name(X) == [{name: row[name] for name in kept & set(row)} for row in rows]
+        assert X.lengths.tolist() == list(map(len, raw))
+    assert train == before
+
+
+def test_buffers_grow_with_many_conjunctions():
+    rng = np.random.default_rng(0)
+    X = [[("".join(rng.choice(list("ab1-"), 9)), []) for _ in range(40)]]
+    templates = ["ngram4[0]|ngram4[1]"]
+    result = TokenFeatures(templates=templates).fit_transform(X)
+    assert by_name(result) == spelt_out(templates, X)
+
+
+@pytest.mark.parametrize(
+    ("word", "shape"),
+    [
+        ("McLaren-12", "XxXx-d"),
+        ("Ελλάδα", "Xx"),
+        ("ČSSD", "X"),
+        ("٢٠٢٤", "d"),
+        ("€5,3", "$d,d"),
+        ("हिन्दी", "(devanagari)"),
+        ("東京タワーへ", "(cjk)(katakana)(hiragana)"),
+        ("🙂🙃", "(symbol)"),
+        ("a\n\n\ud800", "x\n\ud800"),
+        ("", ""),
+    ],
+)
+def test_shapes_in_any_script(word, shape):
+    features = TokenFeatures(templates=["shape[0]"]).fit([[word]])
+    assert features.get_feature_names_out().tolist() == [f"shape[0]={shape}"]
+
+
+def test_both_spellings_of_an_accent_are_one_word():
+    features = TokenFeatures().fit([["Čáslav"]])
+    decomposed = unicodedata.normalize("NFD", "Čáslav")
+    assert by_name(features.transform([[decomposed]])) == by_name(features.transform([["Čáslav"]]))
+
+
+def test_names_of_conjunctions_are_distinct():
+    features = TokenFeatures(templates=["word[0]|word[1]"]).fit([["a|b", "c"], ["a", "b|c"]])
+    assert len(set(features.get_feature_names_out())) == 4
+
+
+def test_word_lists_match_the_longest_phrase_within_a_sequence():
+    places = ["new york", "New York City", ("Los", "Angeles"), "york"]
+    features = TokenFeatures(templates=["place[0]"], word_lists={"place": places})
+    X = [["NEW", "York", "City", "York", "los", "angeles", "new"], [], ["york", "New York"]]
+    found = ["".join(row).removeprefix("place[0]=") for row in by_name(features.fit_transform(X))]
+    assert found == ["first", "inner", "last", "single", "first", "last", "", "single", "single"]
+
+
+def test_functions_are_called_once_a_word():
+    calls = []
+
+    def parts(word):
+        calls.append(word)
+        return set(word.split("-"))
+
+    features = TokenFeatures(
+        templates=["parts[0]", "title[0]", "size[0]"],
+        functions={"parts": parts, "title": str.istitle, "size": len},
+    )
+    assert by_name(features.fit_transform([["a-b", "C", "C"]]))[:2] == [
+        {"parts[0]=a": 1, "parts[0]=b": 1, "size[0]=3": 1},
+        {"parts[0]=C": 1, "title[0]=True": 1, "size[0]=1": 1},
+    ]
+    assert calls == ["a-b", "C"]
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_embeddings_and_columns_of_numbers_stay_dense(as_function):
+    table = {"oslo": [1, 2], "is": np.array([3.0, 4.0])}
+    embeddings = (lambda word: table.get(word.lower())) if as_function else table
+    features = TokenFeatures(embeddings=embeddings, columns=["x", "v"])
+    X = features.fit_transform([[("Oslo", 0.5, [5, 6]), ("is", 2, None), ("cold", None, (7, 8))]])
+    assert_array_equal(X.dense, [[0.5, 5, 6, 1, 2], [2, 0, 0, 3, 4], [0, 7, 8, 0, 0]])
+    assert X.feature_names[-5:].tolist() == ["x:0", "v:0", "v:1", "embedding:0", "embedding:1"]
+    assert_array_equal(features.transform([[("new", 1, None)]]).dense, [[1, 0, 0, 0, 0]])
+    assert features.transform([[]]).shape == (1, X.shape[1])
+
+
+ROWS = [("Oslo", "N"), ("is", "V")]
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        (iter(ROWS) for _ in range(1)),
+        pd.Series([ROWS]),
+        [pd.DataFrame(ROWS)],
+        np.array([ROWS]),
+        [list(map(list, ROWS))],
+        [list(np.array(ROWS))],
+    ],
+)
+def test_every_container_gives_the_same(X):
+    with config_context(transform_output="pandas"):
+        result = TokenFeatures().fit_transform(X)
+    assert by_name(result) == by_name(TokenFeatures().fit_transform([ROWS]))
+
+
+def test_skops_and_clone():
+    features = TokenFeatures(word_lists={"city": ["oslo"]}, embeddings={"is": np.ones(2)})
+    expected = by_name(features.fit_transform([ROWS]))
+    loaded = skops.io.loads(skops.io.dumps(features), trusted=[TokenFeatures])
+    assert by_name(loaded.transform([ROWS])) == expected
+    assert by_name(clone(features).fit_transform([ROWS])) == expected
+    with pytest.raises(NotFittedError):
+        clone(features).transform([ROWS])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "X", "message"),
+    [
+        ({}, ["one", "sentence"], r"pass \[X\]"),
+        ({}, [[], []], "no tokens"),
+        ({}, [["a"], ["b", None]], "sequence 1, token 1, where a word"),
+        ({}, [[{"word": "a"}]], "sequence 0, token 0, where a word"),
+        ({}, [[("a", "N"), ("b",)]], "token 1, where a tuple of 2"),
+        ({}, [[("a", "N"), ("b", 0.5)]], "'column1' is 0.5 at sequence 0, token 1"),
+        ({}, [[("a", 0.5), ("b", np.nan)]], "NaN.*token 1"),
+        ({}, [[("a", [1, 2]), ("b", [1])]], "token 1, where a vector of 2"),
+        ({}, [[("a", [1, 2]), ("b", [1, [2]])]], "token 1, where a vector of 2"),
+        ({"embeddings": {"a": [1], "b": [np.inf]}}, [["a", "a", "b"]], "infinity.*token 2"),
+        ({"embeddings": {"b": [1]}}, [["a"]], "no vector for any word"),
+        ({"embeddings": "vectors.txt"}, [["a"]], "mapping or a function"),
+        ({"columns": ["pos"]}, [["a"]], "1 names.*0 columns"),
+        ({"columns": ["lower"]}, [[("a", "b")]], "is taken"),
+        ({"functions": {"a|b": len}}, [["a"]], "cannot name"),
+        ({"functions": {"f": 1}}, [["a"]], "not callable"),
+        ({"word_lists": {"city": "oslo"}}, [["a"]], "list of words"),
+        ({"word_lists": {"city": iter(["oslo"])}}, [["a"]], "only once"),
+        ({"templates": "word[0]"}, [["a"]], "list of strings"),
+        ({"templates": ["word[2..1]"]}, [["a"]], "no template"),
+        ({"templates": ["pos[0]"]}, [["a"]], "uses 'pos'"),
+        ({"templates": []}, [["a"]], "No feature is left"),
+        ({"templates": ["|".join(["ngram1[0]"] * 8)]}, [["a" * 30]], "more than 10,000,000"),
+        ({"min_count": 9}, [["a"]], "No feature is left"),
+        ({"window": -1}, [["a"]], "window"),
+        ({"ngram_range": (3, 2)}, [["a"]], "ngram_range"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_the_fit_as_it_was(parameters, X, message):
+    features = TokenFeatures()
+    expected = by_name(features.fit_transform([ROWS]))
+    with pytest.raises((TypeError, ValueError), match=message):
+        features.set_params(**parameters).fit(X)
+    assert by_name(features.transform([ROWS])) == expected
+
+
+def test_columns_must_be_those_of_training():
+    with pytest.raises(ValueError, match=r"0 columns.*had 1"):
+        TokenFeatures().fit([ROWS]).transform([["Oslo"]])
