@@ -1,0 +1,103 @@
+"""Check the arguments that all metrics share."""
+
+from collections.abc import Hashable, Iterable, Set
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._typing import Floats
+
+Targets: TypeAlias = Iterable[Iterable[Any]]
+Labellings: TypeAlias = list[list[Any]]
+
+
+def is_partial(label: object) -> bool:
+    """Tell whether a true label is unknown or one of a set."""
+    return label is None or isinstance(label, Set)
+
+
+def check_targets(
+    y_true: Targets, y_pred: Targets, name: str = "y_pred"
+) -> tuple[Labellings, Labellings]:
+    """Return both as lists of lists, of matching lengths and with comparable labels."""
+    true, predicted = list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
+    if len(true) != len(predicted):
+        raise ValueError(f"y_true has {len(true)} sequences, but {name} has {len(predicted)}.")
+    if not true:
+        raise ValueError("y_true has no sequences.")
+    for index, (truth, prediction) in enumerate(zip(true, predicted)):
+        if not (isinstance(truth, list) and isinstance(prediction, list)):
+            raise ValueError(f"Sequence {index} is a matrix, where one label a token is due.")
+        if len(truth) != len(prediction):
+            raise ValueError(
+                f"Sequence {index} has {len(truth)} labels in y_true, but {len(prediction)} "
+                f"in {name}."
+            )
+    labels = _distinct(true, "y_true", partial=True) | _distinct(predicted, name, partial=False)
+    string = next((label for label in labels if isinstance(label, str)), None)
+    number = next((label for label in labels if isinstance(label, Number)), None)
+    if string is not None and number is not None:
+        raise ValueError(
+            f"The labels of y_true and {name} mix strings and numbers, such as {string!r} and "
+            f"{number!r}."
+        )
+    return true, predicted
+
+
+def _distinct(y: Labellings, name: str, *, partial: bool) -> set[Any]:
+    labels: set[Any] = set()
+    for index, sequence in enumerate(y):
+        for position, label in enumerate(sequence):
+            if type(label) in (str, int):  # the usual case, which needs no slow check
+                labels.add(label)
+            elif partial and label is None:
+                continue
+            elif _is_label(label):
+                labels.add(label)
+            elif partial and isinstance(label, Set) and label and all(map(_is_label, label)):
+                labels.update(label)
+            else:
+                raise ValueError(
+                    f"{name}, sequence {index}, token {position}: {label!r:.60} is not a label. "
+                    "Only y_true may hold None, for unknown, or a set of labels."
+                )
+    return labels
+
+
+def _is_label(label: Any) -> bool:
+    # NaN differs from itself, and pandas' NA answers with neither True nor False.
+    equals_itself = isinstance(label, Hashable) and label == label
+    return (
+        isinstance(equals_itself, bool | np.bool_) and bool(equals_itself) and not is_partial(label)
+    )
+
+
+def check_weights(sample_weight: ArrayLike | None, n_sequences: int) -> Floats:
+    """Return one finite, non-negative weight a sequence."""
+    if sample_weight is None:
+        return np.ones(n_sequences)
+    due = f"sample_weight must be one number for each of the {n_sequences} sequences"
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{due}, not one a token.") from error
+    if weights.shape != (n_sequences,):
+        raise ValueError(f"{due}, but has shape {weights.shape}.")
+    if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[bad[0]]} for "
+            f"sequence {bad[0]}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every sequence.")
+    return weights
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
+    """Divide, with 0 where there is nothing to count."""
+    top, bottom = np.asarray(numerator, np.float64), np.asarray(denominator, np.float64)
+    result: Floats = np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+    return result
