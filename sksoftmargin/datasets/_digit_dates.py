@@ -34,7 +34,7 @@ def make_digit_dates(
         The number of dates.
     subset : {"train", "test"}, default="train"
         Whether to draw from the first 1,200 images or from the other 597. Within a subset an
-        image can recur, with fresh noise, which flatters cross-validation a little: take a final
+        image can recur, with fresh noise, which flatters cross-validation: take a final
         score from ``"test"``.
     noise : float, default=0.5
         The standard deviation of the Gaussian noise on each pixel. At 0 the images are so clear
