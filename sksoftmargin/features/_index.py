@@ -1,61 +1,48 @@
 """The columns of the features that templates make."""
 
-from collections.abc import Iterable, Mapping
-from itertools import count, repeat
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sksoftmargin._data.dicts import GrowingIndex
 from sksoftmargin._data.sequences import offsets_of
-from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._typing import Array, Ints, Matrix
+from sksoftmargin.features._symbols import Attribute, Symbols
 from sksoftmargin.features._templates import Template, format_template, parse_template
+from sksoftmargin.features._tokens import Tokens
 from sksoftmargin.features._trie import CHILD, PARENT, SYMBOL, Text, keep_columns, make_table, walk
 
 MAX_TOKEN_FEATURES = 10_000_000
-_EDGE = "<EDGE>"  # symbol 0 of every attribute
 _ESCAPES = str.maketrans({"|": r"\|", "\\": r"\\"})
 
 
-class Attribute(NamedTuple):
-    """Distinct value v has the next ``counts[v]`` symbols, and token t has value ``rows[t]``."""
-
-    symbols: Iterable[str]
-    counts: Ints
-    rows: Ints
-
-
 class FeatureIndex:
-    """Numbers the symbols of each attribute, and from them the features of each template."""
+    """Numbers the features of each template."""
 
-    def __init__(self, templates: list[Template]) -> None:
+    def __init__(self, templates: list[Template], symbols: Symbols) -> None:
         self.templates = templates
-        self.symbols: dict[str, dict[str, int]] = {
-            part.attribute: GrowingIndex({_EDGE: 0}) for template in templates for part in template
-        }
+        self.symbols = symbols
         self.links: Ints = np.empty((0, 3), np.int32)
-        self.column_of_node: Ints = np.empty(0, np.int32)
 
-    def fit(self, attributes: Mapping[str, Attribute], lengths: Ints, min_count: int) -> Matrix:
+    def fit(self, tokens: Tokens, attributes: Mapping[str, Attribute], min_count: int) -> Matrix:
         """Give a column to each feature that occurs often enough, and return the matrix."""
-        text, room = self._number_symbols(attributes, lengths, learn=True)
+        text, most = self.symbols.read(tokens, attributes, learn=True)
         self._lay_out()
-        nodes, indptr = self._walk(text, room, learn=True)
+        nodes, indptr = self._walk(text, self._room(most, tokens), learn=True)
         self._keep(np.bincount(nodes, minlength=self.roots[-1] + len(self.links)) >= min_count)
         return self._as_matrix(nodes, indptr)
 
-    def transform(self, attributes: Mapping[str, Attribute], lengths: Ints) -> Matrix:
+    def transform(self, tokens: Tokens, attributes: Mapping[str, Attribute]) -> Matrix:
         """Return the (n_tokens, n_columns) matrix of the known features."""
-        text, room = self._number_symbols(attributes, lengths, learn=False)
-        return self._as_matrix(*self._walk(text, room, learn=False))
+        text, most = self.symbols.read(tokens, attributes, learn=False)
+        return self._as_matrix(*self._walk(text, self._room(most, tokens), learn=False))
 
     def _lay_out(self) -> None:
-        self.roots = offsets_of(
-            [len(self.symbols[first.attribute]) for first, *_ in self.templates]
-        )
-        numbers = dict(zip(self.symbols, count()))
+        indexes = self.symbols.indexes
+        self.roots = offsets_of([len(indexes[first.attribute]) for first, *_ in self.templates])
+        numbers = dict(zip(indexes, count()))
         parts = [
             (numbers[part.attribute], part.first, part.last, -1 if depth else root)
             for template, root in zip(self.templates, self.roots)
@@ -63,35 +50,9 @@ class FeatureIndex:
         ]
         self.parts = np.array(parts, np.int64).reshape(-1, 4)
 
-    def _number_symbols(
-        self, attributes: Mapping[str, Attribute], lengths: Ints, learn: bool
-    ) -> tuple[Text, int]:
-        """Return the kernel's view of the attributes, and the most nodes that a token can need."""
-        symbols: list[int] = []
-        for name, index in self.symbols.items():
-            found = attributes[name].symbols
-            symbols.append(0)
-            symbols += map(index.__getitem__, found) if learn else map(index.get, found, repeat(-1))
-        used = [attributes[name] for name in self.symbols]
-        edge = np.ones(1, np.int64)
-        counts = np.concatenate([part for one in used for part in (edge, one.counts)] or [edge])
-        tables = offsets_of([1 + len(one.counts) for one in used])[:-1]
-        rows = {id(one.rows): one.rows for one in used}
-        offsets = offsets_of(lengths)
-        text = Text(
-            starts=offsets[:-1].repeat(lengths),
-            stops=offsets[1:].repeat(lengths),
-            rows=np.array(list(rows.values()), np.int32).reshape(len(rows), offsets[-1]),
-            sources=np.array([list(rows).index(id(one.rows)) for one in used], np.int64),
-            tables=tables,
-            bounds=offsets_of(counts),
-            symbols=np.fromiter(symbols, np.int32, len(symbols)),
-        )
-        most = dict(zip(self.symbols, np.maximum.reduceat(counts, tables).tolist()))
-        return text, self._room(most, int(lengths.max(initial=0)))
-
-    def _room(self, most_symbols: dict[str, int], longest: int) -> int:
-        room = 1
+    def _room(self, most_symbols: dict[str, int], tokens: Tokens) -> int:
+        """Return the most nodes that a token can need."""
+        room, longest = 1, int(tokens.lengths.max(initial=0))
         for template in self.templates:
             paths = 1
             for attribute, first, last in template:
@@ -143,7 +104,7 @@ class FeatureIndex:
             climbed.append(np.zeros_like(top))
             climbed[-1][deep], top[deep] = links[:, SYMBOL], links[:, PARENT]
         owners = self.roots.searchsorted(top, "right") - 1
-        plain = {name: list(index) for name, index in self.symbols.items()}
+        plain = {name: list(index) for name, index in self.symbols.indexes.items()}
         joined = {part.attribute for parts in self.templates if len(parts) > 1 for part in parts}
         escaped = {name: [symbol.translate(_ESCAPES) for symbol in plain[name]] for name in joined}
         names = np.empty(len(nodes), object)
@@ -164,7 +125,7 @@ class FeatureIndex:
         """Return what `from_state` needs, as a few arrays."""
         return {
             "templates": list(map(format_template, self.templates)),
-            "symbols": [pack_strings(index) for index in self.symbols.values()],
+            "symbols": self.symbols.state(),
             "links": self.links,
             "kept": self.column_of_node >= 0,
         }
@@ -172,9 +133,8 @@ class FeatureIndex:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "FeatureIndex":
         """Rebuild a fitted index."""
-        index = cls(list(map(parse_template, state["templates"])))
-        for name, packed in zip(index.symbols, state["symbols"]):
-            index.symbols[name] = dict(zip(unpack_strings(packed), count()))
+        templates = list(map(parse_template, state["templates"]))
+        index = cls(templates, Symbols.from_state(state["symbols"]))
         index.links = np.array(state["links"], np.int32)
         index._lay_out()
         index._keep(state["kept"])

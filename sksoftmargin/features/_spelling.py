@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
-from itertools import repeat
-from operator import itemgetter
+from itertools import compress, repeat
+from operator import itemgetter, ne
+from typing import NamedTuple
 
 import numpy as np
 
 from sksoftmargin._typing import Ints
 
-BUILT_IN = re.compile(r"word|lower|shape|long_shape|(prefix|suffix|ngram)([1-9]\d{0,2})")
+BUILT_IN = re.compile(r"word|lower|shape|long_shape|lower_seen|(prefix|suffix|ngram)([1-9]\d{0,2})")
+BUILT_IN_NAMES = "word, lower, shape, long_shape, lower_seen, prefixN, suffixN, ngramN"
 _RUN = re.compile(r"(\([a-z]+\)|.)\1+", re.DOTALL)
 _CLASS_OF_CATEGORY = {"Lu": "X", "Lt": "X", "Ll": "x", "Sc": "$", "So": "(symbol)"}
 
@@ -43,12 +45,21 @@ def compose(words: Iterable[str]) -> list[str]:
     return [unicodedata.normalize("NFC", word) for word in words]
 
 
+class Values(NamedTuple):
+    """The values of an attribute for some rows: row r has the next ``counts[r]`` strings."""
+
+    strings: Iterable[str]
+    counts: Ints
+
+
 class Spellings:
     """The attributes of a list of words, each computed for all of the words at once."""
 
-    def __init__(self, words: list[str]) -> None:
-        self.word = compose(words)
-        self.lower = list(map(str.lower, self.word))
+    def __init__(self, words: list[str], lexicon: Container[str]) -> None:
+        self.word = words
+        self.lower = list(map(str.lower, words))
+        self._lexicon = lexicon
+        self._one_each = np.ones(len(words), np.int64)
 
     @cached_property
     def long_shape(self) -> list[str]:
@@ -59,15 +70,21 @@ class Spellings:
         short = {shape: _RUN.sub(itemgetter(1), shape) for shape in set(self.long_shape)}
         return list(map(short.__getitem__, self.long_shape))
 
-    def symbols(self, attribute: str) -> tuple[Iterable[str], Ints | None]:
-        """Return the values of an attribute, word after word, and their counts unless all are 1."""
+    def values(self, attribute: str) -> Values:
+        """Return the values of a built-in attribute, with a row for each word."""
+        if attribute == "lower_seen":
+            has_capital = list(map(ne, self.word, self.lower))
+            seen = [str(word in self._lexicon) for word in compress(self.lower, has_capital)]
+            return Values(seen, np.array(has_capital, np.int64))
         kind = attribute.rstrip("0123456789")
         if kind == attribute:
-            return getattr(self, attribute), None
+            return Values(getattr(self, attribute), self._one_each)
         n = int(attribute[len(kind) :])
         if kind == "ngram":
             marked = [f"<{word}>" for word in self.lower]
-            lengths = np.fromiter(map(len, marked), np.int64, len(marked))
             ngrams = [word[i : i + n] for word in marked for i in range(len(word) - n + 1)]
-            return ngrams, np.maximum(lengths - n + 1, 0)
-        return map(itemgetter(slice(n) if kind == "prefix" else slice(-n, None)), self.lower), None
+            return Values(
+                ngrams, np.array([max(len(word) - n + 1, 0) for word in marked], np.int64)
+            )
+        cut = itemgetter(slice(n) if kind == "prefix" else slice(-n, None))
+        return Values(map(cut, self.lower), self._one_each)

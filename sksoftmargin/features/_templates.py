@@ -48,14 +48,29 @@ def standard_templates(
     window: int, max_affix: int, ngram_sizes: range, attributes: list[str]
 ) -> list[str]:
     """Return the default templates; ``attributes`` are those that the user brings."""
-    templates = ["word[0]", "long_shape[0]"]
+    templates = ["word[0]", "lower[0]", "long_shape[0]", "lower_seen[0]|shape[0]"]
     templates += [f"{end}{n}[0]" for end in ("prefix", "suffix") for n in range(1, max_affix + 1)]
     templates += [f"ngram{n}[0]" for n in ngram_sizes]
-    for name in ["lower", "shape", *attributes]:
+    for name in ["shape", *attributes]:
         templates += [f"{name}[{offset}]" for offset in range(-window, window + 1)]
-        if window:
-            templates += [f"{name}[-1]|{name}[0]", f"{name}[0]|{name}[1]"]
+        templates += _runs(name, 2, min(window, 1))
+    templates += _runs("shape", 3, min(window, 2))
     if window:
-        templates += ["lower[-1]|shape[0]", "shape[0]|lower[1]", "shape[-1]|shape[0]|shape[1]"]
-        templates += [f"lower[{-2 * window}..-1]", f"lower[1..{2 * window}]"]
+        # Pairs of words are left out: they would double the features, for no gain.
+        templates += [
+            "lower[-1]",
+            "lower[1]",
+            f"lower[{-2 * window}..-2]",
+            f"lower[2..{2 * window}]",
+        ]
+        templates += ["lower[-1]|shape[0]", "lower[1]|shape[0]"]
+        templates += ["lower[0]|shape[-1]", "lower[0]|shape[1]"]
     return templates
+
+
+def _runs(attribute: str, length: int, reach: int) -> list[str]:
+    """Return the conjunctions of ``length`` neighbours that lie within reach of the token."""
+    return [
+        "|".join(f"{attribute}[{first + i}]" for i in range(length))
+        for first in range(-reach, reach - length + 2)
+    ]

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._data.sequences import Sequences, object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._typing import Array
-from sksoftmargin.features._index import Attribute, FeatureIndex
-from sksoftmargin.features._spelling import BUILT_IN, Spellings
+from sksoftmargin.features._index import FeatureIndex
+from sksoftmargin.features._spelling import BUILT_IN, BUILT_IN_NAMES, compose
+from sksoftmargin.features._symbols import Attribute, Symbols
 from sksoftmargin.features._templates import (
     Template,
     format_template,
@@ -23,7 +24,7 @@ from sksoftmargin.features._templates import (
 from sksoftmargin.features._tokens import (
     Column,
     Tokens,
-    as_symbols,
+    as_categories,
     as_vectors,
     holds_numbers,
     look_up_vectors,
@@ -43,6 +44,7 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     ========================== ================================================================
     ``word``, ``lower``        the word, as it is and in lower case
     ``long_shape``, ``shape``  ``XxXxxxx-dd`` and ``XxXx-d`` for "McLaren-12"
+    ``lower_seen``             for a word with capitals: was ``lower`` a word in training?
     ``prefix3``, ``suffix3``   the first and last characters of ``lower``; any number works
     ``ngram3``                 each run of that many characters in ``<lower>``
     ========================== ================================================================
@@ -53,8 +55,9 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     Parameters
     ----------
     window : int, default=2
-        How many tokens on each side the standard templates look at one by one. Twice as many
-        count as a bag of words. With 0, a token's features depend on it alone.
+        How many tokens on each side the standard templates look at one by one. Words, of which
+        there are too many for that, count as a bag from two to ``2 * window`` tokens away. With
+        0, a token's features depend on it alone.
     max_affix : int, default=4
         The length of the longest prefix and suffix in the standard templates.
     ngram_range : (int, int) or None, default=(3, 4)
@@ -168,11 +171,13 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         }
         own = [*columns, *word_lists, *(self.functions or {})]
         _check_attribute_names(own)
-        index = FeatureIndex(self._list_templates([name for name in own if name not in dense]))
+        templates = self._list_templates([name for name in own if name not in dense])
+        used = [part.attribute for template in templates for part in template]
+        index = FeatureIndex(templates, Symbols.learn(used, tokens))
         sizes = dict.fromkeys(dense if self.embeddings is None else [*dense, _EMBEDDING])
         vectors = self._vectors(tokens, columns, sizes)
-        attributes = self._attributes(tokens, columns, word_lists, index.symbols)
-        matrix = index.fit(attributes, tokens.lengths, self.min_count)
+        attributes = self._attributes(tokens, columns, word_lists, index.symbols.brought)
+        matrix = index.fit(tokens, attributes, self.min_count)
         if not matrix.shape[1] and not vectors:
             raise ValueError("No feature is left: lower min_count, or give more templates.")
 
@@ -205,8 +210,10 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 f"The tokens of X have {len(tokens.columns)} columns after the word, but those in "
                 f"training had {len(self.columns_)}."
             )
-        attributes = self._attributes(tokens, self.columns_, self._word_lists, self._index.symbols)
-        matrix = self._index.transform(attributes, tokens.lengths)
+        attributes = self._attributes(
+            tokens, self.columns_, self._word_lists, self._index.symbols.brought
+        )
+        matrix = self._index.transform(tokens, attributes)
         return self._join(matrix, self._vectors(tokens, self.columns_, self._sizes), tokens)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -278,10 +285,9 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         for template in templates:
             for part in template:
                 if part.attribute not in own and not BUILT_IN.fullmatch(part.attribute):
-                    known = ["word", "lower", "shape", "long_shape", "prefixN", "suffixN", "ngramN"]
                     raise ValueError(
                         f"The template {format_template(template)!r} uses {part.attribute!r}, but "
-                        f"the attributes with categories are {', '.join(known + own)}."
+                        f"the attributes with categories are {', '.join([BUILT_IN_NAMES, *own])}."
                     )
         return templates
 
@@ -293,22 +299,18 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         names: Iterable[str],
     ) -> dict[str, Attribute]:
         words, rows = tokens.words
-        spellings = Spellings(words)
-        one_each = np.ones(len(words), np.int64)
+        functions = self.functions or {}
         attributes = {}
         for name in names:
             if name in columns:
                 column = Column.of(tokens.columns[columns.index(name)])
             elif name in word_lists:
-                column = word_lists[name].match(Column(spellings.lower, rows), tokens.offsets)
-            elif self.functions and name in self.functions:
-                column = Column(list(map(self.functions[name], words)), rows)
+                lower = Column(list(map(str.lower, compose(words))), rows)
+                column = word_lists[name].match(lower, tokens.offsets)
             else:
-                symbols, counts = spellings.symbols(name)
-                attributes[name] = Attribute(symbols, one_each if counts is None else counts, rows)
-                continue
-            symbols, counts = as_symbols(column.values, name, tokens.place_in(column))
-            attributes[name] = Attribute(symbols, counts, column.rows)
+                column = Column(list(map(functions[name], words)), rows)
+            values = as_categories(column.values, name, tokens.place_in(column))
+            attributes[name] = Attribute(values, column.rows)
         return attributes
 
     def _vectors(

@@ -13,6 +13,7 @@ from sksoftmargin._data.items import NUMBER, as_text, is_list, list_names
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE
 from sksoftmargin._data.sequences import describe_token, list_sequences, offsets_of
 from sksoftmargin._typing import Array, Ints
+from sksoftmargin.features._spelling import Values
 
 Place = Callable[[int], str]
 
@@ -87,8 +88,8 @@ def holds_numbers(values: list[Any]) -> bool:
     return False
 
 
-def as_symbols(values: list[Any], name: str, place: Place) -> tuple[list[str], Ints]:
-    """Return the categories in all values, one after another, and how many each value has."""
+def as_categories(values: list[Any], name: str, place: Place) -> Values:
+    """Return the categories in each value."""
     groups: list[Any] = []
     for index, value in enumerate(values):
         if isinstance(value, str):
@@ -105,7 +106,7 @@ def as_symbols(values: list[Any], name: str, place: Place) -> tuple[list[str], I
                 "an integer, a bool, None or a list of strings. Real numbers go in embeddings, or "
                 "in a column of their own."
             )
-    return list(chain.from_iterable(groups)), np.fromiter(map(len, groups), np.int64, len(groups))
+    return Values(chain.from_iterable(groups), np.fromiter(map(len, groups), np.int64, len(groups)))
 
 
 def as_vectors(values: list[Any], size: int | None, name: str, place: Place) -> Array:

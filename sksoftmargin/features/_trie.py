@@ -15,21 +15,27 @@ from sksoftmargin._typing import Ints
 PARENT, SYMBOL, CHILD = range(3)
 
 
-class Text(NamedTuple):
-    """The symbols of every attribute for every token.
+class SymbolLists(NamedTuple):
+    """Lists of symbols, of which those below zero are unknown.
 
-    With ``i = tables[a] + 1 + rows[sources[a], t]``, attribute a of token t has the symbols
-    ``symbols[bounds[i]:bounds[i + 1]]``; ``i = tables[a]`` is the place beyond a sequence's edge.
-    A symbol below zero is unknown.
+    With ``i = tables[a] + 1 + r``, row r of attribute a is ``symbols[bounds[i]:bounds[i + 1]]``.
+    ``i = tables[a]`` is for the places beyond the edge of a sequence.
     """
+
+    tables: Ints  # (n_attributes,)
+    bounds: Ints
+    symbols: Ints
+
+
+class Text(NamedTuple):
+    """Attribute a of token t is row ``r = rows[sources[a], t]`` of fresh, or ``~r`` of known."""
 
     starts: Ints  # (n_tokens,), of the token's sequence
     stops: Ints  # (n_tokens,)
     rows: Ints  # (n_sources, n_tokens)
     sources: Ints  # (n_attributes,)
-    tables: Ints  # (n_attributes,)
-    bounds: Ints
-    symbols: Ints
+    fresh: SymbolLists
+    known: SymbolLists
 
 
 def make_table(links: Ints, room: int) -> Ints:
@@ -89,11 +95,14 @@ def walk(
                 parents = n
             children = n
             for position in range(first, last + 1):
-                i = text.tables[attribute]
+                lists, row = text.fresh, -1
                 if start <= position < stop:
-                    i += 1 + text.rows[text.sources[attribute], position]
-                for entry in range(text.bounds[i], text.bounds[i + 1]):
-                    symbol = text.symbols[entry]
+                    row = text.rows[text.sources[attribute], position]
+                    if row < 0:
+                        lists, row = text.known, ~row
+                i = lists.tables[attribute] + 1 + row
+                for entry in range(lists.bounds[i], lists.bounds[i + 1]):
+                    symbol = lists.symbols[entry]
                     if symbol < 0:
                         continue
                     if root >= 0:
@@ -105,8 +114,9 @@ def walk(
                             table[slot, PARENT], table[slot, SYMBOL] = nodes[parent], symbol
                             table[slot, CHILD] = n_nodes
                             n_nodes += 1
-                        nodes[n] = table[slot, CHILD]
-                        n += nodes[n] >= 0
+                        if table[slot, CHILD] >= 0:
+                            nodes[n] = table[slot, CHILD]
+                            n += 1
             if parents < children:  # The children take their parents' place.
                 n -= children - parents
                 for i in range(parents, n):

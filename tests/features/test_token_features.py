@@ -25,7 +25,7 @@ def by_name(X):
     return [{X.feature_names[j]: row[j] for j in np.flatnonzero(row)} for row in rows]
 
 
-def attribute(name, token):
+def attribute(name, token, lexicon):
     word, tags = token
     lower, n = word.lower(), int(re.sub(r"\D", "", name) or 0)
     long_shape = word.translate(str.maketrans("abA1", "xxXd"))
@@ -37,12 +37,14 @@ def attribute(name, token):
         "prefix": [lower[:n]],
         "suffix": [lower[-n:]],
         "ngram": [f"<{lower}>"[i : i + n] for i in range(len(lower) + 3 - n)],
+        "lower_seen": [str(lower in lexicon)] if "A" in word else [],
         "tags": tags,
     }[name.rstrip("0123456789")]
 
 
-def spelt_out(templates, X):
+def spelt_out(templates, X, train):
     """Apply the templates to one token at a time."""
+    lexicon = {word for sequence in train for word, _ in sequence}
     rows = []
     for sequence in X:
         for t in range(len(sequence)):
@@ -52,7 +54,9 @@ def spelt_out(templates, X):
                 for name, first, last in re.findall(r"(\w+)\[(-?\d+)\.*(-?\d+)?\]", template):
                     places = range(t + int(first), t + int(last or first) + 1)
                     inside = [sequence[p] for p in places if 0 <= p < len(sequence)]
-                    values = [value for token in inside for value in attribute(name, token)]
+                    values = [
+                        value for token in inside for value in attribute(name, token, lexicon)
+                    ]
                     choices.append(values if inside or last else ["<EDGE>"])
                 rows[-1].update(f"{template}={'|'.join(path)}" for path in product(*choices))
     return rows
@@ -71,7 +75,7 @@ def test_features_are_the_templates_spelt_out(train, test, window, min_count):
         window=window, extra_templates=EXTRA, columns=["tags"], min_count=min_count
     )
     fitted = features.fit_transform(train)
-    counts = sum(spelt_out(features.templates_, train), Counter())
+    counts = sum(spelt_out(features.templates_, train, train), Counter())
     kept = {name for name, count in counts.items() if count >= min_count}
     assert sorted(features.get_feature_names_out()) == sorted(kept)
     loaded = pickle.loads(pickle.dumps(features))
@@ -80,7 +84,7 @@ def test_features_are_the_templates_spelt_out(train, test, window, min_count):
         (features.transform(test), test),
         (loaded.transform(test), test),
     ]:
-        rows = spelt_out(features.templates_, raw)
+        rows = spelt_out(features.templates_, raw, train)
         assert by_name(X) == [{name: row[name] for name in kept & set(row)} for row in rows]
         assert X.lengths.tolist() == list(map(len, raw))
     assert train == before
@@ -91,7 +95,7 @@ def test_buffers_grow_with_many_conjunctions():
     X = [[("".join(rng.choice(list("ab1-"), 9)), []) for _ in range(40)]]
     templates = ["ngram4[0]|ngram4[1]"]
     result = TokenFeatures(templates=templates).fit_transform(X)
-    assert by_name(result) == spelt_out(templates, X)
+    assert by_name(result) == spelt_out(templates, X, X)
 
 
 @pytest.mark.parametrize(
