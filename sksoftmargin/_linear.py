@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from sksoftmargin._jit import frozen, routine
 from sksoftmargin._simd import LANES, load, maximum, splat, store
-from sksoftmargin._tables import add_product, combine, fill, inner, row_norm, scale_row, shrink
+from sksoftmargin._tables import add_product, combine, fill, inner, row_norm, scale, shrink
 from sksoftmargin._typing import Floats, Ints, Matrix
 
 
@@ -33,6 +33,12 @@ class Tokens(NamedTuple):
         values = self.values if len(self.values) else np.ones(len(self.indices))
         shape = len(self.dense), self.n_sparse
         return sp.csr_array((values, self.indices, self.indptr), shape=shape)
+
+    def select(self, columns: Ints) -> "Tokens":
+        """Keep some features, given in increasing order."""
+        n_sparse = int(np.searchsorted(columns, self.n_sparse))
+        dense = self.dense[:, columns[n_sparse:] - self.n_sparse]
+        return pack_tokens(self.sparse_block()[:, columns[:n_sparse]], dense, self.bias)
 
     def design_matrix(self) -> Matrix:
         """Return all columns, the constant last; sparse if any block is."""
@@ -104,8 +110,7 @@ def score_nodes(tokens: Tokens, start: int, weights: Weights, scores: Floats) ->
         dense = tokens.dense[start : start + len(scores)]
         add_product(scores, dense, table[tokens.n_sparse :], threshold)
     if weights.scale != 1.0:
-        for t in range(len(scores)):
-            scale_row(scores, t, weights.scale)
+        scale(scores, weights.scale)
 
 
 # pair_weights (R, K) = the last rows of w, no lower than floor

@@ -6,7 +6,7 @@ from sksoftmargin._examples import Examples, Workspace
 from sksoftmargin._jit import implements, method, routine
 from sksoftmargin._simd import LANES, load, store
 from sksoftmargin._structures.base import NO_LABEL, Structure, add_pair_counts, covariance, maximize
-from sksoftmargin._tables import add_rows, combine, fill, inner, inner_rows, row_norm
+from sksoftmargin._tables import add_rows, combine, fill, inner, inner_rows, row_norm, scale
 from sksoftmargin._typing import Floats, Ints
 
 
@@ -111,8 +111,8 @@ def _expectation(
     fill(work.other_pairs, 0.0)
     scores = work.scores[: stop - start]
     risk = covariance(structure, n, scores, form.beta, cost, work.other_pairs, nodes, pairs)
-    combine(nodes, form.beta, nodes, 0.0, nodes)
-    combine(pairs, form.beta, pairs, 0.0, pairs)
+    scale(nodes, form.beta)
+    scale(pairs, form.beta)
     return risk, risk
 
 

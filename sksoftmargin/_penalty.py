@@ -9,7 +9,8 @@ from sksoftmargin._typing import Floats
 
 
 def dot(left: Floats, right: Floats) -> float:
-    return float(np.vdot(left, right))
+    # Not BLAS, whose threads would go on spinning on the cores that the kernels need.
+    return float(np.einsum("i,i", left.reshape(-1), right.reshape(-1)))
 
 
 @dataclass(frozen=True)

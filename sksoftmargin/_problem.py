@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,10 @@ from sksoftmargin._examples import (
 )
 from sksoftmargin._jit import kernel
 from sksoftmargin._linear import Weights, add_features
-from sksoftmargin._losses import Difference, Expectation, Loss, example_loss
+from sksoftmargin._losses import LOSSES, Difference, Expectation, Loss, example_loss
 from sksoftmargin._penalty import Penalty, dot
 from sksoftmargin._structures.base import Structure, maximize
-from sksoftmargin._tables import add_rows, combine
+from sksoftmargin._tables import add_rows, scale
 from sksoftmargin._threads import run_shares, split_by_work, useful_threads
 from sksoftmargin._typing import Floats, Ints
 
@@ -85,10 +85,9 @@ class Problem:
     def work(self) -> Floats:
         """Roughly the multiplications that each example takes in a pass."""
         tokens, offsets = self.examples.tokens, self.examples.offsets
-        n_states = self.shape[1]
-        per_node = tokens.dense.shape[1] + min(len(self.structure.pair_floor), n_states) + 16
-        rows = np.diff(tokens.indptr[offsets]) + np.diff(offsets) * per_node
-        return rows * float(max(n_states, 16))
+        lengths = np.diff(offsets)
+        n_values = np.diff(tokens.indptr[offsets]) + lengths * tokens.dense.shape[1]
+        return n_values * float(max(self.shape[1], 16)) + lengths * self.structure.work_per_node
 
     @functools.cached_property
     def threads(self) -> list[tuple[Structure, Examples, Workspace]]:
@@ -98,6 +97,10 @@ class Problem:
             (structure.fork(), examples, make_workspace(structure, examples.offsets))
             for _ in range(useful_threads(self.n_threads, self.work.sum()))
         ]
+
+    def as_likelihood(self) -> "Problem":
+        examples = self.examples._replace(cost=np.zeros(self.examples.cost.shape))
+        return replace(self, examples=examples, loss=LOSSES["log_likelihood"])
 
     def form(self, beta: float) -> Any:
         """Return the loss as the kernels take it."""
@@ -178,8 +181,8 @@ def _evaluate(
             start, weight = examples.offsets[n], examples.weight[n]
             nodes, pairs = work.nodes[: examples.offsets[n + 1] - start], work.pairs
             if weight != 1.0:
-                combine(nodes, weight, nodes, 0.0, nodes)
-                combine(pairs, weight, pairs, 0.0, pairs)
+                scale(nodes, weight)
+                scale(pairs, weight)
             add_features(examples.tokens, start, nodes, pairs, gradient)
 
 

@@ -1,7 +1,7 @@
 """How tags such as ``B-PER`` mark spans: the one place that knows the tag schemes."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,3 +98,33 @@ def mark_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
         tags[start:stop] = [f"{role}-{span_type}" if span_type else role for role in roles]
         previous_end = (span_type, stop)
     return tags
+
+
+class Entity(NamedTuple):
+    """A predicted span, from token ``start`` to just before ``stop``."""
+
+    type: str
+    start: int
+    stop: int
+    probability: float
+
+
+Entity.__module__ = "sksoftmargin"
+
+
+class SpanPattern(NamedTuple):
+    is_member: Mask  # (K,): the label belongs to a span of this type
+    continues: Mask  # (K, K): the column's label goes on with the span of the row's
+
+
+def span_patterns(labels: list[object]) -> dict[str, SpanPattern]:
+    """Return, for each type, the rule of `find_spans` as tables over the labels."""
+    roles, types = map(np.array, zip(*map(split_tag, labels)))
+    is_open, goes_on = np.isin(roles, ["B", "I"]), np.isin(roles, ["I", "E"])
+    patterns = {}
+    for span_type in set(types[roles != OUTSIDE].tolist()):
+        is_member = (types == span_type) & (roles != OUTSIDE)
+        patterns[span_type] = SpanPattern(
+            is_member, np.outer(is_member & is_open, is_member & goes_on)
+        )
+    return patterns

@@ -67,7 +67,9 @@ class _Emitter:
     def operand(self, value: Any, numba_type: Any) -> Any:
         """Turn a table into (type, array), a float into a vector, and an index into int64."""
         if isinstance(numba_type, types.Array):
-            return numba_type, self.context.make_array(numba_type)(self.context, self.builder, value)
+            return numba_type, self.context.make_array(numba_type)(
+                self.context, self.builder, value
+            )
         if isinstance(numba_type, types.Integer):
             return self.context.cast(self.builder, value, numba_type, types.int64)
         return self.broadcast(value) if numba_type == types.float64 else value
@@ -86,7 +88,9 @@ class _Emitter:
             boundscheck=bool(numba.config.BOUNDSCHECK),
         )
         remaining = self.builder.sub(self.builder.extract_value(array.shape, 1), k)
-        mask = self.builder.icmp_signed("<", _INTEGERS(list(range(LANES))), self.broadcast(remaining))
+        mask = self.builder.icmp_signed(
+            "<", _INTEGERS(list(range(LANES))), self.broadcast(remaining)
+        )
         return self.builder.bitcast(pointer, _DOUBLES.as_pointer()), mask
 
     def load(self, table: Any, i: Any, k: Any, fill: Any) -> Any:

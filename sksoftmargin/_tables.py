@@ -3,7 +3,18 @@
 import numpy as np
 
 from sksoftmargin._jit import routine
-from sksoftmargin._simd import LANES, Lanes, exp, largest, load, load_or, maximum, splat, store, total
+from sksoftmargin._simd import (
+    LANES,
+    Lanes,
+    exp,
+    largest,
+    load,
+    load_or,
+    maximum,
+    splat,
+    store,
+    total,
+)
 from sksoftmargin._typing import Floats, Ints
 
 
@@ -13,6 +24,21 @@ def fill(out: Floats, value: float) -> None:
     for i in range(len(out)):
         for k in range(0, out.shape[1], LANES):
             store(out, i, k, splat(value))
+
+
+# out = A
+@routine
+def copy(out: Floats, A: Floats) -> None:
+    for i in range(len(out)):
+        for k in range(0, out.shape[1], LANES):
+            store(out, i, k, load(A, i, k))
+
+
+# A *= factor
+@routine
+def scale(A: Floats, factor: float) -> None:
+    for i in range(len(A)):
+        scale_row(A, i, factor)
 
 
 # out = a A + b B

@@ -15,7 +15,7 @@ from sksoftmargin._solvers.labelling_blocks import LabellingBlocks, gold_blocks
 from sksoftmargin._solvers.marginal_blocks import MarginalBlocks, empty_marginal_blocks
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._structures.base import Structure, add_labelling
-from sksoftmargin._tables import combine
+from sksoftmargin._tables import scale
 from sksoftmargin._threads import run_shares
 from sksoftmargin._typing import Floats, Ints
 
@@ -27,7 +27,8 @@ _LEAST_RIDGE = 0.05
 
 def is_nearly_hard(problem: Problem, tol: float) -> bool:
     """Whether the entropy, which kept labellings ignore, is likely to be within the tolerance."""
-    return problem.beta == np.inf or problem.beta * problem.largest_cost * tol >= 3
+    is_sharp = problem.beta == np.inf or problem.beta * problem.largest_cost * tol >= 3
+    return is_sharp and "hard_max" in problem.structure.abilities
 
 
 def as_marginals(problem: Problem, blocks: Blocks) -> MarginalBlocks:
@@ -65,7 +66,9 @@ class DualAscent:
         tokens, offsets = problem.examples.tokens, problem.examples.offsets
         # Every step on dense features rewrites all the weights, and threads would only queue.
         n_threads = len(problem.threads) if len(tokens.indices) > tokens.dense.size else 1
-        self._directions = [make_direction(tokens, offsets, problem.shape) for _ in range(n_threads)]
+        self._directions = [
+            make_direction(tokens, offsets, problem.shape) for _ in range(n_threads)
+        ]
 
     def run(self, monitor: Monitor, patience: float = math.inf) -> None:
         """Ascend until the monitor is done, or ``patience`` more passes would not do."""
@@ -89,9 +92,9 @@ class DualAscent:
                 next_check = n_passes + 1 + n_passes // 20
                 if not monitor.has_converged and monitor.gap > 2 * gap and gap < target / 2:
                     self._soften()
-                monitor.end_pass(lambda: weights)
+                monitor.end_pass(weights)
             else:
-                monitor.end_pass(lambda: weights, (bound + gap, gap))
+                monitor.end_pass(weights, (bound + gap, gap))
             if gives_up:
                 return
 
@@ -162,7 +165,10 @@ class DualAscent:
         n_passes = len(self._estimates)
         if n_passes < 12 or self._estimates[-1] <= target:
             return 0.0
-        before, now = np.mean(self._estimates[n_passes // 2 - 3 :][:3]), np.mean(self._estimates[-3:])
+        before, now = (
+            np.mean(self._estimates[n_passes // 2 - 3 :][:3]),
+            np.mean(self._estimates[-3:]),
+        )
         if now >= before or target <= 0:
             return 1e9
         return n_passes / 2 * math.log(now / target) / math.log(before / now)
@@ -196,8 +202,8 @@ def _add_descent(
         nodes, pairs = work.nodes[: stop - start], work.pairs
         block_marginals(blocks, structure, n, start, nodes, pairs)
         add_labelling(structure, n, examples.gold[start:stop], -1.0, nodes, pairs)
-        combine(nodes, -weight, nodes, 0.0, nodes)
-        combine(pairs, -weight, pairs, 0.0, pairs)
+        scale(nodes, -weight)
+        scale(pairs, -weight)
         add_features(examples.tokens, start, nodes, pairs, table)
 
 
@@ -212,4 +218,6 @@ def _expand(
 ) -> None:
     for n in indices:
         start, stop = examples.offsets[n], examples.offsets[n + 1]
-        block_marginals(blocks, structure, n, start, marginals.nodes[start:stop], marginals.pairs[n])
+        block_marginals(
+            blocks, structure, n, start, marginals.nodes[start:stop], marginals.pairs[n]
+        )

@@ -10,7 +10,7 @@ from sksoftmargin._linear import set_direction
 from sksoftmargin._problem import Problem
 from sksoftmargin._solvers.blocks import Ascent, block_marginals, improve_block, move_weights
 from sksoftmargin._structures.base import Structure, soft_max
-from sksoftmargin._tables import combine, inner, row_norm
+from sksoftmargin._tables import combine, copy, inner, row_norm
 from sksoftmargin._typing import Floats
 
 
@@ -45,8 +45,8 @@ def empty_marginal_blocks(problem: Problem) -> MarginalBlocks:
 def _marginals(
     blocks: MarginalBlocks, structure: Structure, n: int, start: int, nodes: Floats, pairs: Floats
 ) -> None:
-    combine(nodes, 1.0, blocks.nodes[start:], 0.0, blocks.nodes[start:])
-    combine(pairs, 1.0, blocks.pairs[n], 0.0, blocks.pairs[n])
+    copy(nodes, blocks.nodes[start:])
+    copy(pairs, blocks.pairs[n])
 
 
 # Move the marginals u towards the posterior q, which has the exact value v_q = A[s + D] - E_q[s]:

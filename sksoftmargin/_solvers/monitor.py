@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sksoftmargin._problem import Problem
 from sksoftmargin._typing import Array, Floats
 
 # The relative error of F, a sum of many losses.
@@ -53,12 +54,22 @@ class Monitor:
         self.solver = ""
         self._rows: list[tuple[float, float, bool]] = []
 
+    def begin(self, problem: Problem, start: Floats | None = None) -> None:
+        """Take the problem's scale from zero weights, and note the weights to start from."""
+        self.is_convex = problem.is_convex
+        zero = np.zeros(problem.shape)
+        self.objective_at_zero = problem.objective(zero)
+        if not math.isfinite(self.objective_at_zero):
+            raise ValueError("The objective overflows: lower the cost or weights, or raise beta.")
+        if start is None or self.is_convex:
+            self.offer(zero, self.objective_at_zero)
+        if start is not None:
+            self.offer(start, problem.objective(start))
+
     def offer(self, weights: Floats, objective: float) -> None:
         """Keep these weights, which must not change afterwards, if they are the best so far."""
-        if not math.isfinite(objective) and not self.weights.size:
-            raise ValueError("The objective overflows: lower C, the cost or the sample weights.")
         # Within round-off, later weights are the better ones.
-        if objective <= self.objective * (1 + ROUND_OFF) or objective <= self.objective:
+        if objective <= self.objective + self.is_convex * ROUND_OFF * abs(objective):
             self.weights, self.objective = weights, objective
 
     def prove(self, bound: float) -> None:
@@ -98,14 +109,12 @@ class Monitor:
             return True
         return self.has_converged and self.n_iter > 0
 
-    def end_pass(
-        self, current: Callable[[], Floats], estimate: tuple[float, float] | None = None
-    ) -> None:
+    def end_pass(self, weights: Floats, estimate: tuple[float, float] | None = None) -> None:
         """Record a pass; ``estimate`` is its (objective, gap) if they were not computed afresh."""
         objective, gap = estimate or (self.objective, self.gap)
         self._rows.append((objective, gap, estimate is None))
         if self.early_stopping is not None:
-            self.early_stopping.observe(current())
+            self.early_stopping.observe(weights)
         if self.verbose:
             self._show(objective, gap)
 

@@ -16,6 +16,7 @@ from sksoftmargin._jit import method, routine
 from sksoftmargin._tables import fill
 from sksoftmargin._typing import Floats, Ints
 
+ALL_ABILITIES = frozenset({"soft_max", "hard_max", "covariance"})
 NO_LABEL = -1  # of a node that takes no part in a labelling
 
 
@@ -23,6 +24,14 @@ class Structure(Protocol):
     @property
     def pair_floor(self) -> Floats:
         """The least value of each pair weight, 0 or -inf: (R, K)."""
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        """Which of "soft_max", "hard_max" and "covariance" the solvers may rely on."""
+
+    @property
+    def work_per_node(self) -> float:
+        """Roughly the multiplications that inference takes for each node."""
 
     def fork(self) -> Self:
         """Return the same structure with scratch space of its own, for another thread."""

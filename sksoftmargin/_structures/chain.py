@@ -6,7 +6,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sksoftmargin._jit import implements, routine
-from sksoftmargin._simd import LANES, Lanes, exp, largest, load, load_or, maximum, splat, store, total
+from sksoftmargin._simd import (
+    LANES,
+    Lanes,
+    exp,
+    largest,
+    load,
+    load_or,
+    maximum,
+    splat,
+    store,
+    total,
+)
 from sksoftmargin._structures import base
 from sksoftmargin._tables import add_product, combine, exp_row, fill, row_max, scale_row
 from sksoftmargin._typing import Floats, Ints
@@ -23,6 +34,14 @@ class Chain(NamedTuple):
     factors: Floats  # (K + 2, K): exp(beta (edges - shift))
     shift: Floats  # (1,)
     scratch: Floats  # (4, T, K)
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return base.ALL_ABILITIES
+
+    @property
+    def work_per_node(self) -> float:
+        return float(max(self.edges.shape[1], 16) ** 2)
 
     def fork(self) -> Self:
         return self._replace(
@@ -188,13 +207,18 @@ def _count_boundary(chain: Chain, nodes: Floats, pairs: Floats) -> None:
         pairs[K + 1, j] = chain.boundary * nodes[T - 1, j]
 
 
-# forward[t, j] = scores[t, j] + softmax_i (forward[t - 1, i] + edges[i, j]), less its row's largest.
+# forward[t, j] = scores[t, j] + softmax_i (forward[t - 1, i] + edges[i, j]), less the row's top.
 # Keeps that softmax's largest term and 1 / its sum, which give P(y[t - 1] = i | y[t] = j).
 # Row T of forward is left holding the last node's marginal. Returns A_beta, also at beta = inf.
 @routine
 def log_forward(chain: Chain, scores: Floats, beta: float) -> float:
     T, K = scores.shape
-    forward, peak, inverse, edges = chain.scratch[0], chain.scratch[1], chain.scratch[2], chain.edges
+    forward, peak, inverse, edges = (
+        chain.scratch[0],
+        chain.scratch[1],
+        chain.scratch[2],
+        chain.edges,
+    )
     value = 0.0
     for t in range(T):
         for k in range(0, K, LANES):

@@ -7,13 +7,21 @@ import numpy as np
 
 from sksoftmargin._jit import implements
 from sksoftmargin._structures import base
-from sksoftmargin._tables import exp_row, inner, row_max, scale_row
+from sksoftmargin._tables import exp_row, inner, row_max, scale
 from sksoftmargin._typing import Floats, Ints
 
 
 class Choice(NamedTuple):
     pair_floor: Floats  # (0, K): there are no pairs
     odds: Floats  # (T, K) scratch
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return base.ALL_ABILITIES
+
+    @property
+    def work_per_node(self) -> float:
+        return float(16 * max(self.odds.shape[1], 16))
 
     def fork(self) -> Self:
         return self._replace(odds=np.empty_like(self.odds))
@@ -51,8 +59,7 @@ def _soft_max(
         for t in range(len(scores)):
             for k in range(scores.shape[1]):
                 rest += odds[t, k] if odds[t, k] < 0.5 else 0.0
-    for t in range(len(nodes)):
-        scale_row(nodes, t, 1.0 / mass)
+    scale(nodes, 1.0 / mass)
     return top + math.log1p(rest) / beta
 
 

@@ -75,27 +75,6 @@ def _is_label(label: Any) -> bool:
     )
 
 
-def check_weights(sample_weight: ArrayLike | None, n_sequences: int) -> Floats:
-    """Return one finite, non-negative weight a sequence."""
-    if sample_weight is None:
-        return np.ones(n_sequences)
-    due = f"sample_weight must be one number for each of the {n_sequences} sequences"
-    try:
-        weights = np.asarray(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{due}, not one a token.") from error
-    if weights.shape != (n_sequences,):
-        raise ValueError(f"{due}, but has shape {weights.shape}.")
-    if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
-        raise ValueError(
-            f"sample_weight must be finite and not negative, but is {weights[bad[0]]} for "
-            f"sequence {bad[0]}."
-        )
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every sequence.")
-    return weights
-
-
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """Divide, with 0 where there is nothing to count."""
     top, bottom = np.asarray(numerator, np.float64), np.asarray(denominator, np.float64)

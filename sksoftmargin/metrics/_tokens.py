@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import confusion_matrix
 
+from sksoftmargin._data.weights import check_weights
 from sksoftmargin._typing import Array, Floats
 from sksoftmargin.metrics._targets import (
     Labellings,
     Targets,
     check_targets,
-    check_weights,
     is_partial,
 )
 

@@ -1,0 +1,73 @@
+"""From every form of the ``cost`` parameter to one checked matrix."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sksoftmargin._data.labels import check_names_can_be_labels
+from sksoftmargin._typing import Array, Floats
+from sksoftmargin.costs import Cost
+
+_FORMS = (
+    'cost must be "hamming", None, a number, a square array, a mapping {true: {predicted: cost}}, '
+    "a DataFrame, a function (true, predicted) or an object from sksoftmargin.costs"
+)
+
+
+def cost_matrix(cost: Any, classes: Array, counts: Floats) -> Floats:
+    """Return the (K, K) costs, rows true and columns predicted."""
+    labels = classes.tolist()
+    hamming = 1 - np.eye(len(labels))
+    if cost is None or isinstance(cost, str | numbers.Real):
+        if isinstance(cost, str) and cost != "hamming":
+            raise ValueError(f"{_FORMS}, not {cost!r}.")
+        return hamming * _checked(1 if isinstance(cost, str) else cost or 0, "every mistake")
+    if hasattr(cost, "columns"):
+        cost = cost.to_dict("index")
+    if isinstance(cost, Mapping):
+        return _from_mapping(cost, classes)
+    if isinstance(cost, Cost):
+        cost = cost.matrix(classes, counts)
+    elif callable(cost):
+        cost = [[cost(true, predicted) for predicted in labels] for true in labels]
+    try:
+        matrix = np.array(cost, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{_FORMS}: {error}") from None
+    if matrix.shape != hamming.shape:
+        raise ValueError(
+            f"cost has shape {matrix.shape}, but y has {len(labels)} classes. If a fold may lack "
+            "a label, give the cost by label, as a mapping {true: {predicted: cost}}."
+        )
+    for i, j in np.argwhere(~np.isfinite(matrix) | (matrix < 0) | ((matrix != 0) & (hamming == 0))):
+        _checked_entry(matrix[i, j].item(), labels[i], labels[j])
+    return matrix
+
+
+def _from_mapping(cost: Mapping[Any, Any], classes: Array) -> Floats:
+    position = {label: k for k, label in enumerate(classes.tolist())}
+    matrix = 1 - np.eye(len(classes))
+    for true, row in cost.items():
+        if not isinstance(row, Mapping):
+            raise ValueError(f"{_FORMS}, but cost[{true!r}] is {row!r:.60}.")
+        check_names_can_be_labels([true, *row], classes, "cost")
+        for predicted, value in row.items():
+            checked = _checked_entry(value, true, predicted)
+            if true in position and predicted in position:
+                matrix[position[true], position[predicted]] = checked
+    return matrix
+
+
+def _checked_entry(value: Any, true: Any, predicted: Any) -> float:
+    checked = _checked(value, f"true {true!r}, predicted {predicted!r}")
+    if true == predicted and checked:
+        raise ValueError(f"The diagonal of cost must be zero, but is {value!r} for {true!r}.")
+    return checked
+
+
+def _checked(value: Any, place: str) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < np.inf):
+        raise ValueError(f"cost must be finite and not negative, but is {value!r} for {place}.")
+    return float(value)

@@ -1,0 +1,203 @@
+"""What the estimators that give one class to each example share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from sksoftmargin._data.labels import Observations, observe
+from sksoftmargin._data.weights import weigh_classes
+from sksoftmargin._estimators.learner import StructuredLearner
+from sksoftmargin._estimators.model import Inputs, has_probabilities
+from sksoftmargin._probabilities import cheapest, corrected_log_probabilities
+from sksoftmargin._settings import check_number
+from sksoftmargin._structures.base import Structure
+from sksoftmargin._structures.choice import make_choice
+from sksoftmargin._typing import Array, Floats, Ints
+
+
+class BaseClassifier(ClassifierMixin, StructuredLearner):
+    """An example has one node or several, and a labelling gives one of them a class."""
+
+    def __init__(
+        self,
+        *,
+        beta: float = 1.0,
+        C: float = 1.0,
+        cost: Any = "hamming",
+        loss: str = "softmax_margin",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        decoder: str = "map",
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        scoring: Any = None,
+        n_hidden_states: int = 1,
+        n_init: int = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        class_weight: Any = None,
+        intercept_scaling: float = 1.0,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _bias(self) -> float:
+        scaling = check_number(self.intercept_scaling, "intercept_scaling", positive=True)
+        return scaling if self.fit_intercept else 0.0
+
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        if isinstance(y, Iterator | list | tuple):
+            y = list(y)
+            if len({isinstance(label, str) for label in y}) > 1:
+                observe(y, self._describe)  # Refuses the mixture, which numpy would make strings.
+        y = column_or_1d(y, warn=True)
+        if len(y) != len(inputs.offsets) - 1:
+            raise ValueError(
+                f"Found inconsistent numbers of samples: X has {len(inputs.offsets) - 1} "
+                f"{self._example_name}s, but y has {len(y)} labels."
+            )
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        observations = observe(y.tolist(), self._describe, classes)
+        if observations.is_partial:
+            raise ValueError("A classifier needs every label; y has None or a set.")
+        codes = np.repeat(observations.codes, np.diff(inputs.offsets))
+        classes = observations.classes.astype(y.dtype) if classes is None else classes
+        return Observations(classes, codes, observations.allows), y
+
+    def _describe(self, row: int) -> str:
+        return f"{self._example_name} {row}"
+
+    def _weigh(self, weight: Floats, inputs: Inputs, observations: Observations) -> Floats:
+        codes = observations.codes[inputs.offsets[:-1]]
+        return weigh_classes(self.class_weight, self.classes_, codes, weight)
+
+    def _structure(self, inputs: Inputs) -> Structure:
+        longest = int(np.diff(inputs.offsets).max(initial=0))
+        return make_choice(len(self.classes_) * self._n_hidden, longest)
+
+    def _class_scores(self, X: Any) -> Floats:
+        """Return A_beta over each class's nodes and hidden states: (n_examples, n_classes)."""
+        scored = self._scored(X)
+        return _pool_rows(self._pool_states(scored.scores), scored.offsets, self._beta)
+
+    def _pool_states(self, scores: Floats) -> Floats:
+        offsets = np.arange(0, scores.shape[1] + 1, self._n_hidden)
+        return _pool_rows(scores.T, offsets, self._beta).T
+
+    def _log_probabilities(self, scores: Floats) -> Floats:
+        cost = self.cost_ * (self._loss_name == "softmax_margin")
+        return corrected_log_probabilities(scores, cost, self._beta)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Compute the score of each class.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the class describes.
+
+        Returns
+        -------
+        ndarray of shape (n_examples, n_classes) or (n_examples,)
+            With two classes, the second's score less the first's.
+        """
+        scores = self._class_scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Predict the class with the highest score, or the least expected cost.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the class describes.
+
+        Returns
+        -------
+        ndarray of shape (n_examples,)
+            The classes.
+        """
+        scores = self._class_scores(X)
+        if self._minimizes_cost():
+            expected_cost = np.exp(self._log_probabilities(scores)) @ self._decision_cost()
+            scores = np.where(cheapest(expected_cost), scores, -np.inf)
+        return np.asarray(self.classes_[scores.argmax(axis=1)])
+
+    @available_if(has_probabilities)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Compute the logarithm of :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the class describes.
+
+        Returns
+        -------
+        ndarray of shape (n_examples, n_classes)
+            The log-probabilities.
+        """
+        return self._log_probabilities(self._class_scores(X))
+
+    @available_if(has_probabilities)
+    def predict_proba(self, X: Any) -> Floats:
+        """Estimate the probability of each class, undoing the bias that the cost gave the scores.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the class describes.
+
+        Returns
+        -------
+        ndarray of shape (n_examples, n_classes)
+            The probabilities. At a large beta they need calibration.
+        """
+        return np.exp(self._log_probabilities(self._class_scores(X)))
+
+    def posterior(self, X: Any, y: ArrayLike) -> Floats:
+        """Compute the loss-dependent posterior, proportional to ``exp(beta (s + D))``.
+
+        On the training data of a convex fit this is the solution of the dual problem. At
+        ``beta=inf`` it puts all mass on one best class, where the dual may share it among ties.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the class describes.
+        y : array-like of shape (n_examples,)
+            Their true classes.
+
+        Returns
+        -------
+        ndarray of shape (n_examples, n_classes)
+            The posterior of each class.
+        """
+        nodes, offsets = self._posterior(X, y)
+        return np.asarray(np.add.reduceat(nodes, offsets[:-1]))
+
+
+def _pool_rows(scores: Floats, offsets: Ints, beta: float) -> Floats:
+    """Return A_beta over each run of rows."""
+    if len(scores) == len(offsets) - 1:
+        return scores
+    top = np.maximum.reduceat(scores, offsets[:-1])
+    if beta == np.inf:
+        return np.asarray(top)
+    odds = np.exp(beta * (scores - np.repeat(top, np.diff(offsets), axis=0)))
+    return np.asarray(top + np.log(np.add.reduceat(odds, offsets[:-1])) / beta)

@@ -1,0 +1,205 @@
+"""The tagger of sequences."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from sksoftmargin._chain_queries import (
+    max_marginals,
+    pairwise_marginals,
+    span_probabilities,
+)
+from sksoftmargin._data.constraints import allowed_table, check_paths_exist
+from sksoftmargin._data.labels import Observations
+from sksoftmargin._data.sequences import object_array, split_rows
+from sksoftmargin._estimators.base_tagger import BaseTagger
+from sksoftmargin._estimators.docs import public_estimator
+from sksoftmargin._estimators.model import Inputs, has_probabilities
+from sksoftmargin._estimators.sequence_input import SequenceInput
+from sksoftmargin._nbest import MAX_NBEST, best_labellings
+from sksoftmargin._schemes import Entity, find_all_spans, span_patterns
+from sksoftmargin._settings import check_count
+from sksoftmargin._structures.base import Structure
+from sksoftmargin._structures.chain import make_chain
+from sksoftmargin._typing import Array, Floats, Ints
+
+
+@public_estimator
+class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
+    """A linear-chain tagger that runs from a conditional random field to a structured SVM.
+
+    X has one element per sequence: an array or sparse matrix of shape (n_tokens, n_features), or
+    a list of tokens, each a feature dict or a list of feature names. A 3-D array and
+    :class:`Sequences` work too. y has one list of labels per sequence, in which None is an
+    unknown label and a set means one of its members.
+
+    Parameters
+    ----------
+    %(parameters)s
+    constraints : {"bio", "bioes"}, tuples, mapping or array, default=None
+        The transitions that are allowed, in training and in prediction: those of a tag scheme,
+        ``(label, next label)`` tuples, a mapping from each label to those that may follow it, or
+        an array of bool of shape (n_classes, n_classes).
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_states, n_features)
+        The weights of the features. There are ``n_hidden_states`` states for each label, together.
+    transition_ : ndarray of shape (n_states, n_states)
+        The weight of going from the row's state to the column's.
+    intercept_, start_, end_ : ndarray of shape (n_states,)
+        The weight of a state anywhere, first and last. Zero with ``fit_intercept=False``.
+    vocabulary_ : Vocabulary
+        The columns of named features, if X had feature dicts.
+    %(attributes)s
+
+    Examples
+    --------
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger
+    >>> X = [[{"word": "they"}, {"word": "fish"}], [{"word": "the"}, {"word": "fish"}]]
+    >>> y = [["PRON", "VERB"], ["DET", "NOUN"]]
+    >>> tagger = ChainSoftmaxMarginTagger(beta=10).fit(X, y)
+    >>> tagger.predict([[{"word": "the"}, {"word": "boat"}]])[0]
+    ['DET', 'NOUN']
+    """
+
+    def __init__(
+        self,
+        *,
+        beta: float = 1.0,
+        C: float = 1.0,
+        cost: Any = "hamming",
+        loss: str = "softmax_margin",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        decoder: str = "map",
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        scoring: Any = None,
+        n_hidden_states: int = 1,
+        n_init: int = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        constraints: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _prepare_structure(self, inputs: Inputs, observations: Observations, reset: bool) -> None:
+        self._allowed = allowed_table(self.constraints, self.classes_)
+        by_state = np.where(self._allowed, 0.0, -np.inf).repeat(self._n_hidden, axis=1)
+        self._barrier = np.vstack([by_state[:-2].repeat(self._n_hidden, axis=0), by_state[-2:]])
+
+    def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
+        check_paths_exist(self._allowed, observations, offsets, self.constraints, name)
+
+    def _structure(self, inputs: Inputs) -> Structure:
+        longest = int((inputs.offsets[1:] - inputs.offsets[:-1]).max(initial=0))
+        return make_chain(self._barrier.copy(), longest, bool(self.fit_intercept))
+
+    def _get_pair_weights(self) -> Floats:
+        rows = [self.transition_, [self.start_], [self.end_]]
+        return np.ascontiguousarray(np.concatenate(rows), np.float64)
+
+    def _set_pair_weights(self, pair_weights: Floats) -> None:
+        self.transition_, (self.start_, self.end_) = pair_weights[:-2], pair_weights[-2:]
+
+    def decision_function(self, X: Any, allowed: Any = None) -> Array:
+        """Compute max-marginals: the score of the best labelling that gives a token a label.
+
+        Parameters
+        ----------
+        X : sequences
+            Sequences, in a form that the class describes.
+        allowed : list of lists, default=None
+            For each token, the label it must have, a set of labels, or None for any.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            An array of shape (n_tokens, n_classes) for each sequence.
+        """
+        scored = self._limited(X, allowed)
+        return split_rows(self._by_label(max_marginals(scored)).max(axis=-1), scored.offsets)
+
+    def predict_nbest(self, X: Any, n: int, allowed: Any = None) -> Array:
+        """Find the n labellings with the highest scores, exactly.
+
+        Parameters
+        ----------
+        X : sequences
+            Sequences, in a form that the class describes.
+        n : int
+            How many to find, at most 10,000. A sequence that has fewer gives all it has.
+        allowed : list of lists, default=None
+            For each token, the label it must have, a set of labels, or None for any.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            For each sequence a list of ``(labels, score)``, best first. With hidden states, a
+            labelling has the score of its best states.
+        """
+        n = check_count(n, "n", MAX_NBEST)
+        found = best_labellings(self._limited(X, allowed), n, self._n_hidden)
+        return object_array(
+            list(zip(self.classes_[labels].tolist(), scores.tolist())) for labels, scores in found
+        )
+
+    @available_if(has_probabilities)
+    def predict_pairwise_proba(self, X: Any, allowed: Any = None) -> Array:
+        """Compute the joint probabilities of the labels of neighbouring tokens.
+
+        Parameters
+        ----------
+        X : sequences
+            Sequences, in a form that the class describes.
+        allowed : list of lists, default=None
+            For each token, the label it must have, a set of labels, or None for any.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            An array of shape (n_tokens - 1, n_classes, n_classes) for each sequence. Entry
+            ``[t, i, j]`` is the probability of label i at token t and label j at the next.
+        """
+        scored = self._limited(X, allowed)
+        by_label = (len(self.classes_), self._n_hidden) * 2
+        return object_array(
+            edges.reshape(len(edges), *by_label).sum(axis=(2, 4))
+            for edges in pairwise_marginals(scored, self._beta)
+        )
+
+    @available_if(has_probabilities)
+    def predict_spans(self, X: Any, allowed: Any = None) -> Array:
+        """Predict entities, each with the exact probability that it is one.
+
+        That is the total probability of the labellings, well-formed or not, in which the CoNLL
+        evaluation finds an entity of this type with these bounds.
+
+        Parameters
+        ----------
+        X : sequences
+            Sequences, in a form that the class describes.
+        allowed : list of lists, default=None
+            For each token, the label it must have, a set of labels, or None for any.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            For each sequence a list of named tuples ``(type, start, stop, probability)``, where
+            ``stop`` is the first token after the entity.
+        """
+        scored = self._limited(X, allowed)
+        patterns = span_patterns(self.classes_.repeat(self._n_hidden).tolist())
+        spans = find_all_spans(self._labellings(scored), "the prediction")
+        probabilities = span_probabilities(scored, self._beta, spans, patterns)
+        return object_array(
+            [Entity(*span, next(probabilities)) for span in of_sequence] for of_sequence in spans
+        )

@@ -1,0 +1,104 @@
+"""The classifier."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import validate_data
+
+from sksoftmargin._data.matrices import check_finite, check_sparse_indices
+from sksoftmargin._estimators.base_classifier import BaseClassifier
+from sksoftmargin._estimators.docs import public_estimator
+from sksoftmargin._estimators.model import Inputs, StructuredModel
+from sksoftmargin._linear import pack_tokens
+from sksoftmargin._typing import Floats, Ints
+
+
+def read_rows(model: StructuredModel, X: Any, reset: bool) -> tuple[Any, Any]:
+    """Check a table with a row per sample. Return it as an array or CSR matrix, and to index."""
+    X = list(X) if isinstance(X, Iterator) else X
+    if sp.issparse(X):
+        check_sparse_indices(X, "X")
+    matrix = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    check_finite(matrix, "sample {}".format)
+    return matrix, X if hasattr(X, "columns") else matrix
+
+
+@public_estimator
+class SoftmaxMarginClassifier(BaseClassifier):
+    """A linear classifier that runs from logistic regression to the Crammer-Singer SVM.
+
+    X is an array, a sparse matrix or a DataFrame of shape (n_samples, n_features), and y has one
+    class per sample.
+
+    Parameters
+    ----------
+    %(parameters)s
+    class_weight : mapping or "balanced", default=None
+        A factor on the weight of each class's samples.
+    intercept_scaling : float, default=1.0
+        The value of the constant feature. Raising it weakens the penalty on the intercept.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes * n_hidden_states, n_features)
+        The weights of the features. With two classes and no hidden states it has one row, the
+        second class's less the first's.
+    intercept_ : ndarray of shape (len(coef_),)
+        The intercepts.
+    %(attributes)s
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sksoftmargin import SoftmaxMarginClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = SoftmaxMarginClassifier(beta=10).fit(X, y)
+    >>> model.predict(X[[0, 100]]).tolist()
+    [0, 1]
+    >>> model.dual_gap_ <= model.tol * model.objective_
+    True
+    """
+
+    _example_name = "sample"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
+        matrix, source = read_rows(self, X, reset)
+        return Inputs(pack_tokens(matrix), np.arange(matrix.shape[0] + 1, dtype=np.int64), source)
+
+    def _get_node_weights(self) -> tuple[Floats, Floats]:
+        if len(self.coef_) > 1:
+            return self.coef_, self.intercept_
+        # Of all pairs of rows with this difference, the penalty prefers these.
+        halves = np.array([-0.5, 0.5])
+        return (self.coef_.T * halves).T, halves * self.intercept_
+
+    def _set_node_weights(self, coef: Floats, intercept: Floats) -> None:
+        if len(coef) == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        self.coef_, self.intercept_ = coef, intercept
+
+    def predict_states(self, X: Any) -> Ints:
+        """Find the best hidden state of each sample's predicted class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            State ``k * n_hidden_states + h`` is hidden state h of ``classes_[k]``.
+        """
+        X = list(X) if isinstance(X, Iterator) else X
+        predicted = self.predict(X)
+        classes = np.searchsorted(self.classes_, predicted)
+        by_state = self._by_label(self._scored(X).scores)[np.arange(len(classes)), classes]
+        return np.asarray(classes * self._n_hidden + by_state.argmax(axis=1))

@@ -1,0 +1,73 @@
+"""Reading X where each example is a list of feature vectors: a sequence or a bag."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from sksoftmargin._data.dicts import Vocabulary, holds_named_features
+from sksoftmargin._data.matrices import check_finite
+from sksoftmargin._data.sequences import Sequences, as_sequences, describe_token, list_sequences
+from sksoftmargin._estimators.model import Inputs, StructuredModel
+from sksoftmargin._linear import pack_tokens
+from sksoftmargin._typing import Array
+
+
+class SequenceInput(StructuredModel):
+    vocabulary_: Vocabulary
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.dict = True
+        return tags
+
+    def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
+        is_stacked = isinstance(X, Sequences) or (isinstance(X, np.ndarray) and X.ndim == 3)
+        source = X if is_stacked else list_sequences(X)
+        vocabulary, moved = getattr(self, "vocabulary_", None), None
+        if is_stacked or not holds_named_features(source):
+            sequences, names = as_sequences(source), getattr(X, "feature_names", None)
+            vocabulary = None if reset else vocabulary
+            if not is_stacked:
+                source = sequences
+            for matrix in sequences.matrix, sequences.dense:
+                if matrix is not None:
+                    check_finite(matrix, functools.partial(describe_token, sequences.offsets))
+        elif reset or (grow and vocabulary is not None):
+            is_new = vocabulary is None or not grow
+            vocabulary, sequences, moved = (Vocabulary() if is_new else vocabulary).extend(source)
+            moved, names, reset = None if is_new else moved, vocabulary.names, True
+        elif vocabulary is None:
+            raise ValueError("X has named features, but the model was fitted on matrices.")
+        else:
+            sequences, names = vocabulary.encode(source), None
+
+        if reset:
+            if not sequences.offsets[-1]:
+                raise ValueError(
+                    f"X has nothing to learn from: no {self._example_name} has a token."
+                )
+            self._remember_features(sequences.shape[1], names, vocabulary)
+        elif sequences.offsets[-1] and sequences.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {sequences.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        tokens = pack_tokens(sequences.matrix, sequences.dense)
+        return Inputs(tokens, sequences.offsets, source, moved=moved)
+
+    def _remember_features(
+        self, count: int, names: Array | None, vocabulary: Vocabulary | None
+    ) -> None:
+        self.n_features_in_ = count
+        for attribute, value in ("feature_names_in_", names), ("vocabulary_", vocabulary):
+            vars(self).pop(attribute, None)
+            if value is not None:
+                setattr(self, attribute, value)
+
+    def _keep_features(self, used: Array) -> None:
+        if not hasattr(self, "vocabulary_"):
+            return super()._keep_features(used)
+        vocabulary = self.vocabulary_.select(used)
+        self._remember_features(len(vocabulary), vocabulary.names, vocabulary)

@@ -1,0 +1,116 @@
+"""Checking the parameters that all estimators share."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import cpu_count
+
+from sksoftmargin._losses import LOSSES, Loss
+
+DECODERS = "map", "min_cost"
+SOLVERS = "auto", "dual", "newton", "lbfgs", "online"
+_BATCH_PASSES, _GRADIENT_PASSES, _RULE_PASSES = 10_000, 1000, 20
+
+
+class Settings(NamedTuple):
+    loss: Loss
+    solver: str
+    beta: float  # inf for the losses that ignore it
+    C: float
+    l1_ratio: float
+    tol: float
+    max_iter: int
+
+
+def check_number(
+    value: Any, name: str, *, positive: bool = False, most: float = np.finfo(float).max
+) -> float:
+    """Return a number from 0 to ``most``; unlike scikit-learn's check_scalar, refuse NaN."""
+    due = f"{name} must be a number {'> 0' if positive else '>= 0'}"
+    due += " or inf" if most == math.inf else f" and <= {most:g}" if most < 1e308 else " and finite"
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{due}, not {value!r}.")
+    if not 0 <= float(value) <= most or (positive and value == 0):
+        raise ValueError(f"{due}, not {value!r}.")
+    return float(value)
+
+
+def check_count(value: Any, name: str, most: float = math.inf) -> int:
+    due = f"{name} must be an integer >= 1{f' and <= {most:,}' if most < math.inf else ''}"
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{due}, not {value!r}.")
+    if not 1 <= int(value) <= most:
+        raise ValueError(f"{due}, not {value!r}.")
+    return int(value)
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def count_threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, cpu_count() + 1 + int(n_jobs))
+
+
+def has_temperature(estimator: Any) -> bool:
+    """Whether the parameters describe a model with probabilities."""
+    loss = LOSSES.get(estimator.loss) if isinstance(estimator.loss, str) else None
+    return (loss is None or loss.uses_beta) and not np.array_equal(estimator.beta, np.inf)
+
+
+def check_settings(estimator: Any, streams: bool = False) -> Settings:
+    """Check the parameters and how they go together; ``streams`` is for ``partial_fit``."""
+    loss = LOSSES[check_option(estimator.loss, "loss", LOSSES)]
+    beta = check_number(estimator.beta, "beta", positive=True, most=math.inf)
+    if beta == math.inf and loss.uses_beta and not (loss.uses_cost and loss.clamps):
+        raise ValueError(
+            f"loss={loss.name!r} needs a finite beta; at beta=inf use loss='softmax_margin'."
+        )
+    solver = check_option(estimator.solver, "solver", SOLVERS)
+    if streams and solver not in ("auto", "online"):
+        raise ValueError(f"partial_fit cannot use solver={solver!r}; use 'auto' or 'online'.")
+    if solver not in ("auto", *loss.solvers):
+        raise ValueError(
+            f"solver={solver!r} cannot train loss={loss.name!r}; use "
+            f"{' or '.join(map(repr, ('auto', *loss.solvers)))}."
+        )
+    solver = "online" if streams or loss.is_online_rule else solver
+    l1_ratio = check_number(estimator.l1_ratio, "l1_ratio", most=1)
+    if l1_ratio and loss.is_online_rule:
+        raise ValueError(f"loss={loss.name!r} takes no l1_ratio; loss='max_margin' does.")
+    decoder = check_option(estimator.decoder, "decoder", DECODERS)
+    if decoder == "min_cost" and not has_temperature(estimator):
+        raise ValueError(
+            f"decoder='min_cost' needs predict_proba, which loss={loss.name!r} with beta={beta} "
+            "lacks; use decoder='map', a finite beta, or calibration."
+        )
+    for name in "fit_intercept", "warm_start", "early_stopping":
+        if not isinstance(getattr(estimator, name), bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {getattr(estimator, name)!r}.")
+    check_count(estimator.n_hidden_states, "n_hidden_states")
+    check_count(estimator.n_init, "n_init")
+    check_count(estimator.n_iter_no_change, "n_iter_no_change")
+    check_number(estimator.validation_fraction, "validation_fraction", positive=True, most=0.99)
+    count_threads(estimator.n_jobs)
+    online_passes = _RULE_PASSES if loss.is_online_rule else _GRADIENT_PASSES
+    max_iter = online_passes if solver == "online" else _BATCH_PASSES
+    return Settings(
+        loss=loss,
+        solver=solver,
+        beta=beta if loss.uses_beta else math.inf,
+        C=check_number(estimator.C, "C", positive=True),
+        l1_ratio=l1_ratio,
+        tol=check_number(estimator.tol, "tol"),
+        max_iter=check_count(
+            max_iter if estimator.max_iter is None else estimator.max_iter, "max_iter"
+        ),
+    )

@@ -1,0 +1,83 @@
+"""Choosing among the batch solvers of a convex problem, and changing course if one crawls."""
+
+import math
+
+import numpy as np
+
+from sksoftmargin._memory import require_memory
+from sksoftmargin._problem import Problem
+from sksoftmargin._solvers.blocks import Blocks
+from sksoftmargin._solvers.descent import descend
+from sksoftmargin._solvers.dual import DualAscent, is_nearly_hard
+from sksoftmargin._solvers.lbfgs import LBFGS
+from sksoftmargin._solvers.marginal_blocks import marginal_blocks_size
+from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.newton import Newton
+from sksoftmargin._solvers.preconditioners import kind_for
+
+# Beyond this many bytes of marginals, "auto" prefers L-BFGS, which keeps nothing per example.
+_MAX_BLOCK_BYTES = 1e9
+# Up to this many multiplications, Newton's method is over before the dual could be judged.
+_SMALL_WORK = 3e8
+_FEW_WEIGHTS = 2000
+
+
+def solve_convex(
+    problem: Problem,
+    solver: str,
+    monitor: Monitor,
+    rng: np.random.Generator,
+    blocks: Blocks | None = None,
+) -> Blocks | None:
+    """Go on from the monitor's weights or from ``blocks``; return the dual solver's blocks."""
+    block_bytes = 0 if is_nearly_hard(problem, monitor.tol) else marginal_blocks_size(problem)
+    newton_passes = _newton_passes(problem)
+    # A few weights against many nodes make each dual step short, and quasi-Newton steps cheap.
+    is_tall = block_bytes and newton_passes == math.inf and np.prod(problem.shape) <= _FEW_WEIGHTS
+    if solver == "auto" and (block_bytes > _MAX_BLOCK_BYTES or is_tall):
+        solver = "lbfgs"
+    is_small = solver == "auto" and newton_passes * problem.work.sum() <= _SMALL_WORK
+    if solver in ("newton", "lbfgs") or is_small:
+        _descend(problem, monitor, LBFGS if solver == "lbfgs" else Newton)
+        if monitor.is_done or not is_small or _is_at_round_off(monitor):
+            return None
+    require_memory(block_bytes, "The dual solver's marginals", 'solver="lbfgs" keeps none')
+    ascent = DualAscent(problem, rng, monitor.tol, blocks)
+    if solver == "auto" and not is_small:
+        ascent.run(monitor, patience=newton_passes)
+        if not monitor.is_done:
+            _descend(problem, monitor, Newton)
+            if _is_at_round_off(monitor):
+                return ascent.blocks
+    ascent.run(monitor)
+    return ascent.blocks
+
+
+def _descend(problem: Problem, monitor: Monitor, metric: type[Newton | LBFGS]) -> None:
+    is_warm = monitor.objective < 0.5 * monitor.objective_at_zero
+    beta = min(problem.beta, problem.mild_beta * (5 if is_warm else 1))
+    descend(problem, metric(problem), monitor, monitor.weights, beta)
+    monitor.is_stationary = not monitor.is_done and _is_at_round_off(monitor)
+
+
+def _is_at_round_off(monitor: Monitor) -> bool:
+    """Whether a gap that descent cannot close is no more than the rounding of the scores."""
+    return monitor.gap <= 1e-11 * monitor.objective_at_zero
+
+
+def _newton_passes(problem: Problem) -> float:
+    """Estimate the work of a fit by Newton's method, in passes of the dual solver."""
+    if "covariance" not in problem.structure.abilities:
+        return math.inf
+    n_columns, n_states = problem.examples.tokens.n_features + 1, problem.shape[1]
+    n_nodes, kind = len(problem.examples.gold), kind_for(problem)
+    sharpness = min(problem.beta / problem.mild_beta, 1e4)
+    n_steps = 10 + 5 * math.log(sharpness)
+    is_exact = kind == "full" and not len(problem.structure.pair_floor)
+    n_products = 4 if is_exact else 20 * sharpness**0.3
+    size, n_blocks = {"full": (n_columns * n_states, 1), "blocks": (n_columns, n_states)}.get(
+        kind, (0, 0)
+    )
+    # Dense linear algebra runs many times faster than a pass.
+    algebra = n_blocks * size**2 * (n_nodes / 8 + size / 6) / 8
+    return float(n_steps * (n_products + algebra / problem.work.sum()))

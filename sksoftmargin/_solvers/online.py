@@ -1,0 +1,165 @@
+"""The averaged perceptron, averaged MIRA and averaged stochastic (sub)gradient.
+
+All three subtract a multiple of one example's gradient from a table. The stochastic gradient is
+in its dual-averaging form: after ``clock`` passes the weights are
+
+    shrink(table, clock * lasso) / (1 / rate + clock * ridge),
+
+so the penalty is applied where a weight is read and a step costs only the example's non-zeros.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sksoftmargin._examples import Examples, Workspace, load_pair_weights, score_example
+from sksoftmargin._jit import kernel
+from sksoftmargin._linear import Direction, Weights, add_direction, make_direction, set_direction
+from sksoftmargin._losses import example_loss
+from sksoftmargin._problem import Problem
+from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._structures.base import Structure
+from sksoftmargin._tables import inner
+from sksoftmargin._threads import run_shares
+from sksoftmargin._typing import Floats, Ints
+
+
+@dataclass
+class OnlineState:
+    """All that is needed to go on. The mean of the tables so far is table - lag / n_steps."""
+
+    table: Floats
+    lag: Floats
+    rate: float
+    n_steps: int = 0
+    clock: float = 0.0
+    mean_clock: float = 0.0
+
+
+class _Rule(NamedTuple):
+    """The step is ``weight * limit``; if capped, no longer than would bring the loss to zero."""
+
+    limit: float
+    is_capped: bool
+    inverse_rate: float
+    ridge: float
+    lasso: float
+    tick: float  # what a step adds to the clock
+
+
+def _rule_for(problem: Problem, rate: float, tick: float) -> _Rule:
+    penalty = problem.penalty
+    if not problem.loss.is_online_rule:
+        return _Rule(1.0, True, 1 / rate, penalty.ridge, penalty.lasso, tick)
+    is_mira = problem.loss.uses_cost
+    return _Rule(penalty.C if is_mira else 1.0, is_mira, 1.0, 0.0, 0.0, tick)
+
+
+def start_online(problem: Problem, weights: Floats, clock: float, n_steps: int = 0) -> OnlineState:
+    """Return a state whose weights, and their mean over ``n_steps``, are the given ones."""
+    node_weight = problem.node_weight
+    mean_square = problem.examples.tokens.column_squares(node_weight).sum() / node_weight.sum()
+    rate = 2 / (max(float(mean_square), 1.0) * problem.mild_beta)
+    rule = _rule_for(problem, rate, 0.0)
+    table = weights * (rule.inverse_rate + clock * rule.ridge)
+    table += np.sign(weights) * clock * rule.lasso
+    return OnlineState(table, np.zeros(table.shape), rate, n_steps, clock, clock)
+
+
+def mean_weights(problem: Problem, state: OnlineState) -> Floats:
+    rule, clock = _rule_for(problem, state.rate, 0.0), state.mean_clock
+    table = state.table - state.lag / max(state.n_steps, 1)
+    scale = 1 / (rule.inverse_rate + clock * rule.ridge)
+    return problem.penalty.form(Weights(table, clock * rule.lasso, scale))
+
+
+def run_pass(problem: Problem, state: OnlineState, order: Ints, ticks: bool) -> Floats:
+    """Step on each example in turn. Return the sums of the losses met and of the dual values."""
+    examples = problem.examples
+    rule = _rule_for(problem, state.rate, ticks / len(order))
+    direction = make_direction(examples.tokens, examples.offsets, problem.shape)
+    form, sums = problem.form(problem.beta), np.zeros(2)
+
+    def learn(thread: int, piece: Ints) -> None:
+        tables = state.table, state.lag, state.n_steps, state.clock
+        _learn(*problem.threads[thread], piece, form, rule, direction, *tables, sums)
+        state.n_steps += len(piece)
+        middle = state.clock + rule.tick * len(piece) / 2
+        state.mean_clock += (middle - state.mean_clock) * len(piece) / state.n_steps
+        state.clock += rule.tick * len(piece)
+
+    run_shares(learn, [order], problem.work)
+    return sums
+
+
+def solve_online(
+    problem: Problem, monitor: Monitor, rng: np.random.Generator, state: OnlineState
+) -> None:
+    monitor.solver = "online"
+    # Each pass is a dual point, and so is their mean, in which later passes count for more.
+    descent, value, n_passes = np.zeros(problem.shape), 0.0, 0
+    recent = [np.inf] * 5
+    while not monitor.is_done:
+        before = state.table.copy() if problem.is_convex else descent
+        loss, pass_value = run_pass(problem, state, rng.permutation(problem.active), ticks=True)
+        n_passes += 1
+        if problem.loss.is_online_rule:
+            monitor.is_stationary = loss == 0
+            monitor.end_pass(mean_weights(problem, state), (loss, np.inf))
+            continue
+        weights = mean_weights(problem, state)
+        monitor.offer(weights, problem.objective(weights))
+        if problem.is_convex:
+            share = 3 / (n_passes + 2)
+            descent += share * (state.table - before - descent)
+            value += share * (pass_value - value)
+            monitor.prove(problem.penalty.dual_value(value, descent))
+        else:
+            recent = [*recent[1:], monitor.objective]
+            tolerance = monitor.tolerance(monitor.objective, monitor.objective)
+            monitor.is_stationary = recent[0] - recent[-1] <= tolerance
+        monitor.end_pass(monitor.weights)
+        if n_passes & (n_passes - 1) == 0 and not monitor.is_done:
+            # Start the mean anew whenever the passes have doubled, to forget the early weights.
+            state.lag[:], state.n_steps = 0.0, 0
+    if problem.loss.is_online_rule:
+        weights = mean_weights(problem, state)
+        monitor.weights, monitor.objective = weights, problem.objective(weights)
+
+
+# table -= step * dl_n/dw;  lag -= (steps so far) * step * dl_n/dw
+@kernel
+def _learn(
+    structure: Structure,
+    examples: Examples,
+    work: Workspace,
+    indices: Ints,
+    form: Any,
+    rule: _Rule,
+    direction: Direction,
+    table: Floats,
+    lag: Floats,
+    n_steps: int,
+    clock: float,
+    sums: Floats,
+) -> None:
+    for i, n in enumerate(indices):
+        now = clock + i * rule.tick
+        weights = Weights(table, now * rule.lasso, 1.0 / (rule.inverse_rate + now * rule.ridge))
+        load_pair_weights(structure, work, weights, form.beta)
+        score_example(examples, work, n, weights)
+        loss, _ = example_loss(form, structure, examples, work, n, len(table) > 0)
+        start, weight = examples.offsets[n], examples.weight[n]
+        nodes, pairs = work.nodes[: examples.offsets[n + 1] - start], work.pairs
+        if inner(nodes, nodes) == 0.0:
+            continue
+        step = weight * rule.limit
+        curvature = weights.scale * set_direction(direction, examples.tokens, start, nodes, pairs)
+        if rule.is_capped and step * curvature > loss:
+            step = max(loss, 0.0) / curvature
+        add_direction(direction, -step, table)
+        add_direction(direction, -step * (n_steps + i), lag)
+        # A tie that is broken wrongly has no loss, yet is a mistake.
+        sums[0] += weight * max(loss, 1e-300)
+        sums[1] += step * (loss - inner(nodes, work.scores) - inner(pairs, work.pair_weights))

@@ -1,0 +1,87 @@
+"""The solvers' front door."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sksoftmargin._memory import require_memory
+from sksoftmargin._problem import Problem
+from sksoftmargin._solvers.blocks import Blocks
+from sksoftmargin._solvers.convex import solve_convex
+from sksoftmargin._solvers.descent import descend
+from sksoftmargin._solvers.hidden import solve_concave_convex
+from sksoftmargin._solvers.lbfgs import LBFGS
+from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.online import OnlineState, solve_online, start_online
+from sksoftmargin._typing import Floats
+
+# Beyond this beta * cost, hidden variables are filled in; below it they are summed over.
+_MAX_SMOOTH_SHARPNESS = 300
+_ROUGH_TOL = 1e-2
+_ROUGH_PASSES = 1000
+
+
+class Start(NamedTuple):
+    weights: Floats | None = None
+    blocks: Blocks | None = None
+    is_warm: bool = False  # The weights come from an earlier fit, not from chance.
+
+
+class Leftovers(NamedTuple):
+    """What a later fit can go on from, beside the weights."""
+
+    blocks: Blocks | None = None
+    online: OnlineState | None = None
+
+
+def require_room_for_weights(problem: Problem) -> None:
+    require_memory(
+        6 * 8 * problem.shape[0] * problem.shape[1],
+        f"Training {problem.shape[0]:,} x {problem.shape[1]:,} weights",
+        "use fewer features (a frequency cut-off) or fewer labels",
+    )
+
+
+def solve(
+    problem: Problem, solver: str, monitor: Monitor, rng: np.random.Generator, start: Start
+) -> Leftovers:
+    """Minimise F. The monitor holds the result."""
+    weights = start.weights
+    if not problem.loss.clamps and not start.is_warm:
+        likelihood = Monitor(max(monitor.tol, _ROUGH_TOL / 100), _ROUGH_PASSES)
+        solve(problem.as_likelihood(), "auto", likelihood, rng, start)
+        weights = likelihood.weights
+    monitor.begin(problem, weights)
+    weights = monitor.weights if weights is None else weights
+    if solver == "online":
+        state = start_online(problem, weights, clock=0.0)
+        solve_online(problem, monitor, rng, state)
+        return Leftovers(online=state)
+    if problem.is_convex:
+        return Leftovers(blocks=solve_convex(problem, solver, monitor, rng, start.blocks))
+    can_soften = problem.beta > problem.mild_beta and "soft_max" in problem.structure.abilities
+    if problem.loss.clamps and can_soften and not start.is_warm:
+        # The soft problem has fewer poor minima to fall into.
+        mild, rough = replace(problem, beta=problem.mild_beta), Monitor(_ROUGH_TOL, _ROUGH_PASSES)
+        rough.begin(mild, weights)
+        descend(mild, LBFGS(mild), rough, weights, mild.beta)
+        weights = rough.weights
+    is_sharp = problem.beta > _MAX_SMOOTH_SHARPNESS * problem.mild_beta
+    if problem.loss.clamps and (is_sharp or solver in ("dual", "newton")):
+        solve_concave_convex(problem, solver, monitor, rng, weights)
+    else:
+        descend(problem, LBFGS(problem), monitor, weights, problem.beta)
+        monitor.is_stationary |= not monitor.is_done
+    return Leftovers()
+
+
+def random_weights(problem: Problem, rng: np.random.Generator) -> Floats:
+    """Return weights that give each node scores of about 1 / beta, whatever the features' units."""
+    mean_squares = problem.examples.tokens.column_squares(problem.node_weight)
+    mean_squares /= problem.node_weight.sum()
+    # Rare features count as common ones, or they would get huge weights.
+    units = np.maximum(mean_squares, 1.0)
+    spread = (mean_squares > 0) / np.sqrt(units * max(np.sum(mean_squares / units), 1e-300))
+    spread = np.concatenate([spread, np.zeros(len(problem.structure.pair_floor))])
+    return rng.standard_normal(problem.shape) * spread[:, np.newaxis] / max(problem.mild_beta, 1.0)
