@@ -58,7 +58,7 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         How many tokens on each side the standard templates look at one by one. Words, of which
         there are too many for that, count as a bag from two to ``2 * window`` tokens away. With
         0, a token's features depend on it alone.
-    max_affix : int, default=4
+    max_affix : int, default=5
         The length of the longest prefix and suffix in the standard templates.
     ngram_range : (int, int) or None, default=(3, 4)
         The lengths of the shortest and longest character n-grams in the standard templates.
@@ -105,7 +105,7 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         self,
         *,
         window: int = 2,
-        max_affix: int = 4,
+        max_affix: int = 5,
         ngram_range: tuple[int, int] | None = (3, 4),
         templates: Iterable[str] | None = None,
         extra_templates: Iterable[str] | None = None,
