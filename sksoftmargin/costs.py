@@ -135,7 +135,8 @@ class Ordinal(Cost):
                 raise ValueError(f"Ordinal's order lacks the label {missing[0]!r}.")
             ranks = np.array([order.index(label) for label in labels], float)
         power = check_number(self.power, "power", positive=True)
-        return check_number(self.scale, "scale") * np.abs(ranks[:, np.newaxis] - ranks) ** power
+        distance = np.abs(ranks[:, np.newaxis] - ranks)
+        return np.asarray(check_number(self.scale, "scale") * distance**power)
 
 
 class Balanced(Cost):

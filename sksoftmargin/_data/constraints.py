@@ -1,11 +1,11 @@
 """From the ``constraints`` parameter to the allowed transitions, and checking labels by them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.labels import Observations, check_names_can_be_labels
+from sksoftmargin._data.labels import Observations, check_names_can_be_labels, is_label
 from sksoftmargin._schemes import allowed_transitions
 from sksoftmargin._typing import Array, Ints
 
@@ -22,7 +22,12 @@ def allowed_table(constraints: Any, classes: Array) -> Array:
         rows = constraints.to_dict("index")
         constraints = {label: [key for key in row if row[key]] for label, row in rows.items()}
     if isinstance(constraints, Mapping):
+        for label, row in constraints.items():
+            if is_label(row):
+                raise ValueError(f"constraints[{label!r}] must be a list of labels, not {row!r}.")
         constraints = [(label, after) for label, row in constraints.items() for after in row]
+    if isinstance(constraints, Iterator):
+        raise TypeError("constraints cannot be an iterator, which a second fit would find empty.")
     if isinstance(constraints, Iterable) and all(
         isinstance(pair, tuple) and len(pair) == 2 for pair in constraints
     ):

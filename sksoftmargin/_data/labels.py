@@ -88,6 +88,10 @@ def observe(
                 f"Labels mix strings and numbers: {place(members[texts[0]])}, and "
                 f"{place(members[number])}."
             )
+        if len(members) > MAX_LABELS:
+            raise ValueError(
+                f"{name} has {len(members):,} distinct labels; the limit is {MAX_LABELS:,}."
+            )
         classes = sorted_classes(members)
     position = {label: k for k, label in enumerate(classes.tolist())}
     for label in members.keys() - position.keys():
@@ -99,8 +103,8 @@ def observe(
         allowed = sorted(position[label] for label in _members(observation)) or position.values()
         distinct[observation] = rows.setdefault(tuple(allowed), len(rows))
     allows = np.zeros((len(rows), len(classes)), bool)
-    for allowed, row in rows.items():
-        allows[row, allowed] = True
+    for columns, row in rows.items():
+        allows[row, columns] = True
     codes = np.fromiter(map(distinct.__getitem__, labels), np.int32, len(labels))
     return Observations(classes, codes, allows)
 
@@ -140,8 +144,6 @@ def check_class_count(classes: Array) -> None:
         raise ValueError("y has no known label to learn from.")
     if len(classes) == 1:
         raise ValueError(f"y has one class only, {classes.tolist()[0]!r}; at least 2 are needed.")
-    if len(classes) > MAX_LABELS:
-        raise ValueError(f"y has {len(classes):,} distinct labels; the limit is {MAX_LABELS:,}.")
 
 
 def check_names_can_be_labels(names: Iterable[Any], classes: Array, parameter: str) -> None:

@@ -46,7 +46,8 @@ def weigh_classes(class_weight: Any, classes: Array, codes: Ints, weights: Float
     if class_weight is None:
         return weights
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return weights * balancing_weights(np.bincount(codes, weights))[codes]
+        counts = np.bincount(codes, weights).astype(np.float64)
+        return np.asarray(weights * balancing_weights(counts)[codes])
     if not isinstance(class_weight, Mapping):
         raise ValueError(
             f"class_weight must be None, 'balanced' or a mapping by label, not {class_weight!r}."
@@ -58,4 +59,4 @@ def weigh_classes(class_weight: Any, classes: Array, codes: Ints, weights: Float
                 f"class_weight must be finite and not negative, but is {weight!r} for {label!r}."
             )
     factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
-    return weights * factors[codes]
+    return np.asarray(weights * factors[codes])

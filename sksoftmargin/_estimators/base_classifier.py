@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from sksoftmargin._data.labels import Observations, observe
+from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
 from sksoftmargin._estimators.learner import StructuredLearner
 from sksoftmargin._estimators.model import Inputs, has_probabilities
@@ -63,18 +64,21 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
         if isinstance(y, Iterator | list | tuple):
             y = list(y)
             if len({isinstance(label, str) for label in y}) > 1:
-                observe(y, self._describe)  # Refuses the mixture, which numpy would make strings.
+                y = object_array(y)  # numpy would make them all strings.
         y = column_or_1d(y, warn=True)
         if len(y) != len(inputs.offsets) - 1:
             raise ValueError(
                 f"Found inconsistent numbers of samples: X has {len(inputs.offsets) - 1} "
                 f"{self._example_name}s, but y has {len(y)} labels."
             )
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+        if y.dtype.kind == "f":
+            assert_all_finite(y, input_name="y")
+            check_classification_targets(y)
         observations = observe(y.tolist(), self._describe, classes)
-        if observations.is_partial:
-            raise ValueError("A classifier needs every label; y has None or a set.")
+        for row in np.flatnonzero(observations.codes >= len(observations.classes)).tolist():
+            raise ValueError(
+                f"y has {y[row]!r:.60} at {self._describe(row)}, but a classifier needs one label."
+            )
         codes = np.repeat(observations.codes, np.diff(inputs.offsets))
         classes = observations.classes.astype(y.dtype) if classes is None else classes
         return Observations(classes, codes, observations.allows), y

@@ -64,6 +64,10 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     ['DET', 'NOUN']
     """
 
+    transition_: Floats
+    start_: Floats
+    end_: Floats
+
     def __init__(
         self,
         *,
@@ -104,7 +108,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         return make_chain(self._barrier.copy(), longest, bool(self.fit_intercept))
 
     def _get_pair_weights(self) -> Floats:
-        rows = [self.transition_, [self.start_], [self.end_]]
+        rows = self.transition_, self.start_[np.newaxis], self.end_[np.newaxis]
         return np.ascontiguousarray(np.concatenate(rows), np.float64)
 
     def _set_pair_weights(self, pair_weights: Floats) -> None:

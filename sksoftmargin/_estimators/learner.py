@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -13,39 +13,28 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, check_random_state
 
-from sksoftmargin._data.cost_matrix import cost_matrix
-from sksoftmargin._data.labels import MAX_LABELS, Observations, check_class_count, observe
+from sksoftmargin._data.labels import observe
 from sksoftmargin._data.weights import check_weights
-from sksoftmargin._estimators.model import Inputs, StructuredModel
-from sksoftmargin._examples import Examples
-from sksoftmargin._losses import LOSSES
-from sksoftmargin._penalty import Penalty
+from sksoftmargin._estimators.model import Inputs
+from sksoftmargin._estimators.objective import StructuredObjective
 from sksoftmargin._problem import Problem
-from sksoftmargin._settings import Settings, check_option, check_settings, count_threads
+from sksoftmargin._settings import check_settings
 from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
 from sksoftmargin._solvers.online import OnlineState, mean_weights, run_pass, start_online
-from sksoftmargin._solvers.solve import Start, random_weights, require_room_for_weights, solve
+from sksoftmargin._solvers.solve import Start, random_weights, solve
 from sksoftmargin._solvers.warm import SolvedBlocks, carry_over
 from sksoftmargin._typing import Array, Floats
 
-_FIT_ONLY = "dual_gap_", "_solved", "_online"
 
+class StructuredLearner(StructuredObjective):
+    """Adds fitting, at once or batch by batch."""
 
-class StructuredLearner(StructuredModel):
-    """Adds fitting to a model. Each estimator's signature lists the parameters used here."""
-
-    _hides_instances = False
+    _solved: tuple[str, SolvedBlocks]  # the dual variables of the last fit, with their key
+    _online: dict[str, Any]  # the fields of an OnlineState
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Set an attribute for each of the ``locals()`` of ``__init__``."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
-
-    def _bias(self) -> float:
-        return float(self.fit_intercept)
-
-    def _weigh(self, weight: Floats, inputs: Inputs, observations: Observations) -> Floats:
-        """Return the examples' weights with whatever the estimator multiplies them by."""
-        return weight
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def fit(
         self,
@@ -77,9 +66,9 @@ class StructuredLearner(StructuredModel):
             The fitted estimator.
         """
         settings, rng = check_settings(self), self._rng()
-        with _restored_on_failure(self):
+        with self._restored_on_failure():
             is_warm = self.warm_start and self.__sklearn_is_fitted__()
-            previous = _shallow_copy(self) if is_warm else None
+            previous = self._shallow_copy() if is_warm else None
             inputs = self._read_X(X, reset=True, grow=is_warm)
             observations, y = self._read_y(y, inputs, None)
             weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._example_name)
@@ -92,7 +81,7 @@ class StructuredLearner(StructuredModel):
             problem = self._training_problem(settings, inputs, observations, weight, reset=True)
             validation = None if X_val is None else self._validation(problem, X_val, y_val)
 
-            key = self._warm_key(problem, inputs) if self.warm_start else None
+            key = self._warm_key(problem, inputs) if self.warm_start else ""
             outcomes = []
             for start in self._starts(problem, inputs, previous, key, rng):
                 stopping = validation and EarlyStopping(validation, self.n_iter_no_change)
@@ -140,8 +129,8 @@ class StructuredLearner(StructuredModel):
             The updated estimator. ``objective_`` is the loss met on this batch plus the penalty.
         """
         settings = check_settings(self, streams=True)
-        with _restored_on_failure(self):
-            previous = _shallow_copy(self) if self.__sklearn_is_fitted__() else None
+        with self._restored_on_failure():
+            previous = self._shallow_copy() if self.__sklearn_is_fitted__() else None
             inputs = self._read_X(X, reset=previous is None, grow=True)
             observations, _ = self._read_y(y, inputs, self._stream_classes(classes))
             weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._example_name)
@@ -157,108 +146,8 @@ class StructuredLearner(StructuredModel):
             self._online = vars(state)
         return self
 
-    def example_losses(self, X: Any, y: Any, loss: str | None = None) -> Floats:
-        """Compute a loss on each example, at the fitted weights and the present beta and cost.
-
-        Parameters
-        ----------
-        X : examples
-            Examples, in a form that the class describes.
-        y : labels
-            Their labels.
-        loss : str, default=None
-            Any of the seven losses; by default the estimator's own.
-
-        Returns
-        -------
-        ndarray of shape (n_examples,)
-            The losses, without weights or penalty.
-        """
-        problem, weights = self._fitted_problem(X, y, loss)
-        return problem.losses(weights)
-
-    def _posterior(self, X: Any, y: Any) -> tuple[Floats, Array]:
-        """Return the nodes' marginals under exp(beta (s + D)), by label, and the offsets."""
-        problem, weights = self._fitted_problem(X, y, None)
-        nodes = problem.posterior(weights, problem.beta, problem.examples.cost).nodes
-        return self._by_label(nodes).sum(axis=-1), problem.examples.offsets
-
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _make_problem(
-        self,
-        settings: Settings,
-        inputs: Inputs,
-        observations: Observations,
-        weight: Floats,
-        cost: Floats,
-    ) -> Problem:
-        loss = settings.loss
-        examples = Examples(
-            tokens=inputs.tokens._replace(bias=self._bias()),
-            offsets=inputs.offsets,
-            weight=weight,
-            gold=observations.codes,
-            observed=observations.codes,
-            cost=observations.costs(cost * loss.uses_cost, self._n_hidden),
-            clamp=observations.clamp(self._n_hidden),
-        )
-        if not loss.clamps:
-            examples.clamp[:] = 0.0
-        structure = self._structure(inputs)
-        penalty = Penalty(settings.C, settings.l1_ratio, structure.pair_floor)
-        is_hidden = observations.is_partial or self._n_hidden > 1 or self._hides_instances
-        n_threads = count_threads(self.n_jobs)
-        return Problem(structure, examples, loss, settings.beta, penalty, is_hidden, n_threads)
-
-    def _training_problem(
-        self,
-        settings: Settings,
-        inputs: Inputs,
-        observations: Observations,
-        weight: Floats,
-        reset: bool,
-    ) -> Problem:
-        check_class_count(observations.classes)
-        if len(observations.classes) * self.n_hidden_states > MAX_LABELS:
-            raise ValueError(f"Labels times n_hidden_states may be at most {MAX_LABELS:,}.")
-        if not reset and self.n_hidden_states != self._n_hidden:
-            raise ValueError("n_hidden_states cannot change between calls to partial_fit.")
-        self.classes_, self._n_hidden = observations.classes, int(self.n_hidden_states)
-        self._beta, self._loss_name = settings.beta, settings.loss.name
-        counts = observations.counts(np.repeat(weight, np.diff(inputs.offsets)))
-        self._counts: Floats = counts if reset else self._counts + counts
-        self.cost_ = cost_matrix(self.cost, self.classes_, self._counts)
-        needs_cost = settings.loss.uses_cost and (
-            settings.beta == np.inf or not settings.loss.clamps
-        )
-        if needs_cost and not self.cost_.any():
-            raise ValueError(
-                f"loss={self.loss!r} with beta={self.beta} learns nothing from a cost of zero; "
-                "give a cost, or use loss='log_likelihood' with a finite beta."
-            )
-        self._prepare_structure(inputs, observations, reset)
-        self._check_observations(inputs.offsets, observations, "y")
-        weight = self._weigh(weight, inputs, observations)
-        problem = self._make_problem(settings, inputs, observations, weight, self.cost_)
-        if not len(problem.active):
-            raise ValueError(f"Every {self._example_name} is empty or has a weight of zero.")
-        require_room_for_weights(problem)
-        return problem
-
-    def _fitted_problem(self, X: Any, y: Any, loss: str | None) -> tuple[Problem, Floats]:
-        self._require_fitted()
-        probe = _shallow_copy(self)
-        probe.loss = self.loss if loss is None else check_option(loss, "loss", LOSSES)
-        probe.solver, probe.decoder, probe.l1_ratio = "auto", "map", 0.0
-        inputs = self._read_X(X)
-        observations, _ = self._read_y(y, inputs, self.classes_)
-        self._check_observations(inputs.offsets, observations, "y")
-        cost = cost_matrix(self.cost, self.classes_, self._counts)
-        weight = np.ones(len(inputs.offsets) - 1)
-        problem = self._make_problem(check_settings(probe), inputs, observations, weight, cost)
-        return problem, self._get_weights(self._bias())
 
     def _held_out(self, weight: Floats, rng: np.random.Generator) -> Array:
         candidates = rng.permutation(np.flatnonzero(weight))
@@ -271,7 +160,7 @@ class StructuredLearner(StructuredModel):
         """Return a function that scores weights on the held-out data."""
         inputs = self._read_X(X_val)
         y_val = list(y_val) if isinstance(y_val, Iterator) else y_val
-        scorer, candidate = check_scoring(self, self.scoring), _shallow_copy(self)
+        scorer, candidate = check_scoring(self, self.scoring), self._shallow_copy()
 
         def score(weights: Floats) -> float:
             candidate._set_weights(weights, problem.examples.tokens)
@@ -299,25 +188,27 @@ class StructuredLearner(StructuredModel):
         problem: Problem,
         inputs: Inputs,
         previous: Self | None,
-        key: str | None,
+        key: str,
         rng: np.random.Generator,
     ) -> Iterator[Start]:
         weights = None if previous is None else self._earlier_weights(problem, inputs, previous)
         if weights is not None:
-            earlier_key, solved = getattr(previous, "_solved", (None, None))
-            is_reusable = problem.is_convex and earlier_key == key
-            yield Start(weights, carry_over(solved, problem) if is_reusable else None, is_warm=True)
+            solved = getattr(previous, "_solved", None)
+            blocks = None
+            if problem.is_convex and solved is not None and solved[0] == key:
+                blocks = carry_over(solved[1], problem)
+            yield Start(weights, blocks, is_warm=True)
         else:
             # From equal weights, the hidden states of a label would never come apart.
             yield Start(random_weights(problem, rng) if self._n_hidden > 1 else None)
         for _ in range(self.n_init - 1 if problem.is_hidden else 0):
             yield Start(random_weights(problem, rng))
 
-    def _stream_classes(self, classes: ArrayLike | None) -> Array | None:
+    def _stream_classes(self, classes: Any) -> Array | None:
         known = self.classes_ if self.__sklearn_is_fitted__() else None
         if classes is None:
             return known
-        given = observe(list(classes), "position {}".format, name="classes").classes  # type: ignore[arg-type]
+        given = observe(list(classes), "position {}".format, name="classes").classes
         if known is not None and not np.array_equal(given, known):
             raise ValueError(f"classes={given!r} differs from the earlier classes, {known!r}.")
         return given
@@ -334,41 +225,18 @@ class StructuredLearner(StructuredModel):
             return dataclasses.replace(state, table=table, lag=lag)
         # A model from a batch solver enters the mean with the weight of its training data.
         weights = _with_new_features(previous._get_weights(self._bias()), inputs)
-        nodes_per_example = inputs.offsets[-1] / len(problem.active)
-        return start_online(problem, weights, 1.0, int(previous._counts.sum() / nodes_per_example))
+        return start_online(problem, weights, 1.0, previous._n_examples_seen)
 
     def _store_result(self, problem: Problem, monitor: Monitor) -> None:
         weights, objective = monitor.weights, monitor.objective
         if monitor.early_stopping is not None and monitor.early_stopping.weights is not None:
             weights = monitor.early_stopping.weights
             objective = problem.objective(weights)
-        for name in _FIT_ONLY:
-            vars(self).pop(name, None)
+        self._forget("dual_gap_", "_solved", "_online")
         self._set_weights(weights, problem.examples.tokens)
         self.objective_, self.n_iter_, self.history_ = objective, monitor.n_iter, monitor.history()
         if monitor.is_convex:
             self.dual_gap_ = monitor.gap_of(objective)
-
-
-Estimator = TypeVar("Estimator")
-
-
-def _shallow_copy(estimator: Estimator) -> Estimator:
-    """Unlike copy.copy, keep what is not saved."""
-    twin = object.__new__(type(estimator))
-    vars(twin).update(vars(estimator))
-    return twin
-
-
-@contextlib.contextmanager
-def _restored_on_failure(estimator: Any) -> Iterator[None]:
-    before = dict(vars(estimator))
-    try:
-        yield
-    except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(before)
-        raise
 
 
 def _with_new_features(table: Floats, inputs: Inputs) -> Floats:

@@ -1,7 +1,9 @@
 """A fitted linear model over a structure: how it reads input, scores it, and is saved."""
 
+import contextlib
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -94,7 +96,7 @@ class StructuredModel(BaseEstimator, ABC):
 
     def _set_weights(self, table: Floats, tokens: Tokens) -> None:
         n_features = tokens.n_features
-        vars(self).pop("kept_features_", None)
+        self._forget("kept_features_")
         self._set_node_weights(table[:n_features].T, tokens.bias * table[n_features])
         self._set_pair_weights(table[n_features + 1 :].copy())
 
@@ -151,8 +153,7 @@ class StructuredModel(BaseEstimator, ABC):
         used = np.asarray(self.coef_.any(axis=0))
         self._keep_features(used)
         self.coef_ = np.asfortranarray(self.coef_[:, used])
-        for name in "_solved", "_online":
-            vars(self).pop(name, None)
+        self._forget("_solved", "_online")
         return self
 
     def _keep_features(self, used: Array) -> None:
@@ -165,8 +166,28 @@ class StructuredModel(BaseEstimator, ABC):
         full[:, self.kept_features_] = coef
         return full
 
+    def _forget(self, *attributes: str) -> None:
+        for attribute in attributes:
+            self.__dict__.pop(attribute, None)
+
+    def _shallow_copy(self) -> Self:
+        """Unlike copy.copy, keep what is not saved."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    @contextlib.contextmanager
+    def _restored_on_failure(self) -> Iterator[None]:
+        """Undo the assignments of a block that raises. It must not change arrays in place."""
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__(), _format_version=FORMAT_VERSION)
+        state: dict[str, Any] = dict(super().__getstate__(), _format_version=FORMAT_VERSION)
         state.pop("_solved", None)  # It grows with the training data.
         if "feature_names_in_" in state:
             names = state.pop("feature_names_in_")

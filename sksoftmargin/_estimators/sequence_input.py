@@ -34,10 +34,12 @@ class SequenceInput(StructuredModel):
             for matrix in sequences.matrix, sequences.dense:
                 if matrix is not None:
                     check_finite(matrix, functools.partial(describe_token, sequences.offsets))
-        elif reset or (grow and vocabulary is not None):
-            is_new = vocabulary is None or not grow
-            vocabulary, sequences, moved = (Vocabulary() if is_new else vocabulary).extend(source)
-            moved, names, reset = None if is_new else moved, vocabulary.names, True
+        elif grow and vocabulary is not None:
+            vocabulary, sequences, moved = vocabulary.extend(source)
+            names, reset = vocabulary.names, True
+        elif reset:
+            vocabulary, sequences, _ = Vocabulary().extend(source)
+            names = vocabulary.names
         elif vocabulary is None:
             raise ValueError("X has named features, but the model was fitted on matrices.")
         else:
@@ -62,7 +64,7 @@ class SequenceInput(StructuredModel):
     ) -> None:
         self.n_features_in_ = count
         for attribute, value in ("feature_names_in_", names), ("vocabulary_", vocabulary):
-            vars(self).pop(attribute, None)
+            self._forget(attribute)
             if value is not None:
                 setattr(self, attribute, value)
 
