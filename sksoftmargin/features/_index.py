@@ -1,6 +1,6 @@
 """The columns of the features that templates make."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -9,12 +9,26 @@ import scipy.sparse as sp
 
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._typing import Array, Ints, Matrix
+from sksoftmargin.features._spelling import BUILT_IN
 from sksoftmargin.features._symbols import Attribute, Symbols
 from sksoftmargin.features._templates import Template, format_template, parse_template
-from sksoftmargin.features._tokens import Tokens
-from sksoftmargin.features._trie import CHILD, PARENT, SYMBOL, Text, keep_columns, make_table, walk
+from sksoftmargin.features._tokens import Column, Tokens
+from sksoftmargin.features._trie import (
+    CHILD,
+    NODE,
+    PARENT,
+    SYMBOL,
+    Rows,
+    Text,
+    collect,
+    make_table,
+    walk,
+)
 
 MAX_TOKEN_FEATURES = 10_000_000
+_BLOCK_SIZE = 2**17  # paths; about what stays in the processor's cache
+_NO_NEW_NODES = np.empty(0, np.int64)
+_NO_FEATURES = Rows(np.empty(0, np.int32), np.zeros(2, np.int64))
 _ESCAPES = str.maketrans({"|": r"\|", "\\": r"\\"})
 
 
@@ -22,7 +36,9 @@ class FeatureIndex:
     """Numbers the features of each template."""
 
     def __init__(self, templates: list[Template], symbols: Symbols) -> None:
-        self.templates = templates
+        # Those that depend on the word alone come first.
+        self.templates = sorted(templates, key=_needs_context)
+        self.n_word_parts = sum(len(parts) for parts in templates if not _needs_context(parts))
         self.symbols = symbols
         self.links: Ints = np.empty((0, 3), np.int32)
 
@@ -30,14 +46,14 @@ class FeatureIndex:
         """Give a column to each feature that occurs often enough, and return the matrix."""
         text, most = self.symbols.read(tokens, attributes, learn=True)
         self._lay_out()
-        nodes, indptr = self._walk(text, self._room(most, tokens), learn=True)
-        self._keep(np.bincount(nodes, minlength=self.roots[-1] + len(self.links)) >= min_count)
-        return self._as_matrix(nodes, indptr)
+        room = self._room(most, tokens)
+        self._keep(self._grow(text, room) >= min_count)
+        return self._encode(text, room, tokens.words)
 
     def transform(self, tokens: Tokens, attributes: Mapping[str, Attribute]) -> Matrix:
         """Return the (n_tokens, n_columns) matrix of the known features."""
         text, most = self.symbols.read(tokens, attributes, learn=False)
-        return self._as_matrix(*self._walk(text, self._room(most, tokens), learn=False))
+        return self._encode(text, self._room(most, tokens), tokens.words)
 
     def _lay_out(self) -> None:
         indexes = self.symbols.indexes
@@ -66,32 +82,51 @@ class FeatureIndex:
                 )
         return room
 
-    def _walk(self, text: Text, room: int, learn: bool) -> tuple[Ints, Ints]:
-        n_tokens = len(text.starts)
-        nodes = np.empty(n_tokens * min(room, 2 * len(self.parts)) + room, np.int32)
-        indptr = np.zeros(n_tokens + 1, np.int64)
-        token, n_nodes, max_nodes = 0, int(self.roots[-1]), 0
-        while token < n_tokens:
-            if indptr[token] + room > len(nodes):
-                nodes = np.concatenate([nodes, np.empty_like(nodes)])
-            if learn and n_nodes + room > max_nodes:
-                self.table = make_table(self.links, max(room, len(self.links), n_tokens))
-                max_nodes = int(self.roots[-1]) + len(self.table) // 2
-            token, n_nodes = walk(
-                text, self.parts, self.table, token, n_nodes, max_nodes, room, nodes, indptr
-            )
-            if learn:
-                links = self.table[self.table[:, CHILD] >= 0]
-                self.links = links[np.argsort(links[:, CHILD])]
-        return nodes[: indptr[-1]], indptr
+    def _grow(self, text: Text, room: int) -> Ints:
+        """Give every feature of the text a node, and return how often each occurs."""
+        n_roots = int(self.roots[-1])
+        n_nodes, counts = np.array([n_roots]), np.zeros(n_roots, np.int64)
+        table = make_table(self.links, 0)
+        for begin, end, paths in _blocks(text, room):
+            if n_nodes[0] + paths.shape[1] > len(counts):
+                table = make_table(_links_of(table), paths.shape[1])
+                counts = np.pad(counts, (0, n_roots + len(table) // 2 - len(counts)))
+            n_found = walk(text, self.parts, table, n_nodes, begin, end, paths)
+            np.add.at(counts, paths[0, :n_found, NODE], 1)
+        self.links = _links_of(table)
+        return counts[: n_nodes[0]]
 
-    def _as_matrix(self, nodes: Ints, indptr: Ints) -> Matrix:
-        keep_columns(nodes, indptr, self.column_of_node)
+    def _encode(self, text: Text, room: int, words: Column) -> Matrix:
+        n_words, n_tokens = len(words.values), len(words.rows)
+        parts, of_words, word_of = self.parts, _NO_FEATURES, np.zeros(n_tokens, np.int32)
+        if 2 * n_words <= n_tokens:  # Then it pays to find each word's own features only once.
+            examples, places = np.empty(n_words, np.int64), np.arange(n_words)
+            examples[words.rows] = np.arange(n_tokens)
+            alone = text._replace(starts=places, stops=places + 1, rows=text.rows.take(examples, 1))
+            of_words = self._find(alone, parts[: self.n_word_parts], room, of_words, word_of)
+            parts, word_of = parts[self.n_word_parts :], words.rows
+        columns, indptr = self._find(text, parts, room, of_words, word_of)
         n = indptr[-1]
         return sp.csr_array(
-            (np.ones(n), nodes[:n], indptr.astype(np.int32 if n < 2**31 else np.int64)),
-            shape=(len(indptr) - 1, self.n_columns),
+            (np.ones(n), columns[:n], indptr.astype(np.int32 if n < 2**31 else np.int64)),
+            shape=(n_tokens, self.n_columns),
         )
+
+    def _find(self, text: Text, parts: Ints, room: int, of_words: Rows, word_of: Ints) -> Rows:
+        """Return the features of some templates, after those that the words bring."""
+        n_tokens = len(text.starts)
+        out = Rows(
+            np.empty(min(n_tokens * room, n_tokens * len(self.parts) + _BLOCK_SIZE), np.int32),
+            np.zeros(n_tokens + 1, np.int64),
+        )
+        for begin, end, paths in _blocks(text, room):
+            n_found = walk(text, parts, self.table, _NO_NEW_NODES, begin, end, paths)
+            if (needed := out.indptr[begin] + (end - begin) * room) > len(out.columns):
+                out = out._replace(
+                    columns=np.concatenate([out.columns, np.empty(needed, np.int32)])
+                )
+            collect(paths[0, :n_found], self.column_of_node, of_words, word_of, begin, end, out)
+        return out
 
     def names(self) -> list[str]:
         """Return the name of each column, such as ``lower[-1]|shape[0]=in|Xx``."""
@@ -144,3 +179,21 @@ class FeatureIndex:
         self.column_of_node = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
         self.n_columns = int(kept.sum())
         self.table = make_table(self.links, 0)
+
+
+def _needs_context(template: Template) -> bool:
+    return any(first or last or not BUILT_IN.fullmatch(name) for name, first, last in template)
+
+
+def _blocks(text: Text, room: int) -> Iterator[tuple[int, int, Ints]]:
+    """Yield ranges of tokens, with a buffer for their paths."""
+    n_tokens = len(text.starts)
+    size = max(1, min(n_tokens, _BLOCK_SIZE // room))
+    paths = np.empty((3, size * room, 2), np.int32)
+    return ((begin, min(begin + size, n_tokens), paths) for begin in range(0, n_tokens, size))
+
+
+def _links_of(table: Ints) -> Ints:
+    """Return the rows of a hash table in the order of their children."""
+    links = table[table[:, CHILD] >= 0]
+    return links[np.argsort(links[:, CHILD])]

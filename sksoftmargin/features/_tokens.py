@@ -1,14 +1,14 @@
 """Tokens as columns of distinct values, so that nothing is computed twice for one word."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
-from itertools import chain
+from itertools import chain, count
 from numbers import Integral
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.dicts import GrowingIndex
 from sksoftmargin._data.items import NUMBER, as_text, is_list, list_names
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE
 from sksoftmargin._data.sequences import describe_token, list_sequences, offsets_of
@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, values: list[Any]) -> "Column":
-        index = GrowingIndex()
+        index: dict[Any, int] = defaultdict(count().__next__)
         try:
             rows = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
         except TypeError:  # lists and sets have no hash

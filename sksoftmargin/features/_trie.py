@@ -13,6 +13,8 @@ from sksoftmargin._jit import kernel, routine
 from sksoftmargin._typing import Ints
 
 PARENT, SYMBOL, CHILD = range(3)
+TOKEN, NODE = range(2)
+_unsigned = np.uint64  # spares an index the test for wrapping around
 
 
 class SymbolLists(NamedTuple):
@@ -64,76 +66,98 @@ def _find_slot(table: Ints, parent: int, symbol: int) -> int:
     return slot
 
 
-# Token t's nodes go to nodes[indptr[t]:indptr[t + 1]]. A row of parts is (attribute, first offset,
-# last offset, root), with root = -1 for a part that continues a template. No token needs more than
-# `room` nodes. New nodes are numbered from n_nodes up to max_nodes; with max_nodes = 0 unknown
-# features are dropped instead. Returns where it stopped, for want of room or at the end.
+# Writes the (token, node) of every feature of the tokens begin..end to paths[0], and returns how
+# many there are; paths[1] and paths[2] hold unfinished ones. A row of parts is (attribute, first
+# offset, last offset, root), with root = -1 for a part that continues a template. Unknown features
+# get new nodes, counted in n_nodes[0], unless n_nodes is empty.
+#
+# It takes one part at a time for many tokens, so that the processor can overlap cache misses.
 @kernel
 def walk(
-    text: Text,
-    parts: Ints,
-    table: Ints,
-    token: int,
-    n_nodes: int,
-    max_nodes: int,
-    room: int,
-    nodes: Ints,
-    indptr: Ints,
-) -> tuple[int, int]:
-    n = indptr[token]
-    while token < len(text.starts):
-        if n + room > len(nodes) or 0 < max_nodes < n_nodes + room:
-            break
-        start, stop = text.starts[token], text.stops[token]
-        parents = children = n
-        for part in range(len(parts)):
-            attribute, root = parts[part, 0], parts[part, 3]
-            first, last = token + parts[part, 1], token + parts[part, 2]
-            if first < last:  # A bag holds no edges.
-                first, last = max(first, start), min(last, stop - 1)
-            if root >= 0:
-                parents = n
-            children = n
-            for position in range(first, last + 1):
-                lists, row = text.fresh, -1
-                if start <= position < stop:
-                    row = text.rows[text.sources[attribute], position]
-                    if row < 0:
-                        lists, row = text.known, ~row
-                i = lists.tables[attribute] + 1 + row
-                for entry in range(lists.bounds[i], lists.bounds[i + 1]):
-                    symbol = lists.symbols[entry]
-                    if symbol < 0:
-                        continue
-                    if root >= 0:
-                        nodes[n] = root + symbol
-                        n += 1
-                    for parent in range(parents, children):
-                        slot = _find_slot(table, nodes[parent], symbol)
-                        if table[slot, CHILD] < 0 and max_nodes:
-                            table[slot, PARENT], table[slot, SYMBOL] = nodes[parent], symbol
-                            table[slot, CHILD] = n_nodes
-                            n_nodes += 1
-                        if table[slot, CHILD] >= 0:
-                            nodes[n] = table[slot, CHILD]
-                            n += 1
-            if parents < children:  # The children take their parents' place.
-                n -= children - parents
-                for i in range(parents, n):
-                    nodes[i] = nodes[i + children - parents]
-        token += 1
-        indptr[token] = n
-    return token, n_nodes
+    text: Text, parts: Ints, table: Ints, n_nodes: Ints, begin: int, end: int, paths: Ints
+) -> int:
+    n_done = n_open = 0
+    side = 1
+    for part in range(len(parts)):
+        root = parts[part, 3]
+        if root >= 0:
+            n_open = end - begin
+            for k in range(n_open):
+                paths[side, k, TOKEN], paths[side, k, NODE] = begin + k, root
+        parents, side = paths[side, :n_open], 3 - side
+        is_last = part + 1 == len(parts) or parts[part + 1, 3] >= 0
+        children = paths[0, n_done:] if is_last else paths[side]
+        n_open = _extend(text, parts[part], table, n_nodes, parents, children)
+        n_done += n_open * is_last
+    return n_done
 
 
-# Rewrites the CSR structure (nodes, indptr) in place as columns, dropping those below zero.
+@routine
+def _extend(
+    text: Text, part: Ints, table: Ints, n_nodes: Ints, parents: Ints, children: Ints
+) -> int:
+    attribute, first, last = part[0], part[1], part[2]
+    is_root, is_bag = part[3] >= 0, first < last
+    rows, fresh, known = text.rows[text.sources[attribute]], text.fresh, text.known
+    fresh_table, known_table = fresh.tables[attribute] + 1, known.tables[attribute] + 1
+    n = 0
+    for k in range(len(parents)):
+        token, parent = parents[k, TOKEN], parents[k, NODE]
+        start, stop = text.starts[_unsigned(token)], text.stops[_unsigned(token)]
+        low = max(token + first, start) if is_bag else token + first  # A bag holds no edges.
+        high = min(token + last, stop - 1) if is_bag else low
+        for position in range(low, high + 1):
+            bounds, symbols, i = fresh.bounds, fresh.symbols, fresh_table - 1
+            if start <= position < stop:
+                row = rows[_unsigned(position)]
+                i = fresh_table + row
+                if row < 0:
+                    bounds, symbols, i = known.bounds, known.symbols, known_table + ~row
+            for entry in range(bounds[_unsigned(i)], bounds[_unsigned(i + 1)]):
+                symbol = symbols[_unsigned(entry)]
+                if symbol < 0:
+                    continue
+                child = parent + symbol if is_root else _child(table, n_nodes, parent, symbol)
+                if child >= 0:
+                    children[_unsigned(n), TOKEN], children[_unsigned(n), NODE] = token, child
+                    n += 1
+    return n
+
+
+@routine
+def _child(table: Ints, n_nodes: Ints, parent: int, symbol: int) -> int:
+    slot = _unsigned(_find_slot(table, parent, symbol))
+    if len(n_nodes) and table[slot, CHILD] < 0:
+        table[slot, PARENT], table[slot, SYMBOL], table[slot, CHILD] = parent, symbol, n_nodes[0]
+        n_nodes[0] += 1
+    return int(table[slot, CHILD])
+
+
+class Rows(NamedTuple):
+    """Row r has the features ``columns[indptr[r]:indptr[r + 1]]``."""
+
+    columns: Ints
+    indptr: Ints
+
+
+# Fills rows begin..end of out, by a counting sort. Row t gets row word_of[t] of words, and then the
+# columns of its paths, where those are not below zero.
 @kernel
-def keep_columns(nodes: Ints, indptr: Ints, column_of_node: Ints) -> None:
-    n = start = 0
-    for token in range(1, len(indptr)):
-        for entry in range(start, indptr[token]):
-            column = column_of_node[nodes[entry]]
-            nodes[n] = column
-            n += column >= 0
-        start = indptr[token]
-        indptr[token] = n
+def collect(
+    paths: Ints, column_of_node: Ints, words: Rows, word_of: Ints, begin: int, end: int, out: Rows
+) -> None:
+    cursors = out.indptr[1:]
+    for k in range(len(paths)):
+        paths[k, NODE] = column_of_node[_unsigned(paths[k, NODE])]
+        cursors[_unsigned(paths[k, TOKEN])] += paths[k, NODE] >= 0
+    n = out.indptr[begin]
+    for token in range(begin, end):
+        for entry in range(words.indptr[word_of[token]], words.indptr[word_of[token] + 1]):
+            out.columns[_unsigned(n)] = words.columns[_unsigned(entry)]
+            n += 1
+        cursors[token], n = n, n + cursors[token]
+    for k in range(len(paths)):
+        if paths[k, NODE] >= 0:
+            owner = _unsigned(paths[k, TOKEN])
+            out.columns[_unsigned(cursors[owner])] = paths[k, NODE]
+            cursors[owner] += 1

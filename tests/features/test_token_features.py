@@ -90,12 +90,21 @@ def test_features_are_the_templates_spelt_out(train, test, window, min_count):
     assert train == before
 
 
+def test_repeated_words_have_the_features_of_single_ones():
+    sentences = [[("Aab", ["N"]), ("b-1", []), ("aab", ["N", "V"])], [("b", ["V"])]]
+    features = TokenFeatures(columns=["tags"]).fit(sentences[:1])
+    assert (
+        by_name(features.transform(sentences * 999)) == by_name(features.transform(sentences)) * 999
+    )
+
+
 def test_buffers_grow_with_many_conjunctions():
     rng = np.random.default_rng(0)
-    X = [[("".join(rng.choice(list("ab1-"), 9)), []) for _ in range(40)]]
-    templates = ["ngram4[0]|ngram4[1]"]
+    X = [[("".join(rng.choice(list("ab1-"), 9)), []) for _ in range(6000)]]
+    templates = ["ngram5[0]|ngram5[1]"]
     result = TokenFeatures(templates=templates).fit_transform(X)
-    assert by_name(result) == spelt_out(templates, X, X)
+    rows = np.split(result.feature_names[result.matrix.indices], result.matrix.indptr[1:-1])
+    assert list(map(Counter, rows)) == spelt_out(templates, X, X)
 
 
 @pytest.mark.parametrize(
