@@ -77,8 +77,7 @@ class FeatureIndex:
             if room > MAX_TOKEN_FEATURES:
                 raise ValueError(
                     f"With the template {format_template(template)!r}, one token could have more "
-                    f"than {MAX_TOKEN_FEATURES:,} features. Is a word of X very long, or does the "
-                    "template multiply ranges, n-grams or lists?"
+                    f"than {MAX_TOKEN_FEATURES:,} features. Join fewer ranges, n-grams or lists."
                 )
         return room
 

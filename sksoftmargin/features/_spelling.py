@@ -12,6 +12,7 @@ import numpy as np
 
 from sksoftmargin._typing import Ints
 
+MAX_NGRAM_SPAN = 128  # or one stray blob of text would set the size of all buffers
 BUILT_IN = re.compile(r"word|lower|shape|long_shape|lower_seen|(prefix|suffix|ngram)([1-9]\d{0,2})")
 BUILT_IN_NAMES = "word, lower, shape, long_shape, lower_seen, prefixN, suffixN, ngramN"
 _RUN = re.compile(r"(\([a-z]+\)|.)\1+", re.DOTALL)
@@ -81,7 +82,7 @@ class Spellings:
             return Values(getattr(self, attribute), self._one_each)
         n = int(attribute[len(kind) :])
         if kind == "ngram":
-            marked = [f"<{word}>" for word in self.lower]
+            marked = [f"<{word}>"[:MAX_NGRAM_SPAN] for word in self.lower]
             ngrams = [word[i : i + n] for word in marked for i in range(len(word) - n + 1)]
             return Values(
                 ngrams, np.array([max(len(word) - n + 1, 0) for word in marked], np.int64)

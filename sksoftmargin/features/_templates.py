@@ -56,7 +56,7 @@ def standard_templates(
         templates += _runs(name, 2, min(window, 1))
     templates += _runs("shape", 3, min(window, 2))
     if window:
-        # Pairs of words are left out: they would double the features, for no gain.
+        # Pairs of words are left out: they add half as many features again, for little gain.
         templates += [
             "lower[-1]",
             "lower[1]",

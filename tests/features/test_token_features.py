@@ -248,3 +248,9 @@ def test_bad_input_is_named_and_leaves_the_fit_as_it_was(parameters, X, message)
 def test_columns_must_be_those_of_training():
     with pytest.raises(ValueError, match=r"0 columns.*had 1"):
         TokenFeatures().fit([ROWS]).transform([["Oslo"]])
+
+
+def test_a_huge_word_has_few_features():
+    X = TokenFeatures().fit_transform([["ab" * 100_000]])
+    assert X.matrix.nnz < 300
+    assert by_name(X)[0]["suffix2[0]=ab"] == 1
