@@ -1,16 +1,19 @@
 """Structured prediction with the softmax-margin loss, from CRF to structured SVM."""
 
-from sksoftmargin import costs, datasets, features, metrics
+from sksoftmargin import costs, datasets, features, inspection, metrics
 from sksoftmargin._data.dicts import Vocabulary
 from sksoftmargin._data.sequences import Sequences
+from sksoftmargin._estimators.calibrated import CalibratedTagger
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
+from sksoftmargin._estimators.folds import cross_val_marginals
 from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
 from sksoftmargin._schemes import Entity
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CalibratedTagger",
     "ChainSoftmaxMarginTagger",
     "Entity",
     "MultiInstanceSoftmaxMarginClassifier",
@@ -18,7 +21,9 @@ __all__ = [
     "SoftmaxMarginClassifier",
     "Vocabulary",
     "costs",
+    "cross_val_marginals",
     "datasets",
     "features",
+    "inspection",
     "metrics",
 ]

@@ -1,0 +1,16 @@
+"""Look inside a fitted model: its weights by name, the reasons for a prediction, and plots."""
+
+from sksoftmargin.inspection._explain import Contribution, Explanation, explain_prediction
+from sksoftmargin.inspection._plots import plot_convergence, plot_search, plot_transitions
+from sksoftmargin.inspection._weights import top_features, top_transitions
+
+__all__ = [
+    "Contribution",
+    "Explanation",
+    "explain_prediction",
+    "plot_convergence",
+    "plot_search",
+    "plot_transitions",
+    "top_features",
+    "top_transitions",
+]

@@ -1,0 +1,69 @@
+"""The fitted model inside an estimator, and the names of its states and features."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sksoftmargin._data.sequences import object_array
+from sksoftmargin._estimators.model import StructuredModel
+from sksoftmargin._estimators.wrapped import Unwrapped, unwrap
+from sksoftmargin._typing import Array, Floats
+
+
+def find_model(estimator: Any) -> Unwrapped:
+    inner = unwrap(estimator)
+    if not isinstance(inner.model, StructuredModel):
+        raise TypeError(
+            "estimator must be one of sksoftmargin's, or a pipeline or search that ends in one, "
+            f"not {type(inner.model).__name__}."
+        )
+    inner.model._require_fitted()
+    return inner
+
+
+def find_chain(estimator: Any) -> Any:
+    model = find_model(estimator).model
+    if not hasattr(model, "transition_"):
+        raise TypeError(f"{type(model).__name__} has no transitions; a chain tagger does.")
+    return model
+
+
+def state_names(model: Any) -> list[Any]:
+    """Return the labels, or ``(label, hidden state)`` if there are several of those."""
+    labels: list[Any] = model.classes_.tolist()
+    return labels if model._n_hidden == 1 else list(product(labels, range(model._n_hidden)))
+
+
+def state_weights(model: Any) -> tuple[Floats, Floats]:
+    """Return coefficients and intercepts by state; each of two classes stands against the other."""
+    signs = np.array([-1.0, 1.0]) if len(model.coef_) == 1 else np.ones(1)
+    return signs[:, np.newaxis] * model.coef_, signs * model.intercept_
+
+
+def column_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
+    """Name the columns of ``coef_``."""
+    model, count = inner.model, inner.model.n_features_in_
+    if feature_names is not None:
+        names = np.asarray(feature_names, object)
+        if names.shape != (count,):
+            raise ValueError(
+                f"feature_names must name the model's {count} input features, but has shape "
+                f"{names.shape}."
+            )
+    elif hasattr(model, "feature_names_in_"):
+        names = model.feature_names_in_
+    elif len(names := _names_out(inner.transformers)) != count:
+        names = object_array(f"x{column}" for column in range(count))
+    return names[getattr(model, "kept_features_", slice(None))]
+
+
+def _names_out(transformers: tuple[Any, ...]) -> Array:
+    names = None
+    for transformer in transformers:
+        try:
+            names = transformer.get_feature_names_out(names)
+        except AttributeError:  # A later step, such as a vectorizer, may yet name its own.
+            names = None
+    return object_array(() if names is None else names)

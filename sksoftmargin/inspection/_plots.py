@@ -1,0 +1,216 @@
+"""Plots of a search, of the transitions and of convergence."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sksoftmargin._estimators.wrapped import unwrap
+from sksoftmargin._settings import check_option
+from sksoftmargin.inspection._names import find_chain, find_model, state_names
+
+# Without this, matplotlib reads a label such as $x$ as mathematics.
+_AS_TEXT = {"parse_math": False, "usetex": False}
+_MOST_STATES_WITH_NUMBERS = 12
+_QUANTITIES = {
+    "dual_gap": "duality gap",
+    "objective": "objective",
+    "validation_score": "validation score",
+}
+
+
+def _pyplot() -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install it with `pip install matplotlib`."
+        ) from error
+    return pyplot
+
+
+def _axes(ax: Any) -> Any:
+    return _pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def plot_search(search: Any, *, metric: str | None = None, ax: Any = None) -> Any:
+    """Plot the scores of a search against C, with a curve for each beta.
+
+    Each beta may have its own values of C. If other parameters were searched too, a point is the
+    best score over them. Fits that failed are left out.
+
+    Parameters
+    ----------
+    search : fitted search, or its ``cv_results_``
+        Such as :class:`~sklearn.model_selection.GridSearchCV`, of an estimator or a pipeline.
+    metric : str, default=None
+        Which of several scorers to show. By default the one that ``refit`` names.
+    ax : matplotlib Axes, default=None
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sksoftmargin import SoftmaxMarginClassifier
+    >>> from sksoftmargin.inspection import plot_search
+    >>> grid = {"beta": [1, float("inf")], "C": [0.01, 0.1]}
+    >>> search = GridSearchCV(SoftmaxMarginClassifier(), grid, cv=2)
+    >>> ax = plot_search(search.fit(*load_iris(return_X_y=True)))
+    """
+    results = getattr(search, "cv_results_", search)
+    if not (hasattr(results, "keys") and "params" in results):
+        raise TypeError(
+            f"search must be a fitted search or its cv_results_, but this {type(search).__name__} "
+            "has no results."
+        )
+    metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
+    if metric is None:
+        refit = getattr(search, "refit", None)
+        metric = refit if refit in metrics else metrics[0]
+    scores = results[f"mean_test_{check_option(metric, 'metric', metrics)}"]
+
+    curves: dict[float, dict[float, float]] = {}
+    for settings, score in zip(results["params"], scores):
+        if np.isfinite(score):
+            curve = curves.setdefault(_setting("beta", settings, search), {})
+            C = _setting("C", settings, search)
+            curve[C] = max(score, curve.get(C, score))
+    if not curves:
+        raise ValueError("The search has no finite score to plot.")
+
+    ax = _axes(ax)
+    colours = _pyplot().get_cmap("viridis")(np.linspace(0, 0.9, len(curves)))
+    for beta, colour in zip(sorted(curves), colours):
+        points = np.transpose(sorted(curves[beta].items()))
+        ax.plot(*points, "o-", color=colour, label=f"beta = {beta:g}")
+    best, C = max((score, C) for curve in curves.values() for C, score in curve.items())
+    ax.plot(C, best, "*", color="tab:red", markersize=15, label=f"best: {best:.4g}")
+    ax.set(xscale="log", xlabel="C")
+    ax.set_ylabel(f"held-out {metric}", **_AS_TEXT)
+    ax.legend()
+    return ax
+
+
+def _setting(name: str, settings: Mapping[str, Any], search: Any) -> float:
+    """Return a candidate's value of a parameter of the model, whether it was searched or not."""
+    inner = unwrap(getattr(search, "estimator", None))
+    keys = [key for key in settings if key.rpartition("__")[2] == name]
+    if keys := [key for key in keys if len(keys) == 1 or key.endswith(inner.prefix + name)]:
+        return float(settings[keys[0]])
+    if not hasattr(inner.model, name):
+        raise ValueError(f"The search's candidate {settings!r:.200} has no value of {name}.")
+    return float(getattr(inner.model, name))
+
+
+def plot_transitions(estimator: Any, *, labels: Iterable[Any] | None = None, ax: Any = None) -> Any:
+    """Plot a chain tagger's transition weights, with those of the start and the end.
+
+    Transitions that the constraints forbid are grey.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted chain tagger, or a pipeline or search that ends in one.
+    labels : list of labels, default=None
+        The labels to show, in this order; by default all.
+    ax : matplotlib Axes, default=None
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes.
+
+    Examples
+    --------
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger
+    >>> from sksoftmargin.inspection import plot_transitions
+    >>> tagger = ChainSoftmaxMarginTagger().fit([[["the"], ["boat"]]], [["DET", "NOUN"]])
+    >>> ax = plot_transitions(tagger)
+    """
+    model = find_chain(estimator)
+    classes = model.classes_.tolist()
+    labels = classes if labels is None else list(labels)
+    if not labels or any(label not in classes for label in labels):
+        raise ValueError(f"labels must be some of {classes!r:.200}, but is {labels!r:.200}.")
+    by_label = model._by_label(np.arange(len(model.transition_)))
+    states = by_label[[classes.index(label) for label in labels]].ravel()
+    weights = np.ma.masked_invalid(model._get_pair_weights() + model._barrier)[:, states]
+    table = np.ma.masked_array(np.zeros((len(states) + 1,) * 2), mask=True)
+    table[0, :-1], table[1:, :-1], table[1:, -1] = weights[-2], weights[states], weights[-1]
+
+    ax = _axes(ax)
+    limit = np.abs(table.filled(0)).max() or 1.0
+    colours = _pyplot().get_cmap("RdBu_r").with_extremes(bad="0.6")
+    image = ax.imshow(table, cmap=colours, vmin=-limit, vmax=limit)
+    ax.figure.colorbar(image, ax=ax, label="weight")
+    all_names = state_names(model)
+    names = [str(all_names[state]) for state in states]
+    style = {"fontsize": min(10, 240 / len(table)), **_AS_TEXT}
+    ax.set_xticks(range(len(table)), [*names, "<end>"], rotation=90, **style)
+    ax.set_yticks(range(len(table)), ["<start>", *names], **style)
+    ax.set(xlabel="to", ylabel="from")
+    if len(states) <= _MOST_STATES_WITH_NUMBERS:
+        for (row, column), weight in zip(np.argwhere(~table.mask), table.compressed()):
+            colour = "white" if abs(weight) > 0.6 * limit else "black"
+            text = f"{weight:z.{1 if limit >= 1 else 2}f}"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)
+    return ax
+
+
+def plot_convergence(
+    estimator: Any, *, quantity: str | None = None, label: str | None = None, ax: Any = None
+) -> Any:
+    """Plot a fit's progress, pass by pass, from its ``history_``.
+
+    Dots mark exact values; the others are the solver's running estimates.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted tagger or classifier, or a pipeline or search that ends in one.
+    quantity : {"dual_gap", "objective", "validation_score"}, default=None
+        What to plot. By default the duality gap if the fit has one, or else the objective.
+    label : str, default=None
+        A name for the legend, to compare several fits on one ``ax``.
+    ax : matplotlib Axes, default=None
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sksoftmargin import SoftmaxMarginClassifier
+    >>> from sksoftmargin.inspection import plot_convergence
+    >>> ax = plot_convergence(SoftmaxMarginClassifier().fit(*load_iris(return_X_y=True)))
+    """
+    history = find_model(estimator).model.history_
+    recorded = [name for name in _QUANTITIES if name in history]
+    quantity = check_option(recorded[0] if quantity is None else quantity, "quantity", recorded)
+    is_exact = history["is_exact"] | (quantity == "validation_score")
+
+    ax = _axes(ax)
+    passes = np.arange(1, len(is_exact) + 1)
+    ax.plot(passes, history[quantity], ".-", markevery=is_exact.tolist(), label=label)
+    ax.set(xlabel="pass", ylabel=_QUANTITIES[quantity])
+    ax.locator_params(axis="x", integer=True)
+    if quantity == "dual_gap":
+        ax.set_yscale("log", nonpositive="mask")
+    if label is not None:
+        for text in ax.legend().get_texts():
+            text.set(**_AS_TEXT)
+    return ax
+
+
+for _function in plot_convergence, plot_search, plot_transitions:
+    _function.__module__ = "sksoftmargin.inspection"
