@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._estimators.base_tagger import BaseTagger
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.folds import Labelled, map_folds
-from sksoftmargin._estimators.learner import _shallow_copy
 from sksoftmargin._estimators.temperature import best_temperature, score_held_out
 from sksoftmargin._estimators.wrapped import fit_weighted, unwrap
 from sksoftmargin._settings import DECODERS, check_option
@@ -148,7 +147,7 @@ class CalibratedTagger(MetaEstimatorMixin, BaseEstimator):
         """Call a method of a twin of the tagger that has the fitted temperature."""
         check_is_fitted(self)
         inner = unwrap(self.estimator_)
-        twin = _shallow_copy(inner.model)
+        twin = inner.model._shallow_copy()
         twin._beta, twin.decoder = 1 / self.temperature_, self.decoder
         return getattr(twin, method)(inner.transform(X), *arguments)
 
