@@ -26,6 +26,8 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+# A call would copy every field of every array in its arguments.
+_INLINED = {**_OPTIONS, "forceinline": True}
 
 
 @functools.cache
@@ -52,7 +54,7 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
 
 
 _bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
@@ -61,17 +63,19 @@ _bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 def method(declaration: Function) -> Function:
     """Declare a routine with one body for each NamedTuple class of its first argument.
 
+    The declaration's own body serves the classes that have none.
+
     Unlike a jitclass or a function passed as an argument, this leaves its callers cacheable.
     """
 
     @functools.wraps(declaration)
     def call(owner: Any, *arguments: Any) -> Any:
-        return _bodies[call, type(owner)](owner, *arguments)
+        return _bodies.get((call, type(owner)), declaration)(owner, *arguments)
 
-    @overload(call, jit_options=_OPTIONS, strict=False)
+    @overload(call, jit_options=_INLINED, strict=False)
     @functools.wraps(declaration)
     def choose_body(owner: Any, *arguments: Any) -> Callable[..., Any]:
-        return _bodies[call, owner.instance_class]
+        return _bodies.get((call, owner.instance_class), declaration)
 
     return cast(Function, call)
 

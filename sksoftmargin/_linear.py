@@ -10,8 +10,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._jit import frozen, routine
-from sksoftmargin._simd import LANES, load, maximum, splat, store
-from sksoftmargin._tables import add_product, combine, fill, inner, row_norm, scale, shrink
+from sksoftmargin._simd import LANES, flat, load, maximum, splat, store
+from sksoftmargin._tables import (
+    add_product,
+    combine,
+    fill,
+    inner,
+    prefetch_range,
+    row_norm,
+    scale,
+    shrink,
+)
 from sksoftmargin._typing import Floats, Ints, Matrix
 
 
@@ -92,6 +101,14 @@ def first_pair_row(tokens: Tokens) -> int:
     return tokens.n_sparse + int(tokens.dense.shape[1]) + 1
 
 
+@routine
+def prefetch_features(tokens: Tokens, start: int, stop: int) -> None:
+    prefetch_range(tokens.indices, tokens.indptr[start], tokens.indptr[stop])
+    if len(tokens.values):
+        prefetch_range(tokens.values, tokens.indptr[start], tokens.indptr[stop])
+    prefetch_range(tokens.dense, start * tokens.dense.shape[1], stop * tokens.dense.shape[1])
+
+
 # scores (T, K) = X[start : start + T] @ w
 @routine
 def score_nodes(tokens: Tokens, start: int, weights: Weights, scores: Floats) -> None:
@@ -116,11 +133,10 @@ def score_nodes(tokens: Tokens, start: int, weights: Weights, scores: Floats) ->
 # pair_weights (R, K) = the last rows of w, no lower than floor
 @routine
 def read_pair_weights(weights: Weights, floor: Floats, pair_weights: Floats) -> None:
-    rows = weights.table[len(weights.table) - len(floor) :]
-    for i in range(len(floor)):
-        for k in range(0, floor.shape[1], LANES):
-            row = weights.scale * shrink(load(rows, i, k), weights.threshold)
-            store(pair_weights, i, k, maximum(row, load(floor, i, k)))
+    rows = flat(weights.table[len(weights.table) - len(floor) :])
+    for k in range(0, floor.size, LANES):
+        values = weights.scale * shrink(load(rows, 0, k), weights.threshold)
+        store(flat(pair_weights), 0, k, maximum(values, load(flat(floor), 0, k)))
 
 
 # tail (n_dense + 1 + R, K) += [dense features and the constant].T @ nodes, and pairs
@@ -160,7 +176,7 @@ class Direction(NamedTuple):
     n_rows: Ints  # (1,)
     features: Ints  # the feature of each row of sparse
     row_of: Ints  # (n_sparse,): the inverse, where features confirms it
-    sparse: Floats
+    sparse: Floats  # padded to whole vectors, so that neighbouring rows do not stall each other
     tail: Floats  # the rows after the sparse ones
 
 
@@ -170,7 +186,7 @@ def make_direction(tokens: Tokens, offsets: Ints, shape: tuple[int, int]) -> Dir
         n_rows=np.zeros(1, np.int64),
         features=np.zeros(most, np.int32),
         row_of=np.zeros(tokens.n_sparse, np.int32),
-        sparse=np.zeros((most, shape[1])),
+        sparse=np.zeros((most, -(-shape[1] // LANES) * LANES)),
         tail=np.zeros((shape[0] - tokens.n_sparse, shape[1])),
     )
 

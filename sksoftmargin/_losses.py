@@ -4,9 +4,16 @@ from typing import Any, NamedTuple
 
 from sksoftmargin._examples import Examples, Workspace
 from sksoftmargin._jit import implements, method, routine
-from sksoftmargin._simd import LANES, load, store
-from sksoftmargin._structures.base import NO_LABEL, Structure, add_pair_counts, covariance, maximize
-from sksoftmargin._tables import add_rows, combine, fill, inner, inner_rows, row_norm, scale
+from sksoftmargin._simd import LANES, flat, load, store
+from sksoftmargin._structures.base import (
+    NO_LABEL,
+    Structure,
+    add_pair_counts,
+    covariance,
+    maximize,
+    pair_score,
+)
+from sksoftmargin._tables import add_rows, combine, fill, inner_rows, row_norm, scale
 from sksoftmargin._typing import Floats, Ints
 
 
@@ -42,9 +49,14 @@ LOSSES = {
 }
 
 
-class Difference(NamedTuple):
+class AgainstGold(NamedTuple):
+    """The clamp leaves one labelling, so the second term needs no inference."""
+
     beta: float
-    has_gold: bool  # The clamp leaves one labelling, so the second term needs no inference.
+
+
+class AgainstClamp(NamedTuple):
+    beta: float
 
 
 class Expectation(NamedTuple):
@@ -62,10 +74,10 @@ def example_loss(
     raise NotImplementedError
 
 
-# l = A[s + D] - A[s + clamp], whose gradient is the difference of the two terms' marginals
-@implements(example_loss, Difference)
-def _difference(
-    form: Difference,
+# l = A[s + D] - s(gold), whose gradient is the marginals less gold's indicators
+@implements(example_loss, AgainstGold)
+def _against_gold(
+    form: AgainstGold,
     structure: Structure,
     examples: Examples,
     work: Workspace,
@@ -73,23 +85,38 @@ def _difference(
     gradient: bool,
 ) -> tuple[float, float]:
     start, stop = examples.offsets[n], examples.offsets[n + 1]
-    T, observed, gold = stop - start, examples.observed[start:stop], examples.gold[start:stop]
+    T, gold = stop - start, examples.gold[start:stop]
     edited, labels, nodes = work.edited[:T], work.labels[:T], work.nodes[: T if gradient else 0]
-    if form.has_gold:
-        _center_on(gold, edited)
+    _center_on(gold, edited)
+    value = maximize(structure, n, edited, form.beta, labels, nodes, work.pairs)
+    value -= pair_score(structure, n, gold, work.pair_weights, work.other_pairs)
+    expected_cost = inner_rows(nodes, examples.cost, examples.observed[start:])
+    if gradient:
+        _subtract_gold(gold, nodes)
+        add_pair_counts(structure, n, gold, -1.0, work.pairs)
+    return value, expected_cost
+
+
+# l = A[s + D] - A[s + clamp], whose gradient is the difference of the two terms' marginals
+@implements(example_loss, AgainstClamp)
+def _against_clamp(
+    form: AgainstClamp,
+    structure: Structure,
+    examples: Examples,
+    work: Workspace,
+    n: int,
+    gradient: bool,
+) -> tuple[float, float]:
+    start, stop = examples.offsets[n], examples.offsets[n + 1]
+    T, observed = stop - start, examples.observed[start:]
+    edited, labels, nodes = work.edited[:T], work.labels[:T], work.nodes[: T if gradient else 0]
     value = maximize(structure, n, edited, form.beta, labels, nodes, work.pairs)
     expected_cost = inner_rows(nodes, examples.cost, observed)
-    if form.has_gold:
-        fill(work.other_pairs, 0.0)
-        add_pair_counts(structure, n, gold, 1.0, work.other_pairs)
-        value -= inner(work.other_pairs, work.pair_weights)
-        _subtract_gold(gold, nodes)
-    else:
-        clamped = work.other_nodes[: len(nodes)]
-        add_rows(edited, work.scores, examples.clamp, observed)
-        value -= maximize(structure, n, edited, form.beta, labels, clamped, work.other_pairs)
-        combine(nodes, 1.0, nodes, -1.0, clamped)
+    clamped = work.other_nodes[: len(nodes)]
+    add_rows(edited, work.scores, examples.clamp, observed)
+    value -= maximize(structure, n, edited, form.beta, labels, clamped, work.other_pairs)
     if gradient:
+        combine(nodes, 1.0, nodes, -1.0, clamped)
         combine(work.pairs, 1.0, work.pairs, -1.0, work.other_pairs)
     return value, expected_cost
 
@@ -123,9 +150,8 @@ def _center_on(gold: Ints, scores: Floats) -> None:
     for t in range(len(scores)):
         if gold[t] != NO_LABEL:
             gold_score, count = gold_score + scores[t, gold[t]], count + 1
-    for t in range(len(scores)):
-        for k in range(0, scores.shape[1], LANES):
-            store(scores, t, k, load(scores, t, k) - gold_score / count)
+    for k in range(0, scores.size, LANES):
+        store(flat(scores), 0, k, load(flat(scores), 0, k) - gold_score / count)
 
 
 # nodes -= gold's indicators. Where a marginal rounds to 1, the others still hold its complement.

@@ -1,7 +1,6 @@
 """The training objective F, as the solvers see it."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from sksoftmargin._examples import (
 )
 from sksoftmargin._jit import kernel
 from sksoftmargin._linear import Weights, add_features
-from sksoftmargin._losses import LOSSES, Difference, Expectation, Loss, example_loss
+from sksoftmargin._losses import LOSSES, AgainstClamp, AgainstGold, Expectation, Loss, example_loss
 from sksoftmargin._penalty import Penalty, dot
 from sksoftmargin._structures.base import Structure, maximize
 from sksoftmargin._tables import add_rows, scale
@@ -87,7 +86,9 @@ class Problem:
         tokens, offsets = self.examples.tokens, self.examples.offsets
         lengths = np.diff(offsets)
         n_values = np.diff(tokens.indptr[offsets]) + lengths * tokens.dense.shape[1]
-        return n_values * float(max(self.shape[1], 16)) + lengths * self.structure.work_per_node
+        return np.asarray(
+            n_values * max(self.shape[1], 16) + lengths * self.structure.work_per_node
+        )
 
     @functools.cached_property
     def threads(self) -> list[tuple[Structure, Examples, Workspace]]:
@@ -104,31 +105,35 @@ class Problem:
 
     def form(self, beta: float) -> Any:
         """Return the loss as the kernels take it."""
-        return Expectation(beta) if self.loss.is_expectation else Difference(beta, self.has_gold)
+        if self.loss.is_expectation:
+            return Expectation(beta)
+        return AgainstGold(beta) if self.has_gold else AgainstClamp(beta)
 
-    def for_each(self, task: Callable[[int, Ints], object], indices: Ints | None = None) -> None:
-        """Share a pass over the examples among the threads."""
-        indices = self.active if indices is None else indices
-        if len(indices):
-            run_shares(task, split_by_work(indices, self.work, len(self.threads)), self.work)
+    def run(self, kernel: Any, *arguments: Any) -> None:
+        """Run ``kernel(structure, examples, work, indices, *arguments)`` over all examples."""
+        self._share(kernel, self.active, [arguments] * len(self.threads))
 
     def sum_tables(self, kernel: Any, *arguments: Any, indices: Ints | None = None) -> Floats:
         """Run a kernel that adds to a table like the weights, its last argument."""
         tables = [np.zeros(self.shape) for _ in self.threads]
-        self.for_each(
-            lambda thread, piece: kernel(*self.threads[thread], piece, *arguments, tables[thread]),
-            indices,
-        )
+        indices = self.active if indices is None else indices
+        self._share(kernel, indices, [(*arguments, table) for table in tables])
         for table in tables[1:]:
             tables[0] += table
         return tables[0]
+
+    def _share(self, kernel: Any, indices: Ints, arguments: list[tuple[Any, ...]]) -> None:
+        def task(thread: int, piece: Ints) -> None:
+            kernel(*self.threads[thread], piece, *arguments[thread])
+
+        if len(indices):
+            run_shares(task, split_by_work(indices, self.work, len(self.threads)), self.work)
 
     def losses(self, weights: Floats, beta: float | None = None) -> Floats:
         """Return each example's loss, unweighted."""
         values = np.zeros((2, len(self.examples.weight)))
         form = self.form(self.beta if beta is None else beta)
-        arguments = form, Weights(weights), values, weights[:0]
-        self.for_each(lambda thread, piece: _evaluate(*self.threads[thread], piece, *arguments))
+        self.run(_evaluate, form, Weights(weights), values, weights[:0])
         return np.asarray(values[0])
 
     def objective(self, weights: Floats, beta: float | None = None) -> float:
@@ -154,8 +159,7 @@ class Problem:
             np.zeros((len(examples.observed), self.shape[1])),
             np.zeros((len(examples.weight) * with_pairs, *self.structure.pair_floor.shape)),
         )
-        arguments = Weights(weights), beta, edit, posterior
-        self.for_each(lambda thread, piece: _infer(*self.threads[thread], piece, *arguments))
+        self.run(_infer, Weights(weights), beta, edit, posterior)
         return posterior
 
 

@@ -23,7 +23,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
 from sksoftmargin._jit import Function
-from sksoftmargin._typing import Floats
+from sksoftmargin._typing import Array, Floats
 
 LANES = 16
 Lanes: TypeAlias = Any
@@ -39,6 +39,7 @@ class _LanesType(types.Type):
 
 
 _lanes = _LanesType("Lanes")
+_AS_FIRST = object()  # A result of the type of the first operand.
 
 
 @register_model(_LanesType)
@@ -87,6 +88,9 @@ class _Emitter:
             [i, k],
             boundscheck=bool(numba.config.BOUNDSCHECK),
         )
+        # LLVM does not unroll a loop with a convergent call, even one that does nothing. These
+        # loops are short, so unrolling would only cost time, in compiling and in running.
+        self.call("sideeffect", ir.VoidType()).attributes.add("convergent")
         remaining = self.builder.sub(self.builder.extract_value(array.shape, 1), k)
         mask = self.builder.icmp_signed(
             "<", _INTEGERS(list(range(LANES))), self.broadcast(remaining)
@@ -100,6 +104,17 @@ class _Emitter:
     def store(self, table: Any, i: Any, k: Any, values: Any) -> Any:
         pointer, mask = self.address(table, i, k)
         self.call(f"masked.store.{_NAME}.p0", ir.VoidType(), values, pointer, _ALIGNMENT, mask)
+        return self.context.get_dummy_value()
+
+    def flat(self, table: Any) -> Any:
+        view = table[1]
+        view.shape = cgutils.pack_array(self.builder, [view.nitems.type(1), view.nitems])
+        return view._getvalue()
+
+    def prefetch(self, array: Any, index: Any) -> Any:
+        pointer = self.builder.bitcast(self.builder.gep(array[1].data, [index]), cgutils.voidptr_t)
+        read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        self.call("prefetch.p0", ir.VoidType(), pointer, read, keep, data)
         return self.context.get_dummy_value()
 
     def maximum(self, left: Any, right: Any) -> Any:
@@ -144,7 +159,8 @@ def _compiled_as(
     class Typing(templates.AbstractTemplate):
         def generic(self, operands: Any, keywords: Any) -> Any:
             matches = len(operands) == len(accepted) and all(map(isinstance, operands, accepted))
-            return templates.signature(returns, *operands) if matches else None
+            result = operands[0] if returns is _AS_FIRST else returns
+            return templates.signature(result, *operands) if matches else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         emitter = _Emitter(context, builder)
@@ -216,3 +232,14 @@ def largest(values: Lanes) -> float:
 def exp(values: Lanes) -> Lanes:
     """Return exp of values up to 709; those below -708, and NaN, give 0."""
     return np.where(values > -708.0, np.exp(values), 0.0)
+
+
+@_compiled_as(_Emitter.prefetch, types.none, types.Array, types.Integer)
+def prefetch(array: Array, index: int) -> None:
+    """Ask for ``array.flat[index]`` to be brought into the cache. Any index is harmless."""
+
+
+@_compiled_as(_Emitter.flat, _AS_FIRST, types.Array)
+def flat(table: Floats) -> Floats:
+    """Return a contiguous table as one long row. (numba's own reshape calls into C.)"""
+    return table.reshape(1, table.size)

@@ -1,4 +1,8 @@
-"""Arithmetic on tables with one column per label. Rows are counted by the first operand."""
+"""Arithmetic on tables with one column per label. Rows are counted by the first operand.
+
+Where it can, a routine takes a table as one long row. A load that overlaps the masked end of the
+store before it waits for that store, which makes work in place on short rows four times slower.
+"""
 
 import numpy as np
 
@@ -7,46 +11,45 @@ from sksoftmargin._simd import (
     LANES,
     Lanes,
     exp,
+    flat,
     largest,
     load,
     load_or,
     maximum,
+    prefetch,
     splat,
     store,
     total,
 )
-from sksoftmargin._typing import Floats, Ints
+from sksoftmargin._typing import Array, Floats, Ints
 
 
 # out = value
 @routine
 def fill(out: Floats, value: float) -> None:
-    for i in range(len(out)):
-        for k in range(0, out.shape[1], LANES):
-            store(out, i, k, splat(value))
+    for k in range(0, out.size, LANES):
+        store(flat(out), 0, k, splat(value))
 
 
 # out = A
 @routine
 def copy(out: Floats, A: Floats) -> None:
-    for i in range(len(out)):
-        for k in range(0, out.shape[1], LANES):
-            store(out, i, k, load(A, i, k))
+    for k in range(0, out.size, LANES):
+        store(flat(out), 0, k, load(flat(A), 0, k))
 
 
 # A *= factor
 @routine
 def scale(A: Floats, factor: float) -> None:
-    for i in range(len(A)):
-        scale_row(A, i, factor)
+    for k in range(0, A.size, LANES):
+        store(flat(A), 0, k, factor * load(flat(A), 0, k))
 
 
 # out = a A + b B
 @routine
 def combine(out: Floats, a: float, A: Floats, b: float, B: Floats) -> None:
-    for i in range(len(out)):
-        for k in range(0, out.shape[1], LANES):
-            store(out, i, k, a * load(A, i, k) + b * load(B, i, k))
+    for k in range(0, out.size, LANES):
+        store(flat(out), 0, k, a * load(flat(A), 0, k) + b * load(flat(B), 0, k))
 
 
 # out = A + table[rows]
@@ -61,9 +64,8 @@ def add_rows(out: Floats, A: Floats, table: Floats, rows: Ints) -> None:
 @routine
 def inner(A: Floats, B: Floats) -> float:
     sums = splat(0.0)
-    for i in range(len(A)):
-        for k in range(0, A.shape[1], LANES):
-            sums += load(A, i, k) * load(B, i, k)
+    for k in range(0, A.size, LANES):
+        sums += load(flat(A), 0, k) * load(flat(B[: len(A)]), 0, k)
     return total(sums)
 
 
@@ -129,19 +131,28 @@ def add_product(out: Floats, A: Floats, B: Floats, threshold: float) -> None:
     for k in range(0, out.shape[1], LANES):
         # Four rows at a time share each load of B and keep the multipliers busy.
         for i in range(0, m - 3, 4):
-            sum0 = sum1 = sum2 = sum3 = splat(0.0)
+            sum0, sum1 = load(out, i, k), load(out, i + 1, k)
+            sum2, sum3 = load(out, i + 2, k), load(out, i + 3, k)
             for j in range(n):
                 row = shrink(load(B, j, k), threshold)
                 sum0 += A[i, j] * row
                 sum1 += A[i + 1, j] * row
                 sum2 += A[i + 2, j] * row
                 sum3 += A[i + 3, j] * row
-            store(out, i, k, load(out, i, k) + sum0)
-            store(out, i + 1, k, load(out, i + 1, k) + sum1)
-            store(out, i + 2, k, load(out, i + 2, k) + sum2)
-            store(out, i + 3, k, load(out, i + 3, k) + sum3)
+            store(out, i, k, sum0)
+            store(out, i + 1, k, sum1)
+            store(out, i + 2, k, sum2)
+            store(out, i + 3, k, sum3)
         for i in range(m - m % 4, m):
             sum0 = load(out, i, k)
             for j in range(n):
                 sum0 += A[i, j] * shrink(load(B, j, k), threshold)
             store(out, i, k, sum0)
+
+
+# Ask for the first lines of array.flat[start:stop]; the processor goes on from there by itself.
+@routine
+def prefetch_range(array: Array, start: int, stop: int) -> None:
+    step = 64 // array.itemsize
+    for index in range(start, min(stop + step - 1, start + 32 * step), step):
+        prefetch(array, index)

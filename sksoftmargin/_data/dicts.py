@@ -108,11 +108,11 @@ class Vocabulary:
         reader = Reader(sequences, Codes(index.__getitem__), self._vector_sizes)
         reader.codes.clear()  # it is a reference cycle, which would outlive the fit
         sizes = self._vector_sizes | reader.new_sizes
-        dense = self.names[self.n_sparse :].tolist()
-        dense += [f"{key}:{i}" for key, size in reader.new_sizes.items() for i in range(size)]
+        dense = [f"{key}:{i}" for key, size in sizes.items() for i in range(size)]
         extended = Vocabulary()._define(list(index), dense, sizes)
         columns = np.arange(len(self))
-        columns[self.n_sparse :] += extended.n_sparse - self.n_sparse
+        position = {name: extended.n_sparse + i for i, name in enumerate(dense)}
+        columns[self.n_sparse :] = [position[name] for name in self.names[self.n_sparse :]]
         return extended, extended._assemble(reader), columns
 
     def select(self, mask: ArrayLike) -> "Vocabulary":

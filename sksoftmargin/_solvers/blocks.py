@@ -41,6 +41,12 @@ def improve_block(
 
 
 @method
+def prefetch_block(blocks: Any, n: int, start: int, stop: int) -> None:
+    """Ask for example n's variables to be brought into the cache."""
+    raise NotImplementedError
+
+
+@method
 def block_marginals(
     blocks: Any, structure: Structure, n: int, start: int, nodes: Floats, pairs: Floats
 ) -> None:

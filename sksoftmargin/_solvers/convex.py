@@ -22,6 +22,15 @@ _SMALL_WORK = 3e8
 _FEW_WEIGHTS = 2000
 
 
+def _block_bytes(problem: Problem, tol: float) -> int:
+    return 0 if is_nearly_hard(problem, tol) else marginal_blocks_size(problem)
+
+
+def require_room_for_blocks(problem: Problem, tol: float) -> None:
+    size = _block_bytes(problem, tol)
+    require_memory(size, "The dual solver's marginals", 'solver="lbfgs" keeps none')
+
+
 def solve_convex(
     problem: Problem,
     solver: str,
@@ -30,7 +39,7 @@ def solve_convex(
     blocks: Blocks | None = None,
 ) -> Blocks | None:
     """Go on from the monitor's weights or from ``blocks``; return the dual solver's blocks."""
-    block_bytes = 0 if is_nearly_hard(problem, monitor.tol) else marginal_blocks_size(problem)
+    block_bytes = _block_bytes(problem, monitor.tol)
     newton_passes = _newton_passes(problem)
     # A few weights against many nodes make each dual step short, and quasi-Newton steps cheap.
     is_tall = block_bytes and newton_passes == math.inf and np.prod(problem.shape) <= _FEW_WEIGHTS
@@ -41,7 +50,6 @@ def solve_convex(
         _descend(problem, monitor, LBFGS if solver == "lbfgs" else Newton)
         if monitor.is_done or not is_small or _is_at_round_off(monitor):
             return None
-    require_memory(block_bytes, "The dual solver's marginals", 'solver="lbfgs" keeps none')
     ascent = DualAscent(problem, rng, monitor.tol, blocks)
     if solver == "auto" and not is_small:
         ascent.run(monitor, patience=newton_passes)

@@ -7,15 +7,21 @@ import numpy as np
 
 from sksoftmargin._examples import Examples, Workspace
 from sksoftmargin._jit import kernel
-from sksoftmargin._linear import Weights, add_features, make_direction
+from sksoftmargin._linear import Weights, add_features, make_direction, prefetch_features
 from sksoftmargin._penalty import dot
 from sksoftmargin._problem import Problem
-from sksoftmargin._solvers.blocks import Ascent, Blocks, block_marginals, improve_block
+from sksoftmargin._solvers.blocks import (
+    Ascent,
+    Blocks,
+    block_marginals,
+    improve_block,
+    prefetch_block,
+)
 from sksoftmargin._solvers.labelling_blocks import LabellingBlocks, gold_blocks
 from sksoftmargin._solvers.marginal_blocks import MarginalBlocks, empty_marginal_blocks
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._structures.base import Structure, add_labelling
-from sksoftmargin._tables import scale
+from sksoftmargin._tables import prefetch_range, scale
 from sksoftmargin._threads import run_shares
 from sksoftmargin._typing import Floats, Ints
 
@@ -36,9 +42,7 @@ def as_marginals(problem: Problem, blocks: Blocks) -> MarginalBlocks:
         return blocks
     marginals = empty_marginal_blocks(problem)
     marginals.value[:] = blocks.value
-    problem.for_each(
-        lambda thread, piece: _expand(*problem.threads[thread], piece, blocks, marginals)
-    )
+    problem.run(_expand, blocks, marginals)
     return marginals
 
 
@@ -183,7 +187,21 @@ def _ascend(
     blocks: Any,
     ascent: Ascent,
 ) -> None:
-    for n in indices:
+    for i, n in enumerate(indices):
+        # The order is random, so an example's data is fetched while those before it are worked on.
+        after, after_that = (
+            indices[min(i + 1, len(indices) - 1)],
+            indices[min(i + 2, len(indices) - 1)],
+        )
+        prefetch_range(
+            examples.tokens.indptr,
+            examples.offsets[after_that],
+            examples.offsets[after_that + 1] + 1,
+        )
+        start, stop = examples.offsets[after], examples.offsets[after + 1]
+        prefetch_range(examples.observed, start, stop)
+        prefetch_features(examples.tokens, start, stop)
+        prefetch_block(blocks, after, start, stop)
         improve_block(blocks, structure, examples, work, n, ascent)
 
 

@@ -12,18 +12,27 @@ from sksoftmargin._examples import Examples, Workspace, load_pair_weights, score
 from sksoftmargin._jit import implements, routine
 from sksoftmargin._linear import read_pair_weights, score_nodes, set_direction
 from sksoftmargin._problem import Problem
-from sksoftmargin._solvers.blocks import Ascent, block_marginals, improve_block, move_weights
+from sksoftmargin._simd import prefetch
+from sksoftmargin._solvers.blocks import (
+    Ascent,
+    block_marginals,
+    improve_block,
+    move_weights,
+    prefetch_block,
+)
 from sksoftmargin._structures.base import (
     NO_LABEL,
     Structure,
     add_labelling,
-    add_pair_counts,
     hard_max,
+    pair_score,
 )
-from sksoftmargin._tables import fill, inner, inner_rows
+from sksoftmargin._tables import fill, inner_rows, prefetch_range
 from sksoftmargin._typing import Floats, Ints
 
 _MAX_SLOTS = 512
+# Stepping a little past the best point saves a fifth of the passes on dense data.
+_OVERSHOOT = 1.3
 
 
 class LabellingBlocks(NamedTuple):
@@ -57,6 +66,13 @@ def gold_blocks(problem: Problem, n_slots: int = 8) -> LabellingBlocks:
     )
     blocks.mass[:, 0], blocks.labels[0] = 1.0, problem.examples.gold
     return blocks
+
+
+@implements(prefetch_block, LabellingBlocks)
+def _prefetch(blocks: LabellingBlocks, n: int, start: int, stop: int) -> None:
+    prefetch(blocks.mass[n], 0)
+    for slot in range(blocks.n_kept[n]):
+        prefetch_range(blocks.labels[slot], start, stop)
 
 
 @implements(block_marginals, LabellingBlocks)
@@ -128,9 +144,8 @@ def _appraise(
 ) -> None:
     start, stop, n_kept = examples.offsets[n], examples.offsets[n + 1], blocks.n_kept[n]
     for slot in range(n_kept):
-        fill(work.pairs, 0.0)
-        add_pair_counts(structure, n, blocks.labels[slot, start:stop], 1.0, work.pairs)
-        blocks.worth[n, slot] = inner(work.pairs, work.pair_weights)
+        labels = blocks.labels[slot, start:stop]
+        blocks.worth[n, slot] = pair_score(structure, n, labels, work.pair_weights, work.pairs)
     for node in range(start, stop):
         slot = 1
         while slot < n_kept and blocks.labels[slot, node] == blocks.labels[0, node]:
@@ -173,7 +188,7 @@ def _shift_mass(
         add_labelling(structure, n, blocks.labels[best, start:stop], 1.0, nodes, pairs)
         add_labelling(structure, n, blocks.labels[worst, start:stop], -1.0, nodes, pairs)
         curvature = set_direction(ascent.direction, examples.tokens, start, nodes, pairs)
-        curvature *= examples.weight[n] * ascent.weights.scale
+        curvature *= examples.weight[n] * ascent.weights.scale / _OVERSHOOT
         step = mass[worst] if gain >= mass[worst] * curvature else gain / curvature
         move_weights(ascent, -step * examples.weight[n])
         mass[best], mass[worst] = mass[best] + step, mass[worst] - step

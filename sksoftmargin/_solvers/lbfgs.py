@@ -16,7 +16,7 @@ from sksoftmargin._typing import Floats
 
 _HISTORY_BYTES = 5e8
 # A label's variance at a typical node, once the model has learnt something.
-_TYPICAL_VARIANCE = 0.01
+_TYPICAL_VARIANCE = 0.1
 
 
 class LBFGS:
@@ -41,7 +41,9 @@ class LBFGS:
     def direction(self, point: Point) -> Floats:
         self._remember(point)
         penalty = self._problem.penalty
-        inverse = 1 / (1 / penalty.C + _TYPICAL_VARIANCE * point.beta * self._squares)
+        # The root of the estimated diagonal: taken in full, it overrates the rare features of text.
+        inverse = (1 / penalty.C + _TYPICAL_VARIANCE * point.beta * self._squares) ** -0.5
+        inverse *= inverse.min()
         direction = np.negative(point.slope)
         coefficients = []
         for step, change, curvature in reversed(self._history):

@@ -8,9 +8,16 @@ from sksoftmargin._examples import Examples, Workspace, load_pair_weights, score
 from sksoftmargin._jit import implements
 from sksoftmargin._linear import set_direction
 from sksoftmargin._problem import Problem
-from sksoftmargin._solvers.blocks import Ascent, block_marginals, improve_block, move_weights
+from sksoftmargin._simd import prefetch
+from sksoftmargin._solvers.blocks import (
+    Ascent,
+    block_marginals,
+    improve_block,
+    move_weights,
+    prefetch_block,
+)
 from sksoftmargin._structures.base import Structure, soft_max
-from sksoftmargin._tables import combine, copy, inner, row_norm
+from sksoftmargin._tables import combine, copy, inner, prefetch_range, row_norm
 from sksoftmargin._typing import Floats
 
 
@@ -39,6 +46,13 @@ def empty_marginal_blocks(problem: Problem) -> MarginalBlocks:
         nodes=np.zeros((len(problem.examples.gold), problem.shape[1])),
         pairs=np.zeros((n_examples, *problem.structure.pair_floor.shape)),
     )
+
+
+@implements(prefetch_block, MarginalBlocks)
+def _prefetch(blocks: MarginalBlocks, n: int, start: int, stop: int) -> None:
+    prefetch(blocks.value, n)
+    prefetch_range(blocks.nodes, start * blocks.nodes.shape[1], stop * blocks.nodes.shape[1])
+    prefetch_range(blocks.pairs[n], 0, blocks.pairs[n].size)
 
 
 @implements(block_marginals, MarginalBlocks)

@@ -82,8 +82,8 @@ def run_pass(problem: Problem, state: OnlineState, order: Ints, ticks: bool) -> 
     form, sums = problem.form(problem.beta), np.zeros(2)
 
     def learn(thread: int, piece: Ints) -> None:
-        tables = state.table, state.lag, state.n_steps, state.clock
-        _learn(*problem.threads[thread], piece, form, rule, direction, *tables, sums)
+        so_far = state.table, state.lag, state.n_steps, state.clock, sums
+        _learn(*problem.threads[thread], piece, form, rule, direction, *so_far)
         state.n_steps += len(piece)
         middle = state.clock + rule.tick * len(piece) / 2
         state.mean_clock += (middle - state.mean_clock) * len(piece) / state.n_steps

@@ -8,7 +8,7 @@ import numpy as np
 from sksoftmargin._memory import require_memory
 from sksoftmargin._problem import Problem
 from sksoftmargin._solvers.blocks import Blocks
-from sksoftmargin._solvers.convex import solve_convex
+from sksoftmargin._solvers.convex import require_room_for_blocks, solve_convex
 from sksoftmargin._solvers.descent import descend
 from sksoftmargin._solvers.hidden import solve_concave_convex
 from sksoftmargin._solvers.lbfgs import LBFGS
@@ -47,6 +47,8 @@ def solve(
     problem: Problem, solver: str, monitor: Monitor, rng: np.random.Generator, start: Start
 ) -> Leftovers:
     """Minimise F. The monitor holds the result."""
+    if solver == "dual":
+        require_room_for_blocks(problem, monitor.tol)
     weights = start.weights
     if not problem.loss.clamps and not start.is_warm:
         likelihood = Monitor(max(monitor.tol, _ROUGH_TOL / 100), _ROUGH_PASSES)
@@ -68,7 +70,7 @@ def solve(
         descend(mild, LBFGS(mild), rough, weights, mild.beta)
         weights = rough.weights
     is_sharp = problem.beta > _MAX_SMOOTH_SHARPNESS * problem.mild_beta
-    if problem.loss.clamps and (is_sharp or solver in ("dual", "newton")):
+    if problem.loss.clamps and is_sharp:
         solve_concave_convex(problem, solver, monitor, rng, weights)
     else:
         descend(problem, LBFGS(problem), monitor, weights, problem.beta)

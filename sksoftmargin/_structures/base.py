@@ -13,7 +13,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from sksoftmargin._jit import method, routine
-from sksoftmargin._tables import fill
+from sksoftmargin._tables import fill, inner
 from sksoftmargin._typing import Floats, Ints
 
 ALL_ABILITIES = frozenset({"soft_max", "hard_max", "covariance"})
@@ -63,6 +63,16 @@ def add_pair_counts(
 ) -> None:
     """Add ``amount`` times a labelling's pair counts to ``pairs``."""
     raise NotImplementedError
+
+
+@method
+def pair_score(
+    structure: Structure, n: int, labels: Ints, pair_weights: Floats, spare: Floats
+) -> float:
+    """Return the pairs' part of a labelling's score. A structure may know a quicker way."""
+    fill(spare, 0.0)
+    add_pair_counts(structure, n, labels, 1.0, spare)
+    return inner(spare, pair_weights)
 
 
 @method

@@ -10,6 +10,7 @@ from sksoftmargin._simd import (
     LANES,
     Lanes,
     exp,
+    flat,
     largest,
     load,
     load_or,
@@ -68,12 +69,8 @@ def make_chain(barrier: Floats, max_length: int, boundary: bool = True) -> Chain
 def _set_pair_weights(chain: Chain, pair_weights: Floats, beta: float) -> None:
     combine(chain.edges, 1.0, pair_weights, 1.0, chain.barrier)
     if beta < np.inf:
-        shift = -np.inf
-        for i in range(len(chain.edges)):
-            shift = max(shift, row_max(chain.edges, i))
-        for i in range(len(chain.edges)):
-            exp_row(chain.factors, i, chain.edges, i, shift, beta)
-        chain.shift[0] = shift
+        chain.shift[0] = row_max(flat(chain.edges), 0)
+        exp_row(flat(chain.factors), 0, flat(chain.edges), 0, chain.shift[0], beta)
 
 
 @implements(base.add_pair_counts, Chain)
@@ -83,6 +80,15 @@ def _add_pair_counts(chain: Chain, n: int, labels: Ints, amount: float, pairs: F
     pairs[K + 1, labels[T - 1]] += amount * chain.boundary
     for t in range(1, T):
         pairs[labels[t - 1], labels[t]] += amount
+
+
+@implements(base.pair_score, Chain)
+def _pair_score(chain: Chain, n: int, labels: Ints, pair_weights: Floats, spare: Floats) -> float:
+    K, T = pair_weights.shape[1], len(labels)
+    score = chain.boundary * (pair_weights[K, labels[0]] + pair_weights[K + 1, labels[T - 1]])
+    for t in range(1, T):
+        score += pair_weights[labels[t - 1], labels[t]]
+    return float(score)
 
 
 # best[t, j] = scores[t, j] + max_i (best[t - 1, i] + edges[i, j]), then back along the argmax
@@ -127,20 +133,24 @@ def _soft_max(
     return value
 
 
-# forward[t] = emission[t] * (forward[t - 1] @ factors), emission[t] = exp(beta scores[t]) / c[t],
-# with c[t] such that forward[t] sums to 1. Returns A_beta, or -inf if it would be inexact.
+# forward[t] = emission[t] * (forward[t - 1] @ factors), where
+# emission[t] = exp(beta scores[t]) / sum(forward[t - 1]). Returns A_beta, or -inf if it is inexact.
 @routine
 def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
     T, K = scores.shape
-    forward, emission, factors = chain.scratch[0], chain.scratch[1], chain.factors
+    forward, scaled_emission, emission = chain.scratch[0], chain.scratch[1], chain.scratch[2]
+    factors = chain.factors
     value, product = (T + 1) * chain.shift[0], 1.0
     for t in range(T):
         top = row_max(scores, t)
         exp_row(emission, t, scores, t, top, beta)
         value += top
-    shortfall = splat(-np.inf)
+    shortfall, mass = splat(-np.inf), 1.0
     for t in range(T):
-        sums = splat(0.0)
+        product *= mass
+        if not 1e-20 < product < 1e20:
+            value, product = value + math.log(product) / beta, 1.0
+        sums, inverse = splat(0.0), 1.0 / mass
         for k in range(0, K, LANES):
             incoming = load(factors, K, k)
             if t:
@@ -154,25 +164,21 @@ def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
                 # +inf for a forbidden label, which may well have no mass; else far below 0.
                 excused = -1e300 - load_or(scores, t, k, -np.inf)
                 shortfall = maximum(shortfall, _SAFE_MASS - maximum(incoming, excused))
-            outgoing = incoming * load(emission, t, k)
-            store(forward, t, k, outgoing)
-            sums += outgoing
+            emitted = inverse * load(emission, t, k)
+            store(forward, t, k, incoming * emitted)
+            store(scaled_emission, t, k, emitted)
+            sums += incoming * emitted
         mass = total(sums)
         if not mass > _SAFE_MASS:
             return -np.inf
-        scale_row(forward, t, 1.0 / mass)
-        scale_row(emission, t, 1.0 / mass)
-        product *= mass
-        if not 1e-20 < product < 1e20:
-            value, product = value + math.log(product) / beta, 1.0
     mass = 0.0
     for j in range(K):
         mass += forward[T - 1, j] * factors[K + 1, j]
     if not mass > _SAFE_MASS or largest(shortfall) > 0.0:
         return -np.inf
     for j in range(K):
-        emission[T, j] = factors[K + 1, j] / mass
-    return value + math.log(product * mass) / beta
+        chain.scratch[3, 0, j] = factors[K + 1, j] / mass
+    return float(value + math.log(product * mass) / beta)
 
 
 # backward[t - 1] = factors @ (emission[t] * backward[t]);  nodes[t] = forward[t] * backward[t]
@@ -181,21 +187,22 @@ def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
 def _scaled_backward(chain: Chain, nodes: Floats, pairs: Floats) -> None:
     T, K = nodes.shape
     forward, emission, factors = chain.scratch[0], chain.scratch[1], chain.factors
-    backward = emission[T:]
-    for t in range(T - 1, -1, -1):
+    onward, backward = chain.scratch[2], chain.scratch[3]
+    for t in range(T - 1, 0, -1):
         for k in range(0, K, LANES):
             store(nodes, t, k, load(forward, t, k) * load(backward, 0, k))
-            store(emission, t, k, load(emission, t, k) * load(backward, 0, k))
-        for i in range(K if t else 0):
+            store(onward, t, k, load(emission, t, k) * load(backward, 0, k))
+        for i in range(K):
             sums = splat(0.0)
             for k in range(0, K, LANES):
-                sums += load(factors, i, k) * load(emission, t, k)
+                sums += load(factors, i, k) * load(onward, t, k)
             backward[0, i] = total(sums)
+    for k in range(0, K, LANES):
+        store(nodes, 0, k, load(forward, 0, k) * load(backward, 0, k))
     fill(pairs, 0.0)
-    add_product(pairs, forward[: T - 1].T, emission[1:], 0.0)
-    for i in range(K):
-        for k in range(0, K, LANES):
-            store(pairs, i, k, load(pairs, i, k) * load(factors, i, k))
+    add_product(pairs, forward[: T - 1].T, onward[1:], 0.0)
+    for k in range(0, K * K, LANES):
+        store(flat(pairs), 0, k, load(flat(pairs), 0, k) * load(flat(factors), 0, k))
     _count_boundary(chain, nodes, pairs)
 
 
