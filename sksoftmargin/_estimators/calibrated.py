@@ -35,7 +35,9 @@ class CalibratedTagger(MetaEstimatorMixin, BaseEstimator):
     A labelling's probability becomes proportional to ``exp(score / temperature_)``, with the one
     temperature that minimises the log-loss of held-out tokens. The labelling with the highest
     score stays the same. Unknown labels, and labels that a fold never saw, do not count; a set of
-    labels counts with its total probability. Read more in :doc:`/tagging`.
+    labels counts with its total probability. As in Platt scaling, each of n held-out labels is
+    doubted by ``1 / (n + 2)``, so that little data cannot give certainty. Read more in
+    :doc:`/tagging`.
 
     Parameters
     ----------

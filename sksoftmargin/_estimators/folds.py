@@ -20,6 +20,13 @@ Result = TypeVar("Result")
 Splits = list[tuple[Ints, Ints]]
 
 
+def rereadable(X: Any) -> Any:
+    """Read generators, of examples or of their tokens, into lists."""
+    if not isinstance(X, Iterator | list | tuple):
+        return X
+    return [list(example) if isinstance(example, Iterator) else example for example in X]
+
+
 class Labelled(NamedTuple):
     """Examples with their labellings and weights, in a form that can be split."""
 
@@ -31,7 +38,7 @@ class Labelled(NamedTuple):
     def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        X, y = list(X) if isinstance(X, Iterator) else X, list_sequences(y, "y")
+        X, y = rereadable(X), list_sequences(y, "y")
         return cls(X, y, None if sample_weight is None else check_weights(sample_weight, len(y)))
 
     def take(self, indices: Ints) -> Self:

@@ -23,10 +23,14 @@ class HeldOut(NamedTuple):
     is_right: Array  # (n_nodes, n_states) of bool
     weight: Floats  # (n_nodes,): 0 where the label says nothing about the temperature
 
-    def log_loss(self, temperature: float) -> float:
+    def log_loss(self, temperature: float, doubt: float) -> float:
+        """Return the tokens' log-loss, if each label is wrong with the probability ``doubt``."""
         marginals, _ = self.scored.marginals(1 / temperature)
-        right = marginals.sum(axis=1, where=self.is_right)
-        return -float((self.weight * np.log(np.maximum(right, _SMALLEST_PROBABILITY))).sum())
+        right, wrong = (
+            np.log(np.maximum(marginals.sum(axis=1, where=states), _SMALLEST_PROBABILITY))
+            for states in (self.is_right, ~self.is_right)
+        )
+        return -float((self.weight * ((1 - doubt) * right + doubt * wrong)).sum())
 
 
 def score_held_out(estimator: Any, data: Labelled) -> HeldOut:
@@ -51,14 +55,17 @@ def score_held_out(estimator: Any, data: Labelled) -> HeldOut:
 
 def best_temperature(folds: list[HeldOut]) -> float:
     """Minimise the log-loss of the tokens of all folds."""
-    if not any(fold.weight.any() for fold in folds):
+    n_tokens = sum(fold.weight.sum() for fold in folds)
+    if not n_tokens:
         raise ValueError(
             "There is nothing to calibrate on: no held-out token has a label that the tagger knows."
         )
     spread = np.mean([_spread(fold.scored) for fold in folds if fold.weight.any()]) or 1.0
+    # As in Platt scaling. Without it, data with no mistake would give a temperature of zero.
+    doubt = 1 / (max(n_tokens, 1) + 2)
 
     def log_loss(log_multiple: float) -> float:
-        return sum(fold.log_loss(spread * np.exp(log_multiple)) for fold in folds)
+        return sum(fold.log_loss(spread * np.exp(log_multiple), doubt) for fold in folds)
 
     # The log-loss of marginals need not be convex, so a scan finds the valley first.
     coarse = _LOG_GRID[np.argmin([log_loss(each) for each in _LOG_GRID])]

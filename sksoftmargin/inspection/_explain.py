@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
 from sksoftmargin._estimators.base_classifier import BaseClassifier
+from sksoftmargin._estimators.folds import rereadable
 from sksoftmargin._typing import Array, Ints
 from sksoftmargin.inspection._names import column_names, find_model, state_names, state_weights
 
@@ -163,7 +164,7 @@ def _total(terms: list[Contribution]) -> float:
 
 def _select(X: Any, index: int) -> Any:
     """Return an X with one of the examples."""
-    X = list(X) if isinstance(X, Iterator) else X.tocsr() if sp.issparse(X) else X
+    X = X.tocsr() if sp.issparse(X) else rereadable(X)
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     if not (isinstance(index, numbers.Integral) and -count <= index < count):
         raise ValueError(f"index must pick one of the {count} examples of X, but is {index!r}.")

@@ -31,6 +31,11 @@ def token_log_loss(model, X, y):
     return -np.log(np.vstack(model.predict_proba(X))[np.arange(len(digits)), digits]).mean()
 
 
+def platt_loss(marginals, is_right):
+    right, wrong = (marginals * is_right).sum(axis=1), (marginals * (1 - is_right)).sum(axis=1)
+    return -((len(right) + 1) * np.log(right) + np.log(wrong)).sum()
+
+
 @pytest.fixture(scope="module")
 def svm():
     return tagger(beta=np.inf, C=0.1).fit(X, y)
@@ -65,13 +70,13 @@ def test_the_temperature_minimises_the_log_loss_of_all_folds_together():
     models = [tagger(beta=10).fit(X[half], y[half]) for half in reversed(halves)]
 
     def loss_at(temperature):
-        total = 0.0
+        marginals = []
         for model, half in zip(models, halves):
             scaled = pickle.loads(pickle.dumps(model))
             for name in "coef_", "intercept_", "transition_", "start_", "end_":
                 setattr(scaled, name, getattr(model, name) / (10 * temperature))
-            total += token_log_loss(scaled, X[half], y[half]) * sum(map(len, y[half]))
-        return total
+            marginals += list(scaled.predict_proba(X[half]))
+        return platt_loss(np.vstack(marginals), np.eye(10)[np.concatenate(y)])
 
     assert all(loss_at(found) < loss_at(found * factor) for factor in (0.1, 0.99, 1.01, 10))
 
@@ -93,6 +98,13 @@ def test_every_probability_matches_enumeration():
     (entity,) = model.predict_spans(words[:1])[0]
     assert_allclose(entity.probability, p[starts & (table[:, 2] == "I-L")].sum())
     assert model.predict(words[:1], allowed=[["B-L", None, None]])[0][0] == "B-L"
+
+
+def test_data_without_a_mistake_leaves_some_doubt():
+    words, tags = [["a"], ["b"]] * 4, [["A"], ["B"]] * 4
+    pipeline = make_pipeline(TokenFeatures(), tagger(beta=np.inf, tol=1e-8))
+    model = CalibratedTagger(pipeline, cv=2).fit(map(iter, words), tags)
+    assert_allclose(model.predict_proba(words)[0], [[0.9, 0.1]], atol=1e-3)
 
 
 def test_min_cost_decodes_the_calibrated_marginals():
@@ -137,8 +149,8 @@ def test_a_set_counts_with_its_total_probability_over_hidden_states():
 
     def loss_at(temperature):
         model.temperature_ = temperature
-        p, rows = np.vstack(model.predict_proba(X_new)), np.arange(len(labels))
-        return -np.log(p[rows, labels] + p[rows, (labels + 1) % 10]).sum()
+        is_right = np.eye(10)[labels] + np.eye(10)[(labels + 1) % 10]
+        return platt_loss(np.vstack(model.predict_proba(X_new)), is_right)
 
     assert loss_at(found) < min(loss_at(0.99 * found), loss_at(1.01 * found))
 
