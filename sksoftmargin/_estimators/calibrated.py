@@ -22,10 +22,10 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _as_in_tagger(method: Method) -> Method:
-    """Give a method the tagger's docstring, and offer it where the tagger's class has it."""
+    """Give a method the tagger's docstring, and offer it if a temperature is all it needs."""
     name = method.__name__
     method.__doc__ = getattr(ChainSoftmaxMarginTagger, name).__doc__
-    offered: Method = available_if(lambda self: hasattr(type(unwrap(self).model), name))(method)
+    offered: Method = available_if(lambda self: hasattr(self._twin(1.0), name))(method)
     return offered
 
 
@@ -145,13 +145,15 @@ class CalibratedTagger(MetaEstimatorMixin, BaseEstimator):
         """The number of features seen in ``fit``."""
         return int(self.estimator_.n_features_in_)
 
+    def _twin(self, temperature: float) -> Any:
+        """Return a tagger that shares the weights, and has this temperature and our decoder."""
+        twin = unwrap(self).model._shallow_copy()
+        twin._beta, twin.decoder = 1 / temperature, self.decoder
+        return twin
+
     def _call(self, method: str, X: Any, *arguments: Any) -> Any:
-        """Call a method of a twin of the tagger that has the fitted temperature."""
         check_is_fitted(self)
-        inner = unwrap(self.estimator_)
-        twin = inner.model._shallow_copy()
-        twin._beta, twin.decoder = 1 / self.temperature_, self.decoder
-        return getattr(twin, method)(inner.transform(X), *arguments)
+        return getattr(self._twin(self.temperature_), method)(unwrap(self).transform(X), *arguments)
 
     def predict_proba(self, X: Any, allowed: Any = None) -> Array:
         """Compute each token's calibrated marginals.

@@ -78,7 +78,7 @@ def test_labels_stay_text(ax):
 
 
 @pytest.mark.parametrize(
-    ("loss", "quantity"), [("softmax_margin", "dual_gap"), ("perceptron", "objective")]
+    ("loss", "quantity"), [("softmax_margin", "dual_gap"), ("jensen_risk", "objective")]
 )
 def test_convergence_shows_the_gap_if_there_is_one(fit_pipeline, ax, loss, quantity):
     pipeline = fit_pipeline(loss=loss)
