@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import cpu_count
+from sklearn.metrics import get_scorer_names
+from sklearn.utils import check_random_state
 
 from sksoftmargin._losses import LOSSES, Loss
 
@@ -67,6 +69,25 @@ def has_temperature(estimator: Any) -> bool:
     return (loss is None or loss.uses_beta) and not np.array_equal(estimator.beta, np.inf)
 
 
+def _check_other_parameters(estimator: Any) -> None:
+    """Check those that are no part of ``Settings``, also where this fit will not use them."""
+    for name in "fit_intercept", "warm_start", "early_stopping":
+        if not isinstance(getattr(estimator, name), bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {getattr(estimator, name)!r}.")
+    for name in "n_hidden_states", "n_init", "n_iter_no_change":
+        check_count(getattr(estimator, name), name)
+    check_number(estimator.validation_fraction, "validation_fraction", positive=True, most=0.99)
+    count_threads(estimator.n_jobs)
+    if not isinstance(estimator.verbose, bool | np.bool_):
+        check_number(estimator.verbose, "verbose")
+    if not (estimator.scoring is None or callable(estimator.scoring)):
+        check_option(estimator.scoring, "scoring", get_scorer_names())
+    try:
+        check_random_state(estimator.random_state)
+    except ValueError as error:
+        raise ValueError(f"random_state must be None, a seed or a RandomState: {error}") from None
+
+
 def check_settings(estimator: Any, streams: bool = False) -> Settings:
     """Check the parameters and how they go together; ``streams`` is for ``partial_fit``."""
     loss = LOSSES[check_option(estimator.loss, "loss", LOSSES)]
@@ -83,6 +104,11 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
             f"solver={solver!r} cannot train loss={loss.name!r}; use "
             f"{' or '.join(map(repr, ('auto', *loss.solvers)))}."
         )
+    if streams and str(getattr(estimator, "class_weight", None)) == "balanced":
+        raise ValueError(
+            "partial_fit cannot tell from one batch what class_weight='balanced' is. Give a "
+            "mapping, which sklearn.utils.class_weight.compute_class_weight can work out."
+        )
     solver = "online" if streams or loss.is_online_rule else solver
     l1_ratio = check_number(estimator.l1_ratio, "l1_ratio", most=1)
     if l1_ratio and loss.is_online_rule:
@@ -93,14 +119,7 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
             f"decoder='min_cost' needs predict_proba, which loss={loss.name!r} with beta={beta} "
             "lacks; use decoder='map', a finite beta, or calibration."
         )
-    for name in "fit_intercept", "warm_start", "early_stopping":
-        if not isinstance(getattr(estimator, name), bool | np.bool_):
-            raise TypeError(f"{name} must be True or False, not {getattr(estimator, name)!r}.")
-    check_count(estimator.n_hidden_states, "n_hidden_states")
-    check_count(estimator.n_init, "n_init")
-    check_count(estimator.n_iter_no_change, "n_iter_no_change")
-    check_number(estimator.validation_fraction, "validation_fraction", positive=True, most=0.99)
-    count_threads(estimator.n_jobs)
+    _check_other_parameters(estimator)
     online_passes = _RULE_PASSES if loss.is_online_rule else _GRADIENT_PASSES
     max_iter = online_passes if solver == "online" else _BATCH_PASSES
     return Settings(

@@ -67,7 +67,9 @@ def observe(
         distinct = dict.fromkeys(labels)
 
     def place(observation: Any) -> str:
-        return f"{name} has {observation!r:.60} at {describe(labels.index(observation))}"
+        # By identity, since NaN and pandas' NA are not equal to anything.
+        row = next(row for row, label in enumerate(labels) if label is observation)
+        return f"{name} has {observation!r:.60} at {describe(row)}"
 
     members: dict[Any, Any] = {}  # Each label, and the first observation that has it.
     for observation in distinct:

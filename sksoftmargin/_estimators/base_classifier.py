@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from sksoftmargin._data.labels import Observations, observe
+from sksoftmargin._data.labels import Observations, is_label, observe
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
 from sksoftmargin._estimators.learner import StructuredLearner
@@ -74,11 +74,13 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
         if y.dtype.kind == "f":
             assert_all_finite(y, input_name="y")
             check_classification_targets(y)
+        for row, label in enumerate(y if y.dtype == object else ()):
+            if not is_label(label):
+                raise ValueError(
+                    f"y has {label!r:.60} at {self._describe(row)}. A classifier needs every "
+                    "label, as a string or a whole number."
+                )
         observations = observe(y.tolist(), self._describe, classes)
-        for row in np.flatnonzero(observations.codes >= len(observations.classes)).tolist():
-            raise ValueError(
-                f"y has {y[row]!r:.60} at {self._describe(row)}, but a classifier needs one label."
-            )
         codes = np.repeat(observations.codes, np.diff(inputs.offsets))
         classes = observations.classes.astype(y.dtype) if classes is None else classes
         return Observations(classes, codes, observations.allows), y
@@ -173,6 +175,25 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
             The probabilities. At a large beta they need calibration.
         """
         return np.exp(self._log_probabilities(self._class_scores(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Compute the share of the examples that are classified right.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the class describes.
+        y : array-like of shape (n_examples,)
+            Their true classes.
+        sample_weight : array-like of shape (n_examples,), default=None
+            How many times each example counts.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
+        return float(super().score(X, list(y) if isinstance(y, Iterator) else y, sample_weight))
 
     def posterior(self, X: Any, y: ArrayLike) -> Floats:
         """Compute the loss-dependent posterior, proportional to ``exp(beta (s + D))``.

@@ -149,6 +149,7 @@ class BaseTagger(StructuredLearner):
         scored = self._scored(X)
         clamped = self._clamped(scored, self._observe(y, scored.offsets, self.classes_, "y")[0])
         part, whole = clamped.soft_maxima(self._beta), scored.soft_maxima(self._beta)
+        scored.require_labellings(whole)
         return np.minimum(self._beta * (part - whole), 0.0)
 
     def posterior(self, X: Any, y: Any) -> Array:

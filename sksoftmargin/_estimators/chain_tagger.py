@@ -111,6 +111,11 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         rows = self.transition_, self.start_[np.newaxis], self.end_[np.newaxis]
         return np.ascontiguousarray(np.concatenate(rows), np.float64)
 
+    def _get_weights(self, bias: float) -> Floats:
+        table = super()._get_weights(bias)
+        table[-2:] *= bool(bias)  # The start and the end go with the intercept.
+        return table
+
     def _set_pair_weights(self, pair_weights: Floats) -> None:
         self.transition_, (self.start_, self.end_) = pair_weights[:-2], pair_weights[-2:]
 

@@ -62,7 +62,9 @@ _SHARED = {
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if they had any.
+        Their names, if they all had strings for names.
+    kept_features_ : ndarray of shape (n_kept_features,)
+        After :meth:`prune` on a model of matrices, the columns of X that ``coef_`` has left.
     objective_ : float
         The weighted sum of the losses plus the penalty, at the fitted weights.
     dual_gap_ : float

@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing, check_random_state
 from sksoftmargin._data.labels import observe
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.model import Inputs
-from sksoftmargin._estimators.objective import StructuredObjective
+from sksoftmargin._estimators.objective import StructuredObjective, require_shape
 from sksoftmargin._problem import Problem
 from sksoftmargin._settings import check_settings
 from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
@@ -225,6 +225,7 @@ class StructuredLearner(StructuredObjective):
             return dataclasses.replace(state, table=table, lag=lag)
         # A model from a batch solver enters the mean with the weight of its training data.
         weights = _with_new_features(previous._get_weights(self._bias()), inputs)
+        require_shape(weights, problem)
         return start_online(problem, weights, 1.0, previous._n_examples_seen)
 
     def _store_result(self, problem: Problem, monitor: Monitor) -> None:

@@ -35,6 +35,8 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
         The weights of the features. Two classes keep a row each, since each picks its instance.
     intercept_ : ndarray of shape (len(coef_),)
         The intercepts.
+    vocabulary_ : Vocabulary
+        The columns of named features, if X had feature dicts.
     %(attributes)s
 
     Examples

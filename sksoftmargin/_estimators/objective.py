@@ -132,4 +132,12 @@ class StructuredObjective(StructuredModel):
         cost = cost_matrix(self.cost, self.classes_, self._counts)
         weight = np.ones(len(inputs.offsets) - 1)
         problem = self._make_problem(check_settings(probe), inputs, observations, weight, cost)
-        return problem, self._get_weights(self._bias())
+        weights = self._get_weights(self._bias())
+        require_shape(weights, problem)
+        return problem, weights
+
+
+def require_shape(weights: Floats, problem: Problem) -> None:
+    """The fitted arrays can be assigned to, and the kernels index them without looking."""
+    if len(problem.active) and weights.shape != problem.shape:
+        raise ValueError("The shapes of the fitted arrays do not fit the features and labels.")

@@ -27,7 +27,10 @@ class SequenceInput(StructuredModel):
         source = X if is_stacked else list_sequences(X)
         vocabulary, moved = getattr(self, "vocabulary_", None), None
         if is_stacked or not holds_named_features(source):
-            sequences, names = as_sequences(source), getattr(X, "feature_names", None)
+            sequences = as_sequences(source)
+            names = sequences.feature_names if reset else None
+            if names is not None and not all(isinstance(name, str) for name in names):
+                names = None  # As in scikit-learn, only strings count as names.
             vocabulary = None if reset else vocabulary
             if not is_stacked:
                 source = sequences
