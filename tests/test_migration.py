@@ -1,6 +1,7 @@
 """The migration page's own code, against the library that it replaces."""
 
 import doctest
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from sklearn.base import clone
 from sksoftmargin.datasets import convert_tags, read_conll
 from sksoftmargin.metrics import span_f1_score
 
-PAGE = Path(__file__).parents[1] / "doc" / "migration.rst"
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "doc" / "migration.rst"
 
 
 @pytest.fixture(scope="module")
@@ -40,12 +42,20 @@ def test_the_port_has_the_same_weights_and_marginals(page):
         assert found == [pytest.approx(token, abs=1e-3) for token in due]
 
 
-def test_the_port_of_an_entity_tagger_reaches_the_same_objective_and_tags(page, data_dir):
+def test_the_port_of_an_entity_tagger_gives_the_same_tags(page, data_dir):
     sentences, tags = read_conll(data_dir / "conll2003" / "eng.train")
     X = list(map(page["sentence_features"], sentences[:1000]))
     y = convert_tags(tags[:1000], "iob2")
     ours, peer = fit_both(page, X[:500], y[:500])
-    assert ours.objective_ == pytest.approx(peer.training_log_.last_iteration["loss"], rel=1e-3)
     found, due = ours.predict(X[500:]), peer.predict(X[500:])
     assert np.mean(np.concatenate(found) == np.concatenate(due)) > 0.995
     assert span_f1_score(y[500:], found) == pytest.approx(span_f1_score(y[500:], due), abs=0.01)
+
+
+@pytest.mark.usefixtures("data_dir")
+def test_the_mapped_penalties_reach_crfsuites_objective_on_a_slice_of_ner(page):
+    X, y = runpy.run_path(str(ROOT / "examples" / "benchmarks" / "workloads.py"))["ner"]()
+    ours, peer = fit_both(page, X[:150], y[:150])
+    reached = peer.training_log_.last_iteration["loss"]
+    assert ours.objective_ - ours.dual_gap_ <= reached
+    assert ours.objective_ == pytest.approx(reached, rel=1e-3)
