@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, check_random_state
 
-from sksoftmargin._data.labels import observe
+from sksoftmargin._data.labels import Observations, observe
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.model import Inputs
 from sksoftmargin._estimators.objective import StructuredObjective, require_shape
@@ -23,7 +23,7 @@ from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
 from sksoftmargin._solvers.online import OnlineState, mean_weights, run_pass, start_online
 from sksoftmargin._solvers.solve import Start, random_weights, solve
 from sksoftmargin._solvers.warm import SolvedBlocks, carry_over
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._typing import Array, Floats, Ints
 
 
 class StructuredLearner(StructuredObjective):
@@ -75,7 +75,7 @@ class StructuredLearner(StructuredObjective):
             if (X_val is None) != (y_val is None):
                 raise ValueError("X_val and y_val must be given together.")
             if X_val is None and self.early_stopping:
-                held_out = self._held_out(weight, rng)
+                held_out = self._held_out(weight, inputs.offsets, observations, rng)
                 X_val, y_val = _safe_indexing(inputs.source, held_out), _safe_indexing(y, held_out)
                 weight[held_out] = 0.0
             problem = self._training_problem(settings, inputs, observations, weight, reset=True)
@@ -149,12 +149,16 @@ class StructuredLearner(StructuredObjective):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _held_out(self, weight: Floats, rng: np.random.Generator) -> Array:
-        candidates = rng.permutation(np.flatnonzero(weight))
+    def _held_out(
+        self, weight: Floats, offsets: Ints, observations: Observations, rng: np.random.Generator
+    ) -> Ints:
+        """Draw the examples for validation, stratified by their first label."""
+        candidates = rng.permutation(np.flatnonzero((weight > 0) & (np.diff(offsets) > 0)))
         if len(candidates) < 2:
             raise ValueError(f"early_stopping needs more than one {self._example_name}.")
-        count = np.clip(round(self.validation_fraction * len(candidates)), 1, len(candidates) - 1)
-        return np.sort(candidates[:count])
+        count = min(max(round(self.validation_fraction * len(candidates)), 1), len(candidates) - 1)
+        by_label = candidates[np.argsort(observations.codes[offsets[candidates]], kind="stable")]
+        return np.sort(by_label[(2 * np.arange(count) + 1) * len(candidates) // (2 * count)])
 
     def _validation(self, problem: Problem, X_val: Any, y_val: Any) -> Callable[[Floats], float]:
         """Return a function that scores weights on the held-out data."""

@@ -44,7 +44,8 @@ def test_a_seed_repeats_a_fit_bit_for_bit(kind, parameters):
         weights_of(model.set_params(random_state=seed).fit(X, y)) for seed in (0, 1, 0)
     )
     assert_array_equal(first, again)
-    assert not np.array_equal(first, other)
+    # Soft bags go to L-BFGS, which draws nothing.
+    assert np.array_equal(first, other) == (kind == "bags" and parameters == {"solver": "dual"})
 
 
 @convex_kinds

@@ -173,11 +173,9 @@ def test_negative_features_are_learnt():
 
 @every_kind
 @pytest.mark.parametrize(
-    "labels", [(1001, 1002), ("é\n", "名詞"), (False, True), (1.0, 2.0), (-1, 2**70), ("a", "a\0")]
+    "labels", [(1001, 1002), ("é\n", "名詞"), (False, True), (1.0, 2.0), (-1, 2**70), ("", " ")]
 )
 def test_labels_come_back_with_their_type(kind, labels):
-    if kind != "tagger" and labels == ("a", "a\0"):
-        labels = ("", " ")
     X, codes = make_data(kind, labels=(0, 1))
     y = [[labels[k] for k in each] if kind == "tagger" else labels[each] for each in codes]
     model = KINDS[kind]().fit(X, y)

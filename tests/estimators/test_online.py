@@ -160,6 +160,17 @@ def test_early_stopping_does_not_train_on_what_it_holds_out(kind):
     assert_allclose(model.objective_, objective(model, X, y, is_training))
 
 
+def test_the_held_out_classes_are_stratified():
+    X, y = make_data("classifier", n=50, labels=(0, 0, 0, 1, 2))
+
+    def scoring(model, X_val, y_val):
+        assert np.bincount(y_val).tolist() == [3, 1, 1]
+        return 0.0
+
+    for seed in range(5):
+        SoftmaxMarginClassifier(early_stopping=True, scoring=scoring, random_state=seed).fit(X, y)
+
+
 def test_early_stopping_on_dicts_with_a_named_scorer_and_bad_arguments():
     X, y = growing_dicts()
     model = ChainSoftmaxMarginTagger(random_state=0).fit(X[:20], y[:20], X_val=X[20:], y_val=y[20:])
