@@ -43,7 +43,7 @@ class Newton:
 
         def precondition(residual: Floats) -> Floats:
             nodes, pairs = residual[:n_node_rows], residual[n_node_rows:]
-            return np.vstack([invert_nodes(nodes), pairs / pair_curvature])
+            return np.ascontiguousarray(np.vstack([invert_nodes(nodes), pairs / pair_curvature]))
 
         def multiply(vector: Floats) -> Floats:
             arguments = Weights(point.weights), beta, Weights(vector)
