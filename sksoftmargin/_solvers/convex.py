@@ -7,6 +7,7 @@ import numpy as np
 from sksoftmargin._memory import require_memory
 from sksoftmargin._problem import Problem
 from sksoftmargin._solvers.blocks import Blocks
+from sksoftmargin._solvers.bundle import descend_on_hinge, suits_hinge_descent
 from sksoftmargin._solvers.descent import descend
 from sksoftmargin._solvers.dual import DualAscent, is_nearly_hard
 from sksoftmargin._solvers.lbfgs import LBFGS
@@ -39,6 +40,10 @@ def solve_convex(
     blocks: Blocks | None = None,
 ) -> Blocks | None:
     """Go on from the monitor's weights or from ``blocks``; return the dual solver's blocks."""
+    if solver == "auto" and suits_hinge_descent(problem):
+        descend_on_hinge(problem, monitor)
+        if monitor.is_done:
+            return None
     block_bytes = _block_bytes(problem, monitor.tol)
     newton_passes = _newton_passes(problem)
     # A few weights against many nodes make each dual step short, and quasi-Newton steps cheap.

@@ -107,7 +107,7 @@ def _report(problem: Problem, monitor: Monitor, point: Point) -> float:
     if not problem.is_convex:
         return 0.0
     entropy_term = problem.entropy_term(weights, evaluation)
-    smoothing = entropy_term * (1 - beta / problem.beta)
+    smoothing = entropy_term * (1 - beta / problem.beta) if beta < problem.beta else 0.0
     value = evaluation.expected_cost + entropy_term - smoothing
     monitor.prove(problem.penalty.dual_value(value, np.negative(evaluation.gradient)))
     return smoothing
