@@ -14,6 +14,7 @@ from sksoftmargin._jit import kernel
 from sksoftmargin._structures import base
 from sksoftmargin._structures.chain import make_chain
 from sksoftmargin._structures.choice import make_choice
+from tests.structures.graph_cases import enumerate_graph, forest, loops, triples
 
 MAX_LABELLINGS = 5000
 
@@ -49,12 +50,26 @@ def choice(rng, n_states, max_length):
     return Enumerated(make_choice(n_states, length), labellings.reshape(-1, length), counts)
 
 
+def graph(shape, inference="junction_tree"):
+    def case(rng, n_states, max_length):
+        if inference == "graph_cut":
+            n_states, max_length = 2, 9
+        n_nodes = max(rng.integers(1, max_length + 1, 2))
+        return Enumerated(*enumerate_graph(rng, n_states, n_nodes, shape, inference), n=1)
+
+    return case
+
+
 # name: (rng, n_states, the most nodes that can be enumerated) -> Enumerated
 CASES = {
     "chain": chain,
     "chain without start and end": lambda *size: chain(*size, boundary=False),
     "chain with forbidden transitions": lambda *size: chain(*size, forbidden=0.3),
     "choice": choice,
+    "junction tree of a forest": graph(forest),
+    "junction tree of loops": graph(loops),
+    "junction tree of triples": graph(triples),
+    "graph cut": graph(loops, "graph_cut"),
 }
 
 
@@ -162,7 +177,7 @@ def test_hard_max_and_its_pair_counts(case, data):
     (found,) = np.flatnonzero((example.enumerated.labellings == labels).all(axis=1))
     assert_allclose([value, example.totals[found]], example.totals.max(), atol=example.rounding)
     assert_array_equal(nodes, 1 - 2 * example.indicators[found])
-    assert_array_equal(pairs, 1 - 2 * example.enumerated.pair_counts[found])
+    assert_allclose(pairs, 1 - 2 * example.enumerated.pair_counts[found], rtol=0, atol=1e-13)
 
 
 @every_case

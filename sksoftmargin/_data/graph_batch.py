@@ -1,0 +1,116 @@
+"""Many factor graphs in a few arrays, with each distinct set of factors kept once."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from sksoftmargin._data.graphs import FactorGraph, check_factor_features, check_factors
+from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._typing import Floats, Ints
+
+
+class Kind(NamedTuple):
+    """What all graphs must agree on for a template."""
+
+    arity: int
+    n_features: int
+    tying: Any
+
+    def matches(self, other: "Kind") -> bool:
+        return self[:2] == other[:2] and np.array_equal(self.tying, other.tying)
+
+    def __str__(self) -> str:
+        tying = np.asarray(self.tying).tolist()
+        return f"arity {self.arity}, {self.n_features} features and tying {tying!r:.80}"
+
+
+class Topology(NamedTuple):
+    n_nodes: int
+    factors: dict[str, Ints]  # for each template, (n_factors, arity)
+
+
+class Layout(NamedTuple):
+    kinds: dict[str, Kind]
+    topologies: list[Topology]
+    topology: Ints  # (n_graphs,)
+    first_feature: Ints  # (n_graphs,)
+    features: Floats  # by graph, template, factor and feature
+    negative: str = ""  # the first template of pairs with a negative feature, which a cut refuses
+
+    def first_graph_with(self, name: str) -> int:
+        has_it = np.array([name in topology.factors for topology in self.topologies])
+        return int(has_it[self.topology].argmax())
+
+
+@dataclass(frozen=True)
+class GraphBatch:
+    """Checked graphs, which scikit-learn can split."""
+
+    node_features: Any  # as the chain tagger takes them
+    layout: Layout
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.layout.topology),)
+
+    def __getitem__(self, key: Any) -> "GraphBatch":
+        indices = key[0] if isinstance(key, tuple) else key
+        layout = self.layout._replace(
+            topology=self.layout.topology[indices], first_feature=self.layout.first_feature[indices]
+        )
+        return GraphBatch(_safe_indexing(self.node_features, indices), layout)
+
+
+def as_batch(X: Any) -> GraphBatch:
+    if isinstance(X, GraphBatch):
+        return X
+    if isinstance(X, str | Mapping) or not isinstance(X, Iterable):
+        raise TypeError(f"X must be a list of FactorGraph, not {X!r:.60}. For one graph, pass [X].")
+    graphs = list(X)
+    kinds: dict[str, Kind] = {}
+    numbers: dict[bytes, int] = {}
+    topologies: list[Topology] = []
+    topology, features, sizes, negative = [], [np.empty(0)], [], ""
+    for index, graph in enumerate(graphs):
+        if not isinstance(graph, FactorGraph):
+            raise TypeError(
+                f"X[{index}] is of type {type(graph).__name__}, where a FactorGraph is due; "
+                "grid_graph builds one from an image."
+            )
+        templates = {
+            name: each for name, each in sorted(graph.templates.items()) if len(each.nodes)
+        }
+        digest = hashlib.sha256(str(graph.n_nodes).encode())
+        for name, template in templates.items():
+            place = f"Template {name!r} of graph {index}"
+            kind = Kind(template.nodes.shape[1], template.features.shape[1], template.tying)
+            if not kind.matches(kinds.setdefault(name, kind)):
+                raise ValueError(f"{place} has {kind}, but in the graphs before it {kinds[name]}.")
+            if len(template.features) != len(template.nodes):
+                raise ValueError(f"{place} does not have a row of features for each factor.")
+            check_factor_features(template.features, place)
+            if not negative and kind.arity == 2 and template.features.min() < 0:
+                negative = f"template {name!r} of graph {index}"
+            features.append(template.features.ravel())
+            digest.update(repr((name, template.nodes.shape)).encode() + template.nodes.tobytes())
+        topology.append(numbers.setdefault(digest.digest(), len(numbers)))
+        sizes.append(sum(template.features.size for template in templates.values()))
+        if len(numbers) > len(topologies):
+            factors = {name: template.nodes for name, template in templates.items()}
+            for name, nodes in factors.items():
+                # The kernels trust these, and a graph may have been changed since it was built.
+                check_factors(nodes, graph.n_nodes, f"Template {name!r} of graph {index}")
+            topologies.append(Topology(graph.n_nodes, factors))
+    layout = Layout(
+        dict(sorted(kinds.items())),
+        topologies,
+        np.array(topology, np.int64),
+        offsets_of(sizes)[:-1],
+        np.concatenate(features),
+        negative,
+    )
+    return GraphBatch([graph.features for graph in graphs], layout)

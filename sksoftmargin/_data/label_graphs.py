@@ -1,0 +1,101 @@
+"""Multi-label data as factor graphs, with a node for each label."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.special import xlogy
+
+from sksoftmargin._data.graph_batch import GraphBatch, Kind, Layout, Topology
+from sksoftmargin._data.graphs import Template, check_range
+from sksoftmargin._data.matrices import as_matrix
+from sksoftmargin._data.sequences import Sequences
+from sksoftmargin._memory import require_memory
+from sksoftmargin._typing import Floats, Ints, Matrix
+
+GRAPHS = "auto", "full", "chow_liu"
+_MOST_LABELS_IN_FULL = 10
+_BOTH_PRESENT = Kind(arity=2, n_features=1, tying=np.array([[-1, -1], [-1, 0]]))
+
+
+def read_indicators(y: Any, n_samples: int) -> Matrix:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = as_matrix(y, "y").toarray() if sp.issparse(y) else np.asarray(y)
+    if y.ndim != 2 or not y.shape[1]:
+        raise ValueError(
+            f"y must have shape (n_samples, n_labels), not {y.shape}; MultiLabelBinarizer makes "
+            "that from sets of labels."
+        )
+    if len(y) != n_samples:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}."
+        )
+    for sample, label in np.argwhere((y != 0) & (y != 1)):
+        raise ValueError(
+            f"Unknown label type: y must hold 0 and 1 alone, but has {y[sample].tolist()[label]!r} "
+            f"at sample {sample}, label {label}."
+        )
+    return y
+
+
+def label_edges(graph: Any, y: Ints, weight: Floats) -> Ints:
+    """Return the pairs of labels that interact, each once and in order."""
+    n_labels = y.shape[1]
+    if not isinstance(graph, str):
+        edges = Template(graph).nodes
+        if edges.shape[1] != 2:
+            raise ValueError(f"graph must have shape (n_edges, 2), not {edges.shape}.")
+        check_range(edges, n_labels, "graph")
+    elif graph not in GRAPHS:
+        raise ValueError(f"graph must be one of {GRAPHS} or pairs of labels, not {graph!r}.")
+    elif graph == "full" or (graph == "auto" and n_labels <= _MOST_LABELS_IN_FULL):
+        edges = np.column_stack(np.triu_indices(n_labels, 1))
+    else:
+        # Every spanning tree has as many edges, and a zero would be read as no edge.
+        distances = np.triu(1.0 - _mutual_information(y, weight), 1)
+        edges = np.column_stack(minimum_spanning_tree(distances).nonzero())
+    return np.unique(np.sort(edges, axis=1), axis=0).astype(np.int64)
+
+
+def _mutual_information(y: Ints, weight: Floats) -> Floats:
+    shares, information = weight / weight.sum(), np.zeros((y.shape[1],) * 2)
+    for left in y, 1 - y:
+        for right in y, 1 - y:
+            joint, apart = (left.T * shares) @ right, np.outer(shares @ left, shares @ right)
+            information += xlogy(joint, joint) - xlogy(joint, apart)
+    return information.round(12)  # So that rounding does not settle ties.
+
+
+def edge_names(edges: Ints) -> list[str]:
+    return [f"{left}-{right}" for left, right in edges.tolist()]
+
+
+def label_layout(edges: Ints, n_labels: int, n_samples: int) -> Layout:
+    """Give each edge a template of its own, with one weight for both labels being present."""
+    factors = dict(zip(edge_names(edges), edges[:, np.newaxis]))
+    return Layout(
+        kinds=dict.fromkeys(factors, _BOTH_PRESENT),
+        topologies=[Topology(n_labels, factors)],
+        topology=np.zeros(n_samples, np.int64),
+        first_feature=np.zeros(n_samples, np.int64),
+        features=np.ones(len(edges)),
+    )
+
+
+def label_batch(X: Matrix, edges: Ints, n_labels: int, bias: float) -> GraphBatch:
+    """Give each label columns of its own: a copy of X's, and then a constant."""
+    rows = sp.hstack([sp.csr_array(X), np.full((X.shape[0], 1), bias)], format="csr", dtype=float)
+    require_memory(
+        32 * rows.nnz * n_labels,
+        f"A copy of X for each of the {n_labels:,} labels",
+        "pass fewer samples or features",
+    )
+    nodes = rows[np.arange(X.shape[0]).repeat(n_labels)]
+    shifts = np.tile(rows.shape[1] * np.arange(n_labels), X.shape[0])
+    columns = nodes.indices + shifts.repeat(np.diff(nodes.indptr))
+    shape = len(shifts), n_labels * rows.shape[1]
+    matrix = sp.csr_array((nodes.data, columns, nodes.indptr), shape=shape)
+    features = Sequences(matrix, np.full(X.shape[0], n_labels))
+    return GraphBatch(features, label_layout(edges, n_labels, X.shape[0]))

@@ -1,0 +1,110 @@
+"""From the weights of templates to the entries of their tables.
+
+A pattern has the shape of a template's table, (n_features, K, ..., K), and holds the number of the
+weight that each entry is, or -1 for an entry that stays zero.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sksoftmargin._typing import Floats, Ints, Matrix
+
+TYINGS = "full", "symmetric", "potts"
+MAX_TABLE_ENTRIES = 2**25
+# A table over two binary labels is submodular if its product with this is not negative.
+_ATTRACTION = np.array([1.0, -1.0, -1.0, 1.0])
+
+
+def check_tying(tying: Any, arity: int, n_features: int) -> str | Ints:
+    if isinstance(tying, str):
+        if tying not in TYINGS:
+            raise ValueError(f"tying must be one of {TYINGS} or an array, not {tying!r}.")
+        if tying == "potts" and arity == 1:
+            raise ValueError("tying='potts' compares labels, so it needs factors of several nodes.")
+        return tying
+    pattern = np.asarray(tying)
+    is_square = len(set(pattern.shape[-arity:])) == 1 and pattern.ndim >= arity
+    if not is_square or pattern.shape[:-arity] not in ((), (n_features,)):
+        raise ValueError(
+            f"tying must have the shape (n_classes,) * {arity}, perhaps after an axis for the "
+            f"{n_features} features, not {pattern.shape}."
+        )
+    is_numbered = pattern.dtype.kind in "iu" and pattern.min(initial=0) >= -1
+    used = np.unique(pattern[pattern >= 0]) if is_numbered else ()
+    if not len(used) or pattern.max() != len(used) - 1:
+        raise ValueError(
+            "tying must number the weights 0, 1, 2, ... without a gap, and have -1 elsewhere."
+        )
+    return pattern.astype(np.int64)
+
+
+def make_pattern(tying: str | Ints, arity: int, n_features: int, K: int, name: str) -> Ints:
+    if n_features * K**arity > MAX_TABLE_ENTRIES:
+        raise ValueError(
+            f"The table of template {name!r} would have {n_features} x {K}^{arity} entries; the "
+            f"limit is {MAX_TABLE_ENTRIES:,}. Use factors of fewer nodes."
+        )
+    pattern = _named_pattern(tying, arity, K) if isinstance(tying, str) else tying
+    if pattern.shape[-1] != K:
+        raise ValueError(
+            f"The tying of template {name!r} is for {pattern.shape[-1]} labels, but the model has "
+            f"{K} (classes times hidden states)."
+        )
+    if pattern.ndim > arity:
+        return pattern
+    shifted = np.add.outer((pattern.max() + 1) * np.arange(n_features), pattern)
+    return np.where(pattern < 0, -1, shifted)
+
+
+def _named_pattern(tying: str, arity: int, K: int) -> Ints:
+    shape = (K,) * arity
+    if tying == "full":
+        return np.arange(K**arity).reshape(shape)
+    labels = np.sort(np.indices(shape, np.int16), axis=0)
+    if tying == "potts":
+        return np.where(labels[0] == labels[-1], -1, 0)
+    in_order = np.ravel_multi_index(tuple(labels), shape)
+    return np.unique(in_order, return_inverse=True)[1].reshape(shape)
+
+
+def count_weights(pattern: Ints) -> int:
+    return int(pattern.max()) + 1
+
+
+def tying_matrix(patterns: Iterable[Ints]) -> Matrix:
+    """Return the (n_entries, n_weights) matrix of all templates, one after another."""
+    numbers, n_weights = [np.empty(0, np.int64)], 0
+    for pattern in patterns:
+        numbers.append(np.where(pattern < 0, -1, pattern + n_weights).ravel())
+        n_weights += count_weights(pattern)
+    weight = np.concatenate(numbers)
+    entries = np.flatnonzero(weight >= 0)
+    ones = np.ones(len(entries))
+    return sp.csr_array((ones, (entries, weight[entries])), shape=(len(weight), n_weights))
+
+
+def submodular_axes(pattern: Ints) -> tuple[Floats, int] | None:
+    """Find orthonormal axes in which a binary table is submodular if the first few are >= 0.
+
+    Return them as columns, and how many are bounded; or None if the tying admits no such axes.
+    The l2 penalty does not see the change of axes, and the solvers need only clip at zero.
+    """
+    n_weights = count_weights(pattern)
+    normals = np.empty((0, n_weights))
+    if pattern.ndim == 3:
+        tables = tying_matrix([pattern]).toarray().reshape(len(pattern), 4, n_weights)
+        normals = _ATTRACTION @ tables
+        normals = normals[normals.any(axis=1)]
+        normals = np.unique(normals / np.linalg.norm(normals, axis=1, keepdims=True), axis=0)
+    if not np.allclose(normals @ normals.T, np.eye(len(normals))):
+        return None
+    # Completing them from the weights' own axes leaves alone those that no bound involves.
+    axes = list(normals)
+    for axis in np.eye(n_weights):
+        rest = axis - np.reshape(axes, (-1, n_weights)).T @ [axis @ other for other in axes]
+        if np.linalg.norm(rest) > 1e-6:
+            axes.append(rest / np.linalg.norm(rest))
+    return np.transpose(axes), len(normals)
