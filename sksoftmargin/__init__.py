@@ -12,6 +12,7 @@ from sksoftmargin._estimators.folds import cross_val_marginals
 from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
 from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
 from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
+from sksoftmargin._estimators.search import SoftmaxMarginSearchCV
 from sksoftmargin._schemes import Entity
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "Sequences",
     "SoftmaxMarginClassifier",
     "Template",
+    "SoftmaxMarginSearchCV",
     "Vocabulary",
     "costs",
     "cross_val_marginals",
