@@ -32,7 +32,7 @@ thresholds = np.linspace(0, 0.9, 10)
 for name, model in ("beta = 10", tagger), ("calibrated", calibrated):
     marginals = np.vstack(model.predict_proba(X))
     is_right = marginals.argmax(axis=1) == np.concatenate(y)
-    share, confidence = calibration_curve(is_right, marginals.max(axis=1).clip(max=1), n_bins=8)
+    share, confidence = calibration_curve(is_right, marginals.max(axis=1), n_bins=8)
     by_digit.plot(confidence, share, "o-", label=name)
 
     dates = model.predict(X)

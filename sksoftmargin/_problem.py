@@ -81,6 +81,16 @@ class Problem:
         return np.repeat(self.examples.weight, np.diff(self.examples.offsets))
 
     @functools.cached_property
+    def column_squares(self) -> Floats:
+        """The weighted sum of squares of each feature, the constant last."""
+        return self.examples.tokens.column_squares(self.node_weight)
+
+    @property
+    def mean_square(self) -> float:
+        """The mean of |x|^2 over the nodes."""
+        return float(self.column_squares.sum() / self.node_weight.sum())
+
+    @functools.cached_property
     def work(self) -> Floats:
         """Roughly the multiplications that each example takes in a pass."""
         tokens, offsets = self.examples.tokens, self.examples.offsets

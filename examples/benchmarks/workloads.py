@@ -20,9 +20,7 @@ SHAPES = str.maketrans(
 
 def path_of(name):
     if not os.environ.get("SKSOFTMARGIN_DATA"):
-        raise SystemExit(
-            "Set SKSOFTMARGIN_DATA to the data folder; doc/results.rst lists its files."
-        )
+        raise SystemExit("Set SKSOFTMARGIN_DATA to the data folder that doc/data.rst describes.")
     return Path(os.environ["SKSOFTMARGIN_DATA"], name)
 
 

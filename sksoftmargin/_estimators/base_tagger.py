@@ -49,7 +49,7 @@ class BaseTagger(StructuredLearner):
         return self._clamped(scored, observations)
 
     def _marginals(self, scored: ScoredExamples) -> Floats:
-        return np.asarray(self._by_label(scored.marginals(self._beta)[0]).sum(axis=-1))
+        return np.minimum(self._by_label(scored.marginals(self._beta)[0]).sum(axis=-1), 1.0)
 
     def _states(self, scored: ScoredExamples) -> Ints:
         if self._minimizes_cost():

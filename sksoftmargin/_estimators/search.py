@@ -123,7 +123,7 @@ class SoftmaxMarginSearchCV(GridSearchCV):
         model, _, prefix = unwrap(self.estimator)
         if not isinstance(model, StructuredLearner):
             raise TypeError(
-                f"SoftmaxMarginSearchCV cannot warm-start a {type(model).__name__}; use GridSearchCV."
+                f"This search cannot warm-start a {type(model).__name__}; use GridSearchCV."
             )
         if self.error_score != "raise" and not isinstance(self.error_score, numbers.Real):
             raise ValueError(f"error_score must be 'raise' or a number, not {self.error_score!r}.")

@@ -8,7 +8,7 @@ from sksoftmargin._memory import require_memory
 from sksoftmargin._problem import Problem
 from sksoftmargin._solvers.blocks import Blocks
 from sksoftmargin._solvers.bundle import descend_on_hinge, suits_hinge_descent
-from sksoftmargin._solvers.descent import descend
+from sksoftmargin._solvers.descent import descend, stage_for
 from sksoftmargin._solvers.dual import DualAscent, is_nearly_hard
 from sksoftmargin._solvers.lbfgs import LBFGS
 from sksoftmargin._solvers.marginal_blocks import marginal_blocks_size
@@ -67,8 +67,9 @@ def solve_convex(
 
 
 def _descend(problem: Problem, monitor: Monitor, metric: type[Newton | LBFGS]) -> None:
-    is_warm = monitor.objective < 0.5 * monitor.objective_at_zero
-    beta = min(problem.beta, problem.mild_beta * (5 if is_warm else 1))
+    beta = problem.mild_beta
+    if monitor.objective < monitor.objective_at_zero:
+        beta = stage_for(problem, monitor.weights)
     descend(problem, metric(problem), monitor, monitor.weights, beta)
     monitor.is_stationary = not monitor.is_done and _is_at_round_off(monitor)
 

@@ -75,6 +75,19 @@ def descend(
             return
 
 
+def stage_for(problem: Problem, weights: Floats) -> float:
+    """Return the stage at which these weights prove the most, for a warm start to skip to."""
+    beta, bound = problem.mild_beta, -np.inf
+    while beta < min(problem.beta, 1e6 * problem.mild_beta):
+        following = min(problem.beta, _STAGE_FACTOR * beta)
+        evaluation = problem.evaluate(weights, following)
+        bound, previous = _dual_value(problem, weights, following, evaluation)[0], bound
+        if bound <= previous:
+            break
+        beta = following
+    return beta
+
+
 def _point_at(problem: Problem, weights: Floats, beta: float) -> Point:
     evaluation = problem.evaluate(weights, beta)
     objective = evaluation.loss + problem.penalty(weights)
@@ -102,12 +115,20 @@ def _search_line(problem: Problem, point: Point, direction: Floats) -> Point | N
 
 def _report(problem: Problem, monitor: Monitor, point: Point) -> float:
     """Tell the monitor F and G at the problem's own beta; return what smoothing adds to the gap."""
-    weights, beta, evaluation = point.weights, point.beta, point.evaluation
+    weights, beta = point.weights, point.beta
     monitor.offer(weights, point.objective if beta == problem.beta else problem.objective(weights))
     if not problem.is_convex:
         return 0.0
+    bound, smoothing = _dual_value(problem, weights, beta, point.evaluation)
+    monitor.prove(bound)
+    return smoothing
+
+
+def _dual_value(
+    problem: Problem, weights: Floats, beta: float, evaluation: Evaluation
+) -> tuple[float, float]:
+    """Return G for the posteriors of a stage, and the entropy that they lose at the true beta."""
     entropy_term = problem.entropy_term(weights, evaluation)
     smoothing = entropy_term * (1 - beta / problem.beta) if beta < problem.beta else 0.0
     value = evaluation.expected_cost + entropy_term - smoothing
-    monitor.prove(problem.penalty.dual_value(value, np.negative(evaluation.gradient)))
-    return smoothing
+    return problem.penalty.dual_value(value, np.negative(evaluation.gradient)), smoothing

@@ -1,7 +1,8 @@
 """Block dual ascent: one example at a time, most often those with the largest share of the gap."""
 
+import functools
 import math
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from sksoftmargin._solvers.blocks import (
 from sksoftmargin._solvers.labelling_blocks import LabellingBlocks, gold_blocks
 from sksoftmargin._solvers.marginal_blocks import MarginalBlocks, empty_marginal_blocks
 from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.proximal import Proximal
 from sksoftmargin._structures.base import Structure, add_labelling
 from sksoftmargin._tables import prefetch_range, scale
 from sksoftmargin._threads import run_shares
@@ -27,8 +29,11 @@ from sksoftmargin._typing import Floats, Ints
 
 _SHARE_BY_GAP = 0.7
 _CHEAP_PASSES = 3
-# A penalty with a smaller share of ridge gets the rest from a proximal term.
-_LEAST_RIDGE = 0.05
+_PASSES_PER_CENTRE = 2
+# Bounds on the ridge of the problem that the steps see, as multiples of 1 / C.
+_LEAST_RIDGE, _MOST_RIDGE = 0.05, 2000
+# Accelerate if, after so many passes, more than so many seem to be left.
+_PASSES_TO_JUDGE, _MANY_PASSES = 8, 20
 
 
 def is_nearly_hard(problem: Problem, tol: float) -> bool:
@@ -46,6 +51,14 @@ def as_marginals(problem: Problem, blocks: Blocks) -> MarginalBlocks:
     return marginals
 
 
+class _Mean(NamedTuple):
+    """A running mean of primal points and of dual points. It is often better than any of them."""
+
+    weights: Floats
+    value: float
+    descent: Floats
+
+
 class DualAscent:
     """The state of the dual solver, which can be left and taken up again."""
 
@@ -55,18 +68,16 @@ class DualAscent:
         self.problem, self.rng = problem, rng
         is_hard = is_nearly_hard(problem, tol)
         if blocks is None or (is_hard and isinstance(blocks, MarginalBlocks)):
-            blocks, self.table = None, np.zeros(problem.shape)
+            blocks, self._table = None, np.zeros(problem.shape)
         else:
-            self.table = problem.sum_tables(_add_descent, blocks)
+            self._table = problem.sum_tables(_add_descent, blocks)
         self.blocks = blocks or gold_blocks(problem, 8 if is_hard else 1)
         if not is_hard:
             self.blocks = as_marginals(problem, self.blocks)
-        penalty = problem.penalty
-        self._proximity = max(_LEAST_RIDGE / penalty.C - penalty.ridge, 0.0)
-        self._pull: Floats | float = 0.0  # The proximal term's part of the table.
-        self._weights = Weights(self.table, penalty.lasso, 1 / (penalty.ridge + self._proximity))
-        self._average: Floats | None = None
-        self._estimates: list[float] = []
+        self._proximal: Proximal | None = None
+        self._raise_ridge(_LEAST_RIDGE / problem.penalty.C, np.zeros(problem.shape))
+        self._mean: _Mean | None = None
+        self._gaps: list[float] = []  # The best guess after each pass.
         tokens, offsets = problem.examples.tokens, problem.examples.offsets
         # Every step on dense features rewrites all the weights, and threads would only queue.
         n_threads = len(problem.threads) if len(tokens.indices) > tokens.dense.size else 1
@@ -77,103 +88,141 @@ class DualAscent:
     def run(self, monitor: Monitor, patience: float = math.inf) -> None:
         """Ascend until the monitor is done, or ``patience`` more passes would not do."""
         monitor.solver = "dual"
-        problem, next_check, optimism = self.problem, 0, 1.0
+        next_check, optimism = 0, 1.0
         while not monitor.is_done:
             self._sweep()
-            weights = self._track_weights()
-            gap = dot(problem.examples.weight, self.blocks.gap)
-            bound = max(self._bound(), 0.0)
-            target = monitor.tolerance(bound + gap, bound)
-            self._estimates.append(gap)
-            gives_up = self._passes_left(target) > patience
-            # Stale gaps only decide when to look. A look costs most of a pass.
-            n_passes = len(self._estimates)
-            is_due = gap * optimism <= target and n_passes >= next_check
-            is_overdue = n_passes >= 16 + 1.25 * next_check
-            if is_due or is_overdue or gives_up or monitor.n_iter + 1 >= monitor.max_iter:
+            weights, bound = self._take_stock()
+            # Stale gaps only decide when to look. They say nothing of a proximal term's share.
+            gap = dot(self.problem.examples.weight, self.blocks.gap)
+            gap = max(monitor.objective - bound, 0.0) if self._proximal else gap
+            self._gaps.append(gap)
+            n_passes, target = len(self._gaps), monitor.tolerance(bound + gap, bound)
+            passes_left = self._passes_left(target)
+            gives_up = passes_left > patience and n_passes > patience / 10
+            is_due = n_passes >= next_check and (self._proximal or gap * optimism <= target)
+            is_overdue = (
+                n_passes >= 20 + 1.25 * next_check or monitor.n_iter + 1 >= monitor.max_iter
+            )
+            if is_due or is_overdue or gives_up:
                 self._certify(monitor, weights)
                 optimism = min(1.0, monitor.gap / gap) if gap else 1.0
-                next_check = n_passes + 1 + n_passes // 20
-                if not monitor.has_converged and monitor.gap > 2 * gap and gap < target / 2:
-                    self._soften()
+                next_check = n_passes + (4 if self._proximal else 1) + n_passes // 20
                 monitor.end_pass(weights)
             else:
                 monitor.end_pass(weights, (bound + gap, gap))
             if gives_up:
                 return
+            if passes_left > _MANY_PASSES:
+                self._raise_ridge(self._easy_ridge, self._mean.weights if self._mean else weights)
+
+    @property
+    def _weights(self) -> Weights:
+        penalty = self.problem.penalty
+        ridge = penalty.ridge + (self._proximal.strength if self._proximal else 0.0)
+        return Weights(self._table, penalty.lasso, 1 / ridge)
+
+    @functools.cached_property
+    def _easy_ridge(self) -> float:
+        """The ridge at which a step goes most of its way; the factors are measured."""
+        problem = self.problem
+        most_curvature = 0.15 if isinstance(self.blocks, LabellingBlocks) else 20.0
+        curvature = min(problem.beta / 6, most_curvature / max(problem.largest_cost, 1e-300))
+        return min(curvature * problem.mean_square, _MOST_RIDGE / problem.penalty.C)
+
+    def _raise_ridge(self, ridge: float, centre: Floats) -> None:
+        """Make up the ridge with a proximal term, if that at least doubles it."""
+        own = self.problem.penalty.ridge
+        if ridge > 2 * (own + (self._proximal.strength if self._proximal else 0.0)):
+            self._add_pull(-1.0)
+            self._proximal = Proximal(ridge - own, own, centre)
+            self._add_pull(1.0)
+
+    def _add_pull(self, sign: float) -> None:
+        """Add the proximal term's part of the table, or take it out."""
+        if self._proximal:
+            self._table += sign * self._proximal.strength * self._proximal.centre
 
     def _sweep(self) -> None:
         self.blocks = self.blocks.with_room()
-        if isinstance(self.blocks, MarginalBlocks):
-            return self._visit(self._draw(), self.problem.beta)
-        self._visit(self._draw(), np.inf)
-        undecided = np.flatnonzero(cast(LabellingBlocks, self.blocks).n_kept > 1)
-        for _ in range(_CHEAP_PASSES):
-            self._visit(self.rng.permutation(undecided), 0.0)
+        if isinstance(self.blocks, LabellingBlocks):
+            self._visit(self._draw(), np.inf)
+            undecided = np.flatnonzero(self.blocks.n_kept > 1)
+            for _ in range(_CHEAP_PASSES):
+                self._visit(self.rng.permutation(undecided), 0.0)
+        else:
+            self._visit(self._draw(), self.problem.beta)
 
     def _draw(self) -> Ints:
         """Return a pass's worth of examples, each about as often as its probability says."""
         active = self.problem.active
         gaps = (self.problem.examples.weight * self.blocks.gap)[active]
-        if not self._estimates or not gaps.sum() > 0:
+        if not self._gaps or not gaps.sum() > 0:
             return self.rng.permutation(active)
         expected = _SHARE_BY_GAP * len(active) * (gaps / gaps.sum()) + 1 - _SHARE_BY_GAP
         counts = np.floor(expected + self.rng.random(len(active))).astype(np.int64)
         return self.rng.permutation(np.repeat(active, counts))
 
     def _visit(self, order: Ints, beta: float) -> None:
-        n_threads = len(self._directions)
+        n_threads, weights = len(self._directions), self._weights
         lock = np.zeros(int(n_threads > 1), np.int64)
 
         def ascend(thread: int, piece: Ints) -> None:
-            ascent = Ascent(self._weights, beta, self._directions[thread], lock)
+            ascent = Ascent(weights, beta, self._directions[thread], lock)
             _ascend(*self.problem.threads[thread], piece, self.blocks, ascent)
 
-        # An example belongs to one thread for the pass.
-        shares = [order[order % n_threads == thread] for thread in range(n_threads)]
-        run_shares(ascend, shares, self.problem.work)
+        # An example belongs to one thread for the pass. Neighbours share lines of the cache.
+        owner = order // 8 % n_threads if len(order) > 1000 else order % n_threads
+        run_shares(
+            ascend, [order[owner == thread] for thread in range(n_threads)], self.problem.work
+        )
 
-    def _track_weights(self) -> Floats:
-        weights = self.problem.penalty.form(self._weights)
-        if self._proximity:
-            self.table -= self._pull
-            self._pull = self._proximity * weights
-            self.table += self._pull
-        if isinstance(self.blocks, LabellingBlocks):
-            # The hinge is steep around the iterates, and lower at their mean.
-            share = min(1.0, 8 / (len(self._estimates) + 1))
-            previous = weights if self._average is None else self._average
-            self._average = previous + share * (weights - previous)
-        return weights
+    def _value(self) -> float:
+        return float(np.sum(self.problem.examples.weight * self.blocks.value))
 
-    def _bound(self) -> float:
-        value = float(np.sum(self.problem.examples.weight * self.blocks.value))
-        descent = self.table - self._pull if self._proximity else self.table
-        return self.problem.penalty.dual_value(value, descent)
+    def _take_stock(self) -> tuple[Floats, float]:
+        """Return the weights and a dual value after a pass; move the mean and the centre."""
+        penalty, n_passes = self.problem.penalty, len(self._gaps) + 1
+        weights = penalty.form(self._weights)
+        self._add_pull(-1.0)
+        bound = penalty.dual_value(self._value(), self._table)
+        if self._proximal or isinstance(self.blocks, LabellingBlocks):
+            now, share = _Mean(weights, self._value(), self._table), min(1.0, 8 / n_passes)
+            pairs: Any = zip(self._mean or now, now)
+            self._mean = _Mean(*((1 - share) * old + share * new for old, new in pairs))
+            bound = max(bound, penalty.dual_value(self._mean.value, self._mean.descent))
+        if self._proximal and n_passes % _PASSES_PER_CENTRE == 0:
+            self._proximal.follow(weights)
+        self._add_pull(1.0)
+        return weights, max(bound, 0.0)
 
     def _certify(self, monitor: Monitor, weights: Floats) -> None:
-        """Compute F and G afresh, the latter from the blocks alone."""
-        np.add(self.problem.sum_tables(_add_descent, self.blocks), self._pull, out=self.table)
-        monitor.prove(self._bound())
-        for candidate in (self._average, weights):
-            if candidate is not None and not monitor.has_converged:
-                monitor.offer(candidate, self.problem.objective(candidate))
-
-    def _soften(self) -> None:
-        """Go on with marginals, where kept labellings fall short of a finite beta."""
-        if self.problem.beta < np.inf:
-            self.blocks, self._average = as_marginals(self.problem, self.blocks), None
+        """Compute F afresh, and G from the blocks alone."""
+        problem = self.problem
+        self._table = problem.sum_tables(_add_descent, self.blocks)
+        monitor.prove(problem.penalty.dual_value(self._value(), self._table))
+        self._add_pull(1.0)
+        if self._mean:
+            monitor.prove(problem.penalty.dual_value(self._mean.value, self._mean.descent))
+            monitor.offer(self._mean.weights, problem.objective(self._mean.weights))
+        if not monitor.has_converged:
+            if self._mean and problem.beta > 10 * problem.mild_beta:
+                # Many margins fall short by a hair. Spend a little of the gap to stretch them all.
+                stretch = min(monitor.gap / (16 * monitor.objective), 0.05)
+                weights = (1 + stretch) * self._mean.weights
+            monitor.offer(weights, problem.objective(weights))
+        lacks_entropy = isinstance(self.blocks, LabellingBlocks) and problem.beta < np.inf
+        if lacks_entropy and not monitor.has_converged:
+            hard_gap = problem.objective(monitor.weights, np.inf) - monitor.bound
+            if hard_gap < monitor.gap / 4:
+                self.blocks = as_marginals(problem, self.blocks)
 
     def _passes_left(self, target: float) -> float:
         """Extrapolate the later half of the passes."""
-        n_passes = len(self._estimates)
-        if n_passes < 12 or self._estimates[-1] <= target:
+        n_passes = len(self._gaps)
+        if n_passes < _PASSES_TO_JUDGE or self._gaps[-1] <= target:
             return 0.0
-        before, now = (
-            np.mean(self._estimates[n_passes // 2 - 3 :][:3]),
-            np.mean(self._estimates[-3:]),
-        )
-        if now >= before or target <= 0:
+        before, now = min(self._gaps[: n_passes // 2]), min(self._gaps)
+        if now >= before or now <= 0 or target <= 0:
             return 1e9
         return n_passes / 2 * math.log(now / target) / math.log(before / now)
 

@@ -27,10 +27,9 @@ class LBFGS:
         n_pairs = int(np.clip(_HISTORY_BYTES / (16 * np.prod(problem.shape)), 3, 10))
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=n_pairs)
         self._previous: Point | None = None
-        squares = problem.examples.tokens.column_squares(problem.node_weight)
         n_pair_rows, n_states = problem.structure.pair_floor.shape
         pair_squares = np.full(n_pair_rows, problem.node_weight.sum() / n_states)
-        self._squares = np.concatenate([squares, pair_squares])[:, np.newaxis]
+        self._squares = np.concatenate([problem.column_squares, pair_squares])[:, np.newaxis]
 
     def reset(self) -> bool:
         had_history = bool(self._history)

@@ -58,9 +58,7 @@ def _rule_for(problem: Problem, rate: float, tick: float) -> _Rule:
 
 def start_online(problem: Problem, weights: Floats, clock: float, n_steps: int = 0) -> OnlineState:
     """Return a state whose weights, and their mean over ``n_steps``, are the given ones."""
-    node_weight = problem.node_weight
-    mean_square = problem.examples.tokens.column_squares(node_weight).sum() / node_weight.sum()
-    rate = 2 / (max(float(mean_square), 1.0) * problem.mild_beta)
+    rate = 2 / (max(problem.mean_square, 1.0) * problem.mild_beta)
     rule = _rule_for(problem, rate, 0.0)
     table = weights * (rule.inverse_rate + clock * rule.ridge)
     table += np.sign(weights) * clock * rule.lasso
@@ -82,8 +80,9 @@ def run_pass(problem: Problem, state: OnlineState, order: Ints, ticks: bool) -> 
     form, sums = problem.form(problem.beta), np.zeros(2)
 
     def learn(thread: int, piece: Ints) -> None:
-        so_far = state.table, state.lag, state.n_steps, state.clock, sums
-        _learn(*problem.threads[thread], piece, form, rule, direction, *so_far)
+        structure, _, work = problem.threads[thread]
+        so_far = state.table, state.lag, state.n_steps, state.clock
+        _learn(structure, examples, work, piece, form, rule, direction, *so_far, sums)
         state.n_steps += len(piece)
         middle = state.clock + rule.tick * len(piece) / 2
         state.mean_clock += (middle - state.mean_clock) * len(piece) / state.n_steps

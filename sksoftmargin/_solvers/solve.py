@@ -80,8 +80,7 @@ def solve(
 
 def random_weights(problem: Problem, rng: np.random.Generator) -> Floats:
     """Return weights that give each node scores of about 1 / beta, whatever the features' units."""
-    mean_squares = problem.examples.tokens.column_squares(problem.node_weight)
-    mean_squares /= problem.node_weight.sum()
+    mean_squares = problem.column_squares / problem.node_weight.sum()
     # Rare features count as common ones, or they would get huge weights.
     units = np.maximum(mean_squares, 1.0)
     spread = (mean_squares > 0) / np.sqrt(units * max(np.sum(mean_squares / units), 1e-300))
