@@ -1,0 +1,214 @@
+"""Time sksoftmargin beside python-crfsuite and scikit-learn, to the same objective.
+
+    python examples/benchmarks/speed.py [--plot FILE] [benchmark ...]
+
+Our fits stop on a proven gap of 1e-4. CRFsuite is timed to the iteration at which it comes within
+1e-4 of our objective, which it could not know by itself. All of it takes about 20 minutes.
+"""
+
+import argparse
+import functools
+import time
+import tracemalloc
+import warnings
+
+import crfsuite
+import numpy as np
+import workloads
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from sksoftmargin import (
+    ChainSoftmaxMarginTagger,
+    SoftmaxMarginClassifier,
+    SoftmaxMarginSearchCV,
+    Vocabulary,
+)
+from sksoftmargin.features import TokenFeatures
+
+TOL = 1e-4
+ner = functools.cache(workloads.ner)
+
+
+def crf(**parameters):
+    defaults = {"cost": 0, "fit_intercept": False, "tol": TOL, "random_state": 0}
+    return ChainSoftmaxMarginTagger(**defaults | parameters)
+
+
+def seconds(function, *arguments, repeat=3):
+    """Return the shortest of a few calls, so that none counts the loading of kernels."""
+    times = []
+    for _ in range(repeat):
+        started = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def peak_megabytes(function, *arguments):
+    tracemalloc.start()
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def report(work, ours, theirs, peer):
+    print(f"{work:<44} {ours:9.4g} s  {peer} {theirs:.4g} s  ratio {theirs / ours:.2f}", flush=True)
+
+
+def race(name, X, y, peer_X, **parameters):
+    """Train a CRF with one thread and with two, and CRFsuite."""
+    models = [crf(n_jobs=n_jobs, **parameters) for n_jobs in (1, 2)]
+    ours = [seconds(model.fit, X, y) for model in models]
+    peer = crfsuite.Run(peer_X, y, c2=0.5)
+    theirs = peer.seconds_to(models[0].objective_ * (1 + TOL))
+    for model, own in zip(models, ours):
+        report(f"{name}, n_jobs={model.n_jobs}, F={model.objective_:.2f}", own, theirs, "CRFsuite")
+    return models[0], ours[0], peer
+
+
+def benchmark_ner(plot=None):
+    X, y = ner()
+    model, crf_seconds, peer = race("ner from dicts", X, y, X)
+    print(f"ner, memory beyond the input: {peak_megabytes(clone(model).fit, X, y):.0f} MB")
+    for beta in np.inf, 1e6:
+        svm = crf(beta=beta, C=0.1, cost=1, tol=1e-3)
+        report(f"ner, beta={beta:g}, C=0.1", seconds(svm.fit, X, y, repeat=2), crf_seconds, "CRF")
+    time_tagging(model, peer.tagger())
+    if plot:
+        plot_convergence(X, y, peer, plot)
+
+
+def time_tagging(model, tagger):
+    X, _ = ner("testb")
+    theirs = seconds(lambda: [tagger.tag(sentence) for sentence in X], repeat=7)
+    report("tagging from dicts", seconds(model.predict, X, repeat=7), theirs, "CRFsuite")
+    ours = seconds(lambda: [model.predict([sentence]) for sentence in X])
+    report("tagging one sentence", ours / len(X), theirs / len(X), "CRFsuite")
+    pipeline = make_pipeline(TokenFeatures(), crf(tol=1e-2)).fit(*workloads.ner_words())
+    words, _ = workloads.ner_words("testb")
+    theirs = seconds(lambda: [tagger.tag(workloads.template(each)) for each in words], repeat=7)
+    report("words to tags", seconds(pipeline.predict, words, repeat=7), theirs, "CRFsuite")
+
+
+def plot_convergence(X, y, peer, path):
+    import matplotlib.pyplot as plt
+
+    tight = crf(tol=1e-9).fit(X, y)
+    optimum = tight.objective_ - tight.dual_gap_
+    _, axes = plt.subplots(figsize=(6, 3.6), layout="constrained")
+    for n_jobs in 1, 2:
+        models = [crf(tol=10.0**-digits, n_jobs=n_jobs) for digits in range(1, 6)]
+        times = [seconds(model.fit, X, y, repeat=1) for model in models]
+        distances = [model.objective_ / optimum - 1 for model in models]
+        axes.loglog(times, distances, "o-", label=f"sksoftmargin, n_jobs={n_jobs}")
+    axes.loglog(peer.seconds, np.array(peer.objectives) / optimum - 1, label="python-crfsuite")
+    axes.set(xlabel="seconds, from feature dicts", ylabel="relative distance from the optimum")
+    axes.set_title("A CRF on CoNLL-2003")
+    axes.legend()
+    plt.savefig(path, dpi=110)
+
+
+def benchmark_threads():
+    X, y = ner()
+    X = Vocabulary().extend(X)[1]
+    one, two = (seconds(crf(n_jobs=n_jobs).fit, X, y) for n_jobs in (1, 2))
+    report("ner, encoded, n_jobs=2", two, one, "n_jobs=1")
+
+
+def benchmark_online():
+    X, y = ner()
+    encoded = Vocabulary().extend(X)[1]
+    for loss, algorithm in ("perceptron", "ap"), ("mira", "pa"):
+        one, six = (seconds(crf(loss=loss, cost=1, max_iter=n).fit, encoded, y) for n in (1, 6))
+        peer = crfsuite.Run(X, y, algorithm, max_iterations=6)
+        theirs = (peer.seconds[5] - peer.seconds[0]) / 5
+        report(f"ner, a pass of {loss}", (six - one) / 5, theirs, "CRFsuite")
+
+
+def benchmark_pos():
+    X, y = workloads.pos()
+    race("pos from dicts", X, y, X)
+
+
+def benchmark_ocr():
+    X, y = workloads.ocr(range(1, 10))
+    race("ocr", X, y, list(map(crfsuite.pixel_features, X)), fit_intercept=True)
+
+
+def benchmark_czech():
+    X, y = workloads.czech()
+    model = crf(tol=1e-3)
+    ours = seconds(model.fit, X, y, repeat=2)
+    peer = crfsuite.Run(X, y, c2=0.5, max_iterations=50)
+    report(f"czech, F={model.objective_:.1f}", ours, peer.seconds[-1], "CRFsuite's 50 iterations")
+    print(f"czech, CRFsuite's objective by then: {peer.objectives[-1]:.1f}")
+
+
+def benchmark_czech_memory():
+    X, y = workloads.czech()
+    # By this many steps the solver holds all that it ever will.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for copies in 1, 30:
+            peak = peak_megabytes(crf(max_iter=8, n_jobs=2).fit, X * copies, y * copies)
+            print(f"czech times {copies}, memory: {peak:.0f} MB", flush=True)
+
+
+def benchmark_classifier():
+    for name, (X, y) in ("letter", workloads.letter()), ("news", workloads.news()):
+        model = SoftmaxMarginClassifier(cost=0, fit_intercept=False, tol=TOL, random_state=0)
+        peer = LogisticRegression(fit_intercept=False, tol=1e-5, max_iter=10_000)
+        times = [seconds(peer.set_params(solver=s).fit, X, y) for s in ("lbfgs", "newton-cg")]
+        report(f"{name}, beta=1", seconds(model.fit, X, y), min(times), "LogisticRegression")
+        model.set_params(beta=np.inf, cost=1)
+        peer = LinearSVC(multi_class="crammer_singer", fit_intercept=False, random_state=0)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            theirs = seconds(peer.fit, X, y, repeat=2)
+        report(f"{name}, beta=inf", seconds(model.fit, X, y), theirs, "LinearSVC")
+
+
+def benchmark_search():
+    X, y = (part[: len(part) // 4] for part in ner())
+    grid = {"beta": [0.1, 1, 3, 10, np.inf], "C": [0.03, 0.1, 0.3, 1]}
+    tagger = ChainSoftmaxMarginTagger(random_state=0)
+    clone(tagger).set_params(beta=np.inf, C=0.1).fit(X, y).predict(X)
+    searches = [
+        kind(tagger, grid, cv=3, refit=False) for kind in (GridSearchCV, SoftmaxMarginSearchCV)
+    ]
+    theirs, ours = (seconds(search.fit, X, y, repeat=1) for search in searches)
+    report("search, 5 betas by 4 Cs", ours, theirs, "GridSearchCV")
+    plain, warm = (search.cv_results_["mean_test_score"] for search in searches)
+    print(f"search, largest difference of a mean score: {np.abs(plain - warm).max():.1e}")
+
+
+def benchmark_scaling():
+    X, y = ner()
+    X = Vocabulary().extend(X)[1]
+    figures = []
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for copies in 1, 10:
+            data = X[np.tile(np.arange(len(X)), copies)], list(y) * copies
+            two, five = (seconds(crf(max_iter=n).fit, *data, repeat=2) for n in (2, 5))
+            figures.append([(five - two) / 3, peak_megabytes(crf(max_iter=2).fit, *data)])
+    times, memory = np.divide(figures[1], figures[0])
+    print(f"ten times the tokens: {times:.1f} times a pass, {memory:.1f} times the memory")
+
+
+if __name__ == "__main__":
+    benchmarks = {
+        name.removeprefix("benchmark_"): function
+        for name, function in list(globals().items())
+        if name.startswith("benchmark_")
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; by default all")
+    parser.add_argument("--plot", help="where to save the convergence plot of ner")
+    options = parser.parse_args()
+    benchmarks["ner"] = functools.partial(benchmark_ner, options.plot)
+    for name in options.names or benchmarks:
+        benchmarks[name]()
