@@ -235,8 +235,9 @@ class SoftmaxMarginSearchCV(GridSearchCV):
                 )
                 results |= {f"split{i}_{part}_{metric}": column for i, column in enumerate(table.T)}
                 summarize(f"{part}_{metric}", table)
-            means = np.nan_to_num(results[f"mean_test_{metric}"], nan=-np.inf)
-            results[f"rank_test_{metric}"] = rankdata(-means, method="min").astype(np.int32)
+                if part == "test":
+                    means = np.nan_to_num(table.mean(axis=1), nan=-np.inf)
+                    results[f"rank_test_{metric}"] = rankdata(-means, "min").astype(np.int32)
         return results
 
     def _choose(

@@ -30,8 +30,9 @@ from sksoftmargin._typing import Floats, Ints
 _SHARE_BY_GAP = 0.7
 _CHEAP_PASSES = 3
 _PASSES_PER_CENTRE = 2
-# Bounds on the ridge of the problem that the steps see, as multiples of 1 / C.
-_LEAST_RIDGE, _MOST_RIDGE = 0.05, 2000
+# Bounds on the ridge of the problem that the steps see, as multiples of 1 / C. On separable data C
+# hardly matters, and more would only hold the weights back.
+_LEAST_RIDGE, _MOST_HARD_RIDGE, _MOST_RIDGE = 0.05, 15, 500
 # Accelerate if, after so many passes, more than so many seem to be left.
 _PASSES_TO_JUDGE, _MANY_PASSES = 8, 20
 
@@ -125,8 +126,10 @@ class DualAscent:
     def _easy_ridge(self) -> float:
         """The ridge at which a step goes most of its way; the factors are measured."""
         problem = self.problem
-        most_curvature = 0.15 if isinstance(self.blocks, LabellingBlocks) else 20.0
-        curvature = min(problem.beta / 6, most_curvature / max(problem.largest_cost, 1e-300))
+        cost = max(problem.largest_cost, 1e-300)
+        if isinstance(self.blocks, LabellingBlocks):
+            return min(0.15 / cost * problem.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
+        curvature = min(problem.beta / 6, 20 / cost)
         return min(curvature * problem.mean_square, _MOST_RIDGE / problem.penalty.C)
 
     def _raise_ridge(self, ridge: float, centre: Floats) -> None:
