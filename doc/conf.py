@@ -1,0 +1,68 @@
+"""Sphinx's settings. Neither the build nor the pages need a network."""
+
+import sys
+from pathlib import Path
+
+from docutils import nodes
+from docutils.utils.math.latex2mathml import tex2mathml
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import sksoftmargin
+
+project = "sksoftmargin"
+release = sksoftmargin.__version__
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+templates_path = ["_templates"]
+exclude_patterns = ["_build", "_templates"]
+
+nitpicky = True
+nitpick_ignore_regex = [("py:.*", r"(csv|numpy|pandas|scipy|sklearn)(\..*)?")]
+
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "ignore_pattern": r"[\\/](?!plot_)[^\\/]*$",
+    "within_subsection_order": "FileNameSortKey",
+    "abort_on_example_error": True,
+    "download_all_examples": False,
+    "remove_config_comments": True,
+    "write_computation_times": False,
+}
+
+html_theme = "pydata_sphinx_theme"
+html_title = project
+html_theme_options = {"navbar_align": "left", "secondary_sidebar_items": ["page-toc"]}
+html_sidebars = {"index": [], "quickstart": []}
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
+html_show_copyright = False
+html_show_sourcelink = False
+html_math_renderer = "mathml"
+
+
+def write_mathml(translator, node):
+    """Browsers draw MathML by themselves, where MathJax would be fetched from another site."""
+    is_block = isinstance(node, nodes.math_block)
+    mathml = tex2mathml(node.astext(), as_block=is_block)
+    translator.body.append(f'<div class="formula">{mathml}</div>' if is_block else mathml)
+    raise nodes.SkipNode
+
+
+def unlink_inherited(app, env, node, text):
+    """Docstrings inherited from scikit-learn point into its manual; keep their words."""
+    return text if "docstring of sklearn." in (node.source or "") else None
+
+
+def setup(app):
+    app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
+    app.connect("missing-reference", unlink_inherited)
