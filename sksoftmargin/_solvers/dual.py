@@ -1,6 +1,5 @@
 """Block dual ascent: one example at a time, most often those with the largest share of the gap."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -30,9 +29,11 @@ from sksoftmargin._typing import Floats, Ints
 _SHARE_BY_GAP = 0.7
 _CHEAP_PASSES = 3
 _PASSES_PER_CENTRE = 2
-# Bounds on the ridge of the problem that the steps see, as multiples of 1 / C. On separable data C
-# hardly matters, and more would only hold the weights back.
-_LEAST_RIDGE, _MOST_HARD_RIDGE, _MOST_RIDGE = 0.05, 15, 500
+# Bounds on the ridge of the problem that the steps see, as multiples of 1 / C. With hard margins
+# on separable data C hardly matters, and more would only hold the weights back.
+_LEAST_RIDGE, _MOST_HARD_RIDGE = 0.05, 15
+# From this beta * cost on, kept labellings are the quicker way to get near the optimum.
+_SHARP = 50
 # Accelerate if, after so many passes, more than so many seem to be left.
 _PASSES_TO_JUDGE, _MANY_PASSES = 8, 20
 
@@ -67,7 +68,7 @@ class DualAscent:
         self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
     ) -> None:
         self.problem, self.rng = problem, rng
-        is_hard = is_nearly_hard(problem, tol)
+        is_hard = is_nearly_hard(problem, max(tol, 3 / _SHARP))
         if blocks is None or (is_hard and isinstance(blocks, MarginalBlocks)):
             blocks, self._table = None, np.zeros(problem.shape)
         else:
@@ -122,15 +123,14 @@ class DualAscent:
         ridge = penalty.ridge + (self._proximal.strength if self._proximal else 0.0)
         return Weights(self._table, penalty.lasso, 1 / ridge)
 
-    @functools.cached_property
+    @property
     def _easy_ridge(self) -> float:
         """The ridge at which a step goes most of its way; the factors are measured."""
         problem = self.problem
         cost = max(problem.largest_cost, 1e-300)
         if isinstance(self.blocks, LabellingBlocks):
             return min(0.15 / cost * problem.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
-        curvature = min(problem.beta / 6, 20 / cost)
-        return min(curvature * problem.mean_square, _MOST_RIDGE / problem.penalty.C)
+        return min(problem.beta / 6, 20 / cost) * problem.mean_square
 
     def _raise_ridge(self, ridge: float, centre: Floats) -> None:
         """Make up the ridge with a proximal term, if that at least doubles it."""
@@ -218,6 +218,7 @@ class DualAscent:
             hard_gap = problem.objective(monitor.weights, np.inf) - monitor.bound
             if hard_gap < monitor.gap / 4:
                 self.blocks = as_marginals(problem, self.blocks)
+                self._raise_ridge(self._easy_ridge, monitor.weights)
 
     def _passes_left(self, target: float) -> float:
         """Extrapolate the later half of the passes."""
