@@ -321,6 +321,8 @@ def test_predict_refuses_what_training_did_not_have():
         model.predict(PAIR[0])
     with pytest.raises(TypeError, match=r"X\[0\] is of type ndarray"):
         model.predict([np.eye(2)])
+    with pytest.raises(ValueError, match="Graph 0 has 2 nodes, but 1 labels in allowed"):
+        model.predict(PAIR, allowed=[[0]])
     (changed,) = pair()
     changed.templates["edges"].nodes[0, 1] = 9
     with pytest.raises(ValueError, match="of graph 0 has node 9"):

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 
 from sksoftmargin import MultiLabelSoftmaxMarginClassifier as Classifier
 
@@ -79,6 +80,26 @@ def test_it_works_inside_scikit_learn():
     assert cross_val_predict(pipeline, X, Y, cv=2, method="predict_proba").shape == Y.shape
     assert cross_val_score(pipeline, X, Y, cv=2, scoring="roc_auc").min() > 0.55
     assert not hasattr(Classifier(beta=np.inf), "predict_proba")
+
+
+# Most of scikit-learn's other checks for classifiers pass a y that is not a matrix of 0 and 1.
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_classifiers_multilabel_output_format_decision_function",
+        "check_classifiers_multilabel_output_format_predict",
+        "check_classifiers_multilabel_output_format_predict_proba",
+        "check_classifiers_multilabel_representation_invariance",
+        "check_estimators_nan_inf",
+        "check_estimators_unfitted",
+        "check_fit_idempotent",
+        "check_n_features_in_after_fitting",
+        "check_no_attributes_set_in_init",
+        "check_set_params",
+    ],
+)
+def test_scikit_learns_checks(check):
+    getattr(estimator_checks, check)("MultiLabelSoftmaxMarginClassifier", Classifier())
 
 
 def test_a_warm_start_goes_on_and_a_failed_fit_changes_nothing():
