@@ -92,6 +92,6 @@ def implements(declared: Callable[..., Any], owner: type) -> Callable[[Function]
 
 def frozen(array: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     """Return a contiguous read-only view, so that all input shares one compiled signature."""
-    view = np.require(array, dtype, ["C", "A", "E"]).view()
+    view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view

@@ -21,7 +21,7 @@ from sksoftmargin._tables import (
     scale,
     shrink,
 )
-from sksoftmargin._typing import Floats, Ints, Matrix
+from sksoftmargin._typing import Array, Floats, Ints, Matrix
 
 
 class Tokens(NamedTuple):
@@ -70,14 +70,19 @@ def pack_tokens(matrix: Matrix, dense: Matrix | None = None, bias: float = 0.0) 
     """Bring checked features, a CSR matrix or an array, into the kernels' one form."""
     n_tokens = matrix.shape[0]
     if sp.issparse(matrix):
-        indptr, n_sparse = matrix.indptr, matrix.shape[1]
-        indices, values = matrix.indices[: indptr[-1]], matrix.data[: indptr[-1]]
-        values = values[:0] if (values == 1).all() else values
         dense = np.empty((n_tokens, 0)) if dense is None else dense
-    else:
-        indptr, n_sparse = np.zeros(n_tokens + 1, np.int64), 0
-        indices, values = np.empty(0), np.empty(0)
-        dense = matrix if dense is None else np.hstack([matrix, dense])
+        return pack_rows((matrix.data, matrix.indices, matrix.indptr), matrix.shape[1], dense, bias)
+    dense = matrix if dense is None else np.hstack([matrix, dense])
+    return pack_rows((np.empty(0), np.empty(0), np.zeros(n_tokens + 1, np.int64)), 0, dense, bias)
+
+
+def pack_rows(
+    csr: tuple[Array, Array, Ints], n_sparse: int, dense: Array, bias: float = 0.0
+) -> Tokens:
+    """Pack the three arrays of a sound CSR matrix, and a dense block."""
+    indptr = csr[2]
+    values, indices = csr[0][: indptr[-1]], csr[1][: indptr[-1]]
+    values = values[:0] if (values == 1).all() else values
     return Tokens(
         frozen(indptr, np.int64),
         frozen(indices, np.int32),

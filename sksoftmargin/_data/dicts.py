@@ -12,7 +12,8 @@ from sksoftmargin._data.item_reader import Codes, Reader
 from sksoftmargin._data.items import TEXT, is_list
 from sksoftmargin._data.sequences import Sequences, object_array, offsets_of
 from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._typing import Ints
+from sksoftmargin._linear import Tokens, pack_rows
+from sksoftmargin._typing import Floats, Ints
 
 
 def holds_named_features(sequences: list[Any]) -> bool:
@@ -153,17 +154,24 @@ class Vocabulary:
             for i, (key, kept) in enumerate(components.items())
         }
 
+    def _encode_packed(self, sequences: list[Any]) -> tuple[Tokens, Ints]:
+        """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
+        reader = Reader(sequences, self._codes, self._vector_sizes)
+        tokens = pack_rows(reader.csr, self.n_sparse, self._dense_block(reader))
+        return tokens, offsets_of(reader.lengths)
+
     def _assemble(self, reader: Reader) -> Sequences:
-        n_tokens = sum(reader.lengths)
-        matrix = sp.csr_array(reader.csr, shape=(n_tokens, self.n_sparse))
-        dense = None
-        if self._vector_sizes:
-            dense = np.zeros((n_tokens, len(self) - self.n_sparse))
-            for row, key, vector in reader.vectors:
-                if key in self._vector_layout:
-                    columns, components = self._vector_layout[key]
-                    dense[row, columns] += vector[components]
+        matrix = sp.csr_array(reader.csr, shape=(sum(reader.lengths), self.n_sparse))
+        dense = self._dense_block(reader) if self._vector_sizes else None
         return Sequences(matrix, reader.lengths, dense=dense, feature_names=self.names)
+
+    def _dense_block(self, reader: Reader) -> Floats:
+        dense = np.zeros((sum(reader.lengths), len(self) - self.n_sparse))
+        for row, key, vector in reader.vectors:
+            if key in self._vector_layout:
+                columns, components = self._vector_layout[key]
+                dense[row, columns] += vector[components]
+        return dense
 
     def __getstate__(self) -> dict[str, Any]:
         return {

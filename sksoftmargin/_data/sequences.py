@@ -117,7 +117,10 @@ def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
 
 def offsets_of(lengths: ArrayLike) -> Ints:
     """Return the row at which each sequence starts, and last the number of rows."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    counts = np.asarray(lengths, np.int64)
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
 
 
 def rows_of(starts: Ints, lengths: Ints) -> Ints:

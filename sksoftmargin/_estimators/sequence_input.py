@@ -46,7 +46,7 @@ class SequenceInput(StructuredModel):
         elif vocabulary is None:
             raise ValueError("X has named features, but the model was fitted on matrices.")
         else:
-            sequences, names = vocabulary.encode(source), None
+            return Inputs(*vocabulary._encode_packed(source), source)
 
         if reset:
             if not sequences.offsets[-1]:

@@ -5,24 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._examples import Examples, Workspace
-from sksoftmargin._jit import kernel
-from sksoftmargin._linear import Weights, add_features, make_direction, prefetch_features
+from sksoftmargin._linear import Weights, make_direction
 from sksoftmargin._penalty import dot
 from sksoftmargin._problem import Problem
+from sksoftmargin._solvers.block_passes import add_descent, ascend_blocks, expand_blocks
 from sksoftmargin._solvers.blocks import (
     Ascent,
     Blocks,
-    block_marginals,
-    improve_block,
-    prefetch_block,
 )
 from sksoftmargin._solvers.labelling_blocks import LabellingBlocks, gold_blocks
 from sksoftmargin._solvers.marginal_blocks import MarginalBlocks, empty_marginal_blocks
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._solvers.proximal import Proximal
-from sksoftmargin._structures.base import Structure, add_labelling
-from sksoftmargin._tables import prefetch_range, scale
 from sksoftmargin._threads import run_shares
 from sksoftmargin._typing import Floats, Ints
 
@@ -49,7 +43,7 @@ def as_marginals(problem: Problem, blocks: Blocks) -> MarginalBlocks:
         return blocks
     marginals = empty_marginal_blocks(problem)
     marginals.value[:] = blocks.value
-    problem.run(_expand, blocks, marginals)
+    problem.run(expand_blocks, blocks, marginals)
     return marginals
 
 
@@ -72,7 +66,7 @@ class DualAscent:
         if blocks is None or (is_hard and isinstance(blocks, MarginalBlocks)):
             blocks, self._table = None, np.zeros(problem.shape)
         else:
-            self._table = problem.sum_tables(_add_descent, blocks)
+            self._table = problem.sum_tables(add_descent, blocks)
         self.blocks = blocks or gold_blocks(problem, 8 if is_hard else 1)
         if not is_hard:
             self.blocks = as_marginals(problem, self.blocks)
@@ -171,7 +165,7 @@ class DualAscent:
 
         def ascend(thread: int, piece: Ints) -> None:
             ascent = Ascent(weights, beta, self._directions[thread], lock)
-            _ascend(*self.problem.threads[thread], piece, self.blocks, ascent)
+            ascend_blocks(*self.problem.threads[thread], piece, self.blocks, ascent)
 
         # An example belongs to one thread for the pass. Neighbours share lines of the cache.
         owner = order // 8 % n_threads if len(order) > 1000 else order % n_threads
@@ -201,7 +195,7 @@ class DualAscent:
     def _certify(self, monitor: Monitor, weights: Floats) -> None:
         """Compute F afresh, and G from the blocks alone."""
         problem = self.problem
-        self._table = problem.sum_tables(_add_descent, self.blocks)
+        self._table = problem.sum_tables(add_descent, self.blocks)
         monitor.prove(problem.penalty.dual_value(self._value(), self._table))
         self._add_pull(1.0)
         if self._mean:
@@ -229,66 +223,3 @@ class DualAscent:
         if now >= before or now <= 0 or target <= 0:
             return 1e9
         return n_passes / 2 * math.log(now / target) / math.log(before / now)
-
-
-@kernel
-def _ascend(
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    indices: Ints,
-    blocks: Any,
-    ascent: Ascent,
-) -> None:
-    for i, n in enumerate(indices):
-        # The order is random, so an example's data is fetched while those before it are worked on.
-        after, after_that = (
-            indices[min(i + 1, len(indices) - 1)],
-            indices[min(i + 2, len(indices) - 1)],
-        )
-        prefetch_range(
-            examples.tokens.indptr,
-            examples.offsets[after_that],
-            examples.offsets[after_that + 1] + 1,
-        )
-        start, stop = examples.offsets[after], examples.offsets[after + 1]
-        prefetch_range(examples.observed, start, stop)
-        prefetch_features(examples.tokens, start, stop)
-        prefetch_block(blocks, after, start, stop)
-        improve_block(blocks, structure, examples, work, n, ascent)
-
-
-# table += weight[n] (phi(gold) - E_u[phi])
-@kernel
-def _add_descent(
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    indices: Ints,
-    blocks: Any,
-    table: Floats,
-) -> None:
-    for n in indices:
-        start, stop, weight = examples.offsets[n], examples.offsets[n + 1], examples.weight[n]
-        nodes, pairs = work.nodes[: stop - start], work.pairs
-        block_marginals(blocks, structure, n, start, nodes, pairs)
-        add_labelling(structure, n, examples.gold[start:stop], -1.0, nodes, pairs)
-        scale(nodes, -weight)
-        scale(pairs, -weight)
-        add_features(examples.tokens, start, nodes, pairs, table)
-
-
-@kernel
-def _expand(
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    indices: Ints,
-    blocks: Any,
-    marginals: MarginalBlocks,
-) -> None:
-    for n in indices:
-        start, stop = examples.offsets[n], examples.offsets[n + 1]
-        block_marginals(
-            blocks, structure, n, start, marginals.nodes[start:stop], marginals.pairs[n]
-        )
