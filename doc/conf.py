@@ -1,5 +1,6 @@
 """Sphinx's settings. Neither the build nor the pages need a network."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -23,7 +24,10 @@ templates_path = ["_templates"]
 exclude_patterns = ["_build", "_templates"]
 
 nitpicky = True
-nitpick_ignore_regex = [("py:.*", r"(csv|numpy|pandas|scipy|sklearn)(\..*)?")]
+nitpick_ignore_regex = [
+    ("py:.*", r"(csv|numpy|pandas|scipy|sklearn)(\..*)?"),
+    ("py:obj", r"\w+_"),  # numpydoc links the fitted attributes that are properties
+]
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
@@ -63,6 +67,14 @@ def unlink_inherited(app, env, node, text):
     return text if "docstring of sklearn." in (node.source or "") else None
 
 
+def escape_shapes(app, what, name, obj, options, lines):
+    """In a type such as ``ndarray of shape (n_iter_,)``, the underscore would make a link."""
+    for index, line in enumerate(lines):
+        names, colon, kind = line.partition(" : ")
+        lines[index] = names + colon + re.sub(r"(?<=[a-z])_(?=[,)])", r"\\_", kind)
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", escape_shapes, priority=0)
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
     app.connect("missing-reference", unlink_inherited)
