@@ -82,9 +82,12 @@ def test_decoding_mostly_finds_the_best_labelling(shape):
     assert np.mean(shortfalls < 1e-9) >= 0.8
 
 
-def test_it_settles_where_full_steps_would_swing():
-    case = Case(18, loops, spread=3)
-    settled = case.soft_max(1.0)
-    case.net = case.net._replace(max_sweeps=1)
-    for again, before in zip(case.soft_max(1.0), settled):
-        assert_allclose(again, before, atol=1e-8)
+def test_damping_ends_the_swinging_of_full_steps():
+    def bound_after(n_calls, max_sweeps):
+        case = Case(18, loops, spread=3)
+        case.net = case.net._replace(max_sweeps=max_sweeps)
+        return [case.soft_max(1.0)[0] for _ in range(n_calls)][-1]
+
+    least = bound_after(1, 20_000)
+    assert bound_after(1, 100) < least + 0.01
+    assert bound_after(100, 1) > least + 1  # Each call starts with a full step.
