@@ -87,7 +87,8 @@ class Reader:
         ]
         numbers, columns, counts = map(np.concatenate, zip(*batches))
         index_type = np.int32 if len(numbers) < 2**31 else np.int64
-        self.csr = numbers, columns, offsets_of(counts).astype(index_type)
+        indptr: Ints = offsets_of(counts).astype(index_type)
+        self.csr = numbers, columns, indptr
 
     def _read(self, tokens: list[Any], first_row: int) -> tuple[Floats, Ints, Ints]:
         """Return the values and columns of the tokens' features, and how many each token has."""

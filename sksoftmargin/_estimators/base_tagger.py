@@ -49,7 +49,8 @@ class BaseTagger(StructuredLearner):
         return self._clamped(scored, observations)
 
     def _marginals(self, scored: ScoredExamples) -> Floats:
-        return np.minimum(self._by_label(scored.marginals(self._beta)[0]).sum(axis=-1), 1.0)
+        by_label: Floats = self._by_label(scored.marginals(self._beta)[0]).sum(axis=-1)
+        return np.minimum(by_label, 1.0)
 
     def _states(self, scored: ScoredExamples) -> Ints:
         if self._minimizes_cost():

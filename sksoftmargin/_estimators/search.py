@@ -152,7 +152,8 @@ class SoftmaxMarginSearchCV(GridSearchCV):
 
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(winner)
+        for name, value in winner.items():
+            setattr(self, name, value)
         self.cv_results_, self.n_splits_ = results, len(splits)
         self.multimetric_, self.scorer_ = isinstance(scores, dict), scorer
         if is_several:
@@ -293,7 +294,8 @@ def _check_failures(outcomes: list[list[Outcome]]) -> Outcome:
 def _parameter_column(candidates: list[Parameters], name: str) -> Any:
     values = [candidate[name] for candidate in candidates if name in candidate]
     is_numeric = all(isinstance(value, numbers.Real) for value in values)
-    column = np.ma.masked_all(len(candidates), np.array(values).dtype if is_numeric else object)
+    empty = np.empty(len(candidates), np.array(values).dtype if is_numeric else object)
+    column: Any = np.ma.MaskedArray(empty, mask=True)
     for index, candidate in enumerate(candidates):
         if name in candidate:
             column[index] = candidate[name]

@@ -46,7 +46,8 @@ class SequenceInput(StructuredModel):
         elif vocabulary is None:
             raise ValueError("X has named features, but the model was fitted on matrices.")
         else:
-            return Inputs(*vocabulary._encode_packed(source), source)
+            tokens, offsets = vocabulary._encode_packed(source)
+            return Inputs(tokens, offsets, source)
 
         if reset:
             if not sequences.offsets[-1]:

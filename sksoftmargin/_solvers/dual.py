@@ -9,10 +9,7 @@ from sksoftmargin._linear import Weights, make_direction
 from sksoftmargin._penalty import dot
 from sksoftmargin._problem import Problem
 from sksoftmargin._solvers.block_passes import add_descent, ascend_blocks, expand_blocks
-from sksoftmargin._solvers.blocks import (
-    Ascent,
-    Blocks,
-)
+from sksoftmargin._solvers.blocks import Ascent, Blocks
 from sksoftmargin._solvers.labelling_blocks import LabellingBlocks, gold_blocks
 from sksoftmargin._solvers.marginal_blocks import MarginalBlocks, empty_marginal_blocks
 from sksoftmargin._solvers.monitor import Monitor
@@ -62,8 +59,9 @@ class DualAscent:
         self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
     ) -> None:
         self.problem, self.rng = problem, rng
-        is_hard = is_nearly_hard(problem, max(tol, 3 / _SHARP))
-        if blocks is None or (is_hard and isinstance(blocks, MarginalBlocks)):
+        has_marginals = isinstance(blocks, MarginalBlocks)
+        is_hard = is_nearly_hard(problem, tol if has_marginals else max(tol, 3 / _SHARP))
+        if blocks is None or (is_hard and has_marginals):
             blocks, self._table = None, np.zeros(problem.shape)
         else:
             self._table = problem.sum_tables(add_descent, blocks)
@@ -196,11 +194,12 @@ class DualAscent:
         """Compute F afresh, and G from the blocks alone."""
         problem = self.problem
         self._table = problem.sum_tables(add_descent, self.blocks)
-        monitor.prove(problem.penalty.dual_value(self._value(), self._table))
+        bound = problem.penalty.dual_value(self._value(), self._table)
         self._add_pull(1.0)
         if self._mean:
-            monitor.prove(problem.penalty.dual_value(self._mean.value, self._mean.descent))
+            bound = max(bound, problem.penalty.dual_value(self._mean.value, self._mean.descent))
             monitor.offer(self._mean.weights, problem.objective(self._mean.weights))
+        monitor.prove(bound)
         if not monitor.has_converged:
             if self._mean and problem.beta > 10 * problem.mild_beta:
                 # Many margins fall short by a hair. Spend a little of the gap to stretch them all.
@@ -208,9 +207,10 @@ class DualAscent:
                 weights = (1 + stretch) * self._mean.weights
             monitor.offer(weights, problem.objective(weights))
         lacks_entropy = isinstance(self.blocks, LabellingBlocks) and problem.beta < np.inf
-        if lacks_entropy and not monitor.has_converged:
-            hard_gap = problem.objective(monitor.weights, np.inf) - monitor.bound
-            if hard_gap < monitor.gap / 4:
+        if lacks_entropy and self._mean and not monitor.has_converged:
+            # Not the monitor's weights and bound, which may stem from a start that was softer.
+            hard_gap = problem.objective(self._mean.weights, np.inf) - bound
+            if hard_gap < (monitor.objective - bound) / 4:
                 self.blocks = as_marginals(problem, self.blocks)
                 self._raise_ridge(self._easy_ridge, monitor.weights)
 

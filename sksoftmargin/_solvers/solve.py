@@ -85,4 +85,5 @@ def random_weights(problem: Problem, rng: np.random.Generator) -> Floats:
     units = np.maximum(mean_squares, 1.0)
     spread = (mean_squares > 0) / np.sqrt(units * max(np.sum(mean_squares / units), 1e-300))
     spread = np.concatenate([spread, np.zeros(len(problem.structure.pair_floor))])
-    return rng.standard_normal(problem.shape) * spread[:, np.newaxis] / max(problem.mild_beta, 1.0)
+    spread /= max(problem.mild_beta, 1.0)
+    return np.asarray(rng.standard_normal(problem.shape) * spread[:, np.newaxis])

@@ -1,5 +1,6 @@
 """Fits reach the optimum and prove it: against peers, other solvers and known values."""
 
+import copy
 import os
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
-from sksoftmargin.datasets import load_ocr_letters
+from sksoftmargin.datasets import load_ocr_letters, make_digit_dates
 from tests.estimators.enumeration import KINDS, make_data, objective, total_loss, weights_of
 
 BETAS = [0.01, 0.1, 1, 10, 100, 1e6, np.inf]
@@ -58,6 +59,13 @@ def test_an_unfinished_fit_warns_with_a_true_gap(kind, solver, beta, l1_ratio):
         assert caught[0].filename == __file__
         assert model.n_iter_ == max_iter
         assert_agree_within_gaps(model, best)
+
+
+def test_a_sharp_loss_converges_from_the_weights_of_another_solver():
+    X, y = make_digit_dates(15, random_state=0)
+    model = ChainSoftmaxMarginTagger(beta=5, C=0.01, cost=10, random_state=0, warm_start=True)
+    rough = copy.deepcopy(model.set_params(solver="lbfgs").fit(X, y))
+    assert_agree_within_gaps(rough, model.set_params(solver="dual", tol=1e-6).fit(X, y))
 
 
 @convex_kinds
