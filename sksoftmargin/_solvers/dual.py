@@ -211,7 +211,7 @@ class DualAscent:
             # Not the monitor's weights and bound, which may stem from a start that was softer.
             hard_gap = problem.objective(self._mean.weights, np.inf) - bound
             if hard_gap < (monitor.objective - bound) / 4:
-                self.blocks = as_marginals(problem, self.blocks)
+                self.blocks, self._mean = as_marginals(problem, self.blocks), None
                 self._raise_ridge(self._easy_ridge, monitor.weights)
 
     def _passes_left(self, target: float) -> float:
