@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksoftmargin._data.sequences import offsets_of, rows_of
 from sksoftmargin._typing import Ints
+from sksoftmargin.features._cuts import Cuts, code_points
 
 MAX_NGRAM_SPAN = 128  # or one stray blob of text would set the size of all buffers
 BUILT_IN = re.compile(r"word|lower|shape|long_shape|lower_seen|(prefix|suffix|ngram)([1-9]\d{0,2})")
@@ -71,6 +73,13 @@ class Spellings:
         short = {shape: _RUN.sub(itemgetter(1), shape) for shape in set(self.long_shape)}
         return list(map(short.__getitem__, self.long_shape))
 
+    @cached_property
+    def _marked(self) -> tuple[str, Ints, Ints]:
+        """All of ``<lower>`` as one text and as code points, and where each word begins."""
+        text = f"<{'><'.join(self.lower)}>"
+        lengths = np.fromiter(map(len, self.lower), np.int64, len(self.lower))
+        return text, code_points(text), offsets_of(lengths + 2)
+
     def values(self, attribute: str) -> Values:
         """Return the values of a built-in attribute, with a row for each word."""
         if attribute == "lower_seen":
@@ -81,11 +90,14 @@ class Spellings:
         if kind == attribute:
             return Values(getattr(self, attribute), self._one_each)
         n = int(attribute[len(kind) :])
-        if kind == "ngram":
-            marked = [f"<{word}>"[:MAX_NGRAM_SPAN] for word in self.lower]
-            ngrams = [word[i : i + n] for word in marked for i in range(len(word) - n + 1)]
-            return Values(
-                ngrams, np.array([max(len(word) - n + 1, 0) for word in marked], np.int64)
-            )
-        cut = itemgetter(slice(n) if kind == "prefix" else slice(-n, None))
-        return Values(map(cut, self.lower), self._one_each)
+        text, characters, bounds = self._marked
+        first, last, counts = bounds[:-1] + 1, bounds[1:] - 1, self._one_each
+        if kind == "prefix":
+            starts, stops = first, np.minimum(first + n, last)
+        elif kind == "suffix":
+            starts, stops = np.maximum(last - n, first), last
+        else:
+            counts = np.maximum(np.minimum(last - first + 2, MAX_NGRAM_SPAN) - n + 1, 0)
+            starts = rows_of(bounds[:-1], counts)
+            stops = starts + n
+        return Values(Cuts(text, characters, starts, stops), counts)

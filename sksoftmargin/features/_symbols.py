@@ -1,7 +1,7 @@
 """Numbering the values of attributes, which the kernels call symbols."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain, compress, count, repeat
+from itertools import compress, count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from sksoftmargin._data.dicts import GrowingIndex
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._typing import Ints
+from sksoftmargin.features._cuts import Cuts, StringTable
 from sksoftmargin.features._spelling import BUILT_IN, Spellings, Values, compose
 from sksoftmargin.features._tokens import Tokens
 from sksoftmargin.features._trie import SymbolLists, Text
@@ -34,6 +35,7 @@ class Symbols:
 
     def __init__(self, indexes: Mapping[str, dict[str, int]], words: Iterable[str], learn: bool):
         self.indexes = indexes
+        self._tables: dict[str, StringTable] = {}  # of the indexes, once they are complete
         self.built_in = list(filter(BUILT_IN.fullmatch, indexes))
         self.brought = [name for name in indexes if name not in self.built_in]
         sources = dict(zip(self.brought, count(1)))
@@ -73,19 +75,28 @@ class Symbols:
         return {name: spellings.values(name) for name in self.built_in if words}
 
     def _number(self, values: Mapping[str, Values], learn: bool) -> tuple[SymbolLists, Ints]:
-        numbers: list[Iterable[int]] = []
+        numbers: list[Ints] = []
         counts: list[Ints] = []
-        edge = np.ones(1, np.int64)
-        for name, index in self.indexes.items():
+        edge, edge_symbol = np.ones(1, np.int64), np.zeros(1, np.int32)
+        for name in self.indexes:
             found, own_counts = values.get(name, _NO_VALUES)
-            numbered = map(index.__getitem__, found) if learn else map(index.get, found, repeat(-1))
-            numbers += [(0,), numbered]
+            numbers += [edge_symbol, self._look_up(name, found, learn)]
             counts += [edge, own_counts]
         tables = offsets_of(list(map(len, counts)))[:-1:2].copy()
         all_counts = np.concatenate(counts or [edge[:0]])
         bounds = offsets_of(all_counts)
-        symbols = np.fromiter(chain.from_iterable(numbers), np.int32, bounds[-1])
+        symbols = np.concatenate(numbers or [edge_symbol[:0]])
         return SymbolLists(tables, bounds, symbols), np.maximum.reduceat(all_counts, tables)
+
+    def _look_up(self, name: str, strings: Iterable[str], learn: bool) -> Ints:
+        index = self.indexes[name]
+        if learn:
+            return np.fromiter(map(index.__getitem__, strings), np.int32)
+        if not isinstance(strings, Cuts):
+            return np.fromiter(map(index.get, strings, repeat(-1)), np.int32)
+        if name not in self._tables:
+            self._tables[name] = StringTable.of(index)
+        return self._tables[name].find(strings)
 
     def state(self) -> dict[str, Any]:
         """Return what `from_state` needs, as a few arrays."""
