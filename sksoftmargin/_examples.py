@@ -7,7 +7,7 @@ import numpy as np
 from sksoftmargin._jit import routine
 from sksoftmargin._linear import Tokens, Weights, read_pair_weights, score_nodes
 from sksoftmargin._structures.base import Structure, set_pair_weights
-from sksoftmargin._tables import add_rows
+from sksoftmargin._tables import add_rows, new_table
 from sksoftmargin._typing import Floats, Ints
 
 
@@ -37,8 +37,8 @@ class Workspace(NamedTuple):
 def make_workspace(structure: Structure, offsets: Ints) -> Workspace:
     n_pair_rows, n_states = structure.pair_floor.shape
     max_length = int(np.diff(offsets).max(initial=0))
-    scores, edited, nodes, other_nodes = np.zeros((4, max_length, n_states))
-    pair_weights, pairs, other_pairs = (np.zeros((n_pair_rows, n_states)) for _ in range(3))
+    scores, edited, nodes, other_nodes = (new_table(max_length, n_states) for _ in range(4))
+    pair_weights, pairs, other_pairs = (new_table(n_pair_rows, n_states) for _ in range(3))
     labels = np.zeros(max_length, np.int32)
     return Workspace(scores, edited, nodes, other_nodes, pair_weights, pairs, other_pairs, labels)
 

@@ -16,6 +16,7 @@ from sksoftmargin._tables import (
     combine,
     fill,
     inner,
+    new_table,
     prefetch_range,
     row_norm,
     scale,
@@ -191,8 +192,8 @@ def make_direction(tokens: Tokens, offsets: Ints, shape: tuple[int, int]) -> Dir
         n_rows=np.zeros(1, np.int64),
         features=np.zeros(most, np.int32),
         row_of=np.zeros(tokens.n_sparse, np.int32),
-        sparse=np.zeros((most, -(-shape[1] // LANES) * LANES)),
-        tail=np.zeros((shape[0] - tokens.n_sparse, shape[1])),
+        sparse=new_table(most, -(-shape[1] // LANES) * LANES),
+        tail=new_table(shape[0] - tokens.n_sparse, shape[1]),
     )
 
 

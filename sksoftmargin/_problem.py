@@ -18,7 +18,7 @@ from sksoftmargin._linear import Weights, add_features
 from sksoftmargin._losses import LOSSES, AgainstClamp, AgainstGold, Expectation, Loss, example_loss
 from sksoftmargin._penalty import Penalty, dot
 from sksoftmargin._structures.base import Structure, maximize
-from sksoftmargin._tables import add_rows, scale
+from sksoftmargin._tables import add_rows, new_table, scale
 from sksoftmargin._threads import run_shares, split_by_work, useful_threads
 from sksoftmargin._typing import Floats, Ints
 
@@ -125,7 +125,7 @@ class Problem:
 
     def sum_tables(self, kernel: Any, *arguments: Any, indices: Ints | None = None) -> Floats:
         """Run a kernel that adds to a table like the weights, its last argument."""
-        tables = [np.zeros(self.shape) for _ in self.threads]
+        tables = [new_table(*self.shape) for _ in self.threads]
         indices = self.active if indices is None else indices
         self._share(kernel, indices, [(*arguments, table) for table in tables])
         for table in tables[1:]:

@@ -4,9 +4,11 @@ Where it can, a routine takes a table as one long row. A load that overlaps the 
 store before it waits for that store, which makes work in place on short rows four times slower.
 """
 
+import math
+
 import numpy as np
 
-from sksoftmargin._jit import routine
+from sksoftmargin._jit import kernel, routine
 from sksoftmargin._simd import (
     LANES,
     Lanes,
@@ -22,6 +24,14 @@ from sksoftmargin._simd import (
     total,
 )
 from sksoftmargin._typing import Array, Floats, Ints
+
+
+def new_table(*shape: int) -> Floats:
+    """Return zeros that start on a line of the cache. A vector across two lines costs double."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 7)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(shape)
 
 
 # out = value
@@ -50,6 +60,12 @@ def scale(A: Floats, factor: float) -> None:
 def combine(out: Floats, a: float, A: Floats, b: float, B: Floats) -> None:
     for k in range(0, out.size, LANES):
         store(flat(out), 0, k, a * load(flat(A), 0, k) + b * load(flat(B), 0, k))
+
+
+# out = a out + b B, for Python: numpy would take three sweeps and a temporary table
+@kernel
+def blend(out: Floats, a: float, b: float, B: Floats) -> None:
+    combine(out, a, out, b, B)
 
 
 # out = A + table[rows]
@@ -148,6 +164,24 @@ def add_product(out: Floats, A: Floats, B: Floats, threshold: float) -> None:
             for j in range(n):
                 sum0 += A[i, j] * shrink(load(B, j, k), threshold)
             store(out, i, k, sum0)
+
+
+# out[0] = A[: out.shape[1]] @ B[t]
+@routine
+def multiply_vector(out: Floats, A: Floats, B: Floats, t: int) -> None:
+    m = out.shape[1]
+    # Four rows at a time share each load of B, and their sums do not wait for each other.
+    for i in range(0, m, 4):
+        i1, i2, i3 = min(i + 1, m - 1), min(i + 2, m - 1), min(i + 3, m - 1)
+        sum0 = sum1 = sum2 = sum3 = splat(0.0)
+        for k in range(0, A.shape[1], LANES):
+            vector = load(B, t, k)
+            sum0 += load(A, i, k) * vector
+            sum1 += load(A, i1, k) * vector
+            sum2 += load(A, i2, k) * vector
+            sum3 += load(A, i3, k) * vector
+        out[0, i], out[0, i1] = total(sum0), total(sum1)
+        out[0, i2], out[0, i3] = total(sum2), total(sum3)
 
 
 # Ask for the first lines of array.flat[start:stop]; the processor goes on from there by itself.

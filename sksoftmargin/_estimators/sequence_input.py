@@ -1,6 +1,7 @@
 """Reading X where each example is a list of feature vectors: a sequence or a bag."""
 
 import functools
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class SequenceInput(StructuredModel):
         if is_stacked or not holds_named_features(source):
             sequences = as_sequences(source)
             names = sequences.feature_names if reset else None
-            if names is not None and not all(isinstance(name, str) for name in names):
+            if names is not None and not all(map(isinstance, names, repeat(str))):
                 names = None  # As in scikit-learn, only strings count as names.
             vocabulary = None if reset else vocabulary
             if not is_stacked:

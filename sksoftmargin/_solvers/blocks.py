@@ -28,6 +28,7 @@ class Ascent(NamedTuple):
 
     weights: Weights
     beta: float
+    least_gap: float  # An example whose share of the gap is below this is not worth a step.
     direction: Direction
     lock: Ints  # Shared by the threads; empty if there is only one.
 

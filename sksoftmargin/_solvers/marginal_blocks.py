@@ -17,7 +17,7 @@ from sksoftmargin._solvers.blocks import (
     prefetch_block,
 )
 from sksoftmargin._structures.base import Structure, soft_max
-from sksoftmargin._tables import combine, copy, inner, prefetch_range, row_norm
+from sksoftmargin._tables import combine, copy, inner, new_table, prefetch_range, row_norm
 from sksoftmargin._typing import Floats
 
 
@@ -43,8 +43,8 @@ def empty_marginal_blocks(problem: Problem) -> MarginalBlocks:
     return MarginalBlocks(
         value=np.zeros(n_examples),
         gap=np.zeros(n_examples),
-        nodes=np.zeros((len(problem.examples.gold), problem.shape[1])),
-        pairs=np.zeros((n_examples, *problem.structure.pair_floor.shape)),
+        nodes=new_table(len(problem.examples.gold), problem.shape[1]),
+        pairs=new_table(n_examples, *problem.structure.pair_floor.shape),
     )
 
 
@@ -88,6 +88,8 @@ def _improve(
     combine(pairs, 1.0, pairs, -1.0, own_pairs)
     gap = value - blocks.value[n] + inner(nodes, work.scores) + inner(pairs, work.pair_weights)
     blocks.gap[n] = gap = max(gap, 0.0)
+    if gap * examples.weight[n] < ascent.least_gap:
+        return
     distance = 0.0
     for t in range(len(nodes)):
         distance = max(distance, row_norm(nodes, t))

@@ -20,7 +20,16 @@ from sksoftmargin._simd import (
     total,
 )
 from sksoftmargin._structures import base
-from sksoftmargin._tables import add_product, combine, exp_row, fill, row_max, scale_row
+from sksoftmargin._tables import (
+    add_product,
+    combine,
+    exp_row,
+    fill,
+    multiply_vector,
+    new_table,
+    row_max,
+    scale_row,
+)
 from sksoftmargin._typing import Floats, Ints
 
 # While every sum of the scaled recursion exceeds this, what underflowed in it cannot matter.
@@ -46,10 +55,10 @@ class Chain(NamedTuple):
 
     def fork(self) -> Self:
         return self._replace(
-            edges=np.empty_like(self.edges),
-            factors=np.empty_like(self.factors),
+            edges=new_table(*self.edges.shape),
+            factors=new_table(*self.factors.shape),
             shift=np.empty(1),
-            scratch=np.empty_like(self.scratch),
+            scratch=new_table(*self.scratch.shape),
         )
 
 
@@ -192,11 +201,7 @@ def _scaled_backward(chain: Chain, nodes: Floats, pairs: Floats) -> None:
         for k in range(0, K, LANES):
             store(nodes, t, k, load(forward, t, k) * load(backward, 0, k))
             store(onward, t, k, load(emission, t, k) * load(backward, 0, k))
-        for i in range(K):
-            sums = splat(0.0)
-            for k in range(0, K, LANES):
-                sums += load(factors, i, k) * load(onward, t, k)
-            backward[0, i] = total(sums)
+        multiply_vector(backward, factors, onward, t)
     for k in range(0, K, LANES):
         store(nodes, 0, k, load(forward, 0, k) * load(backward, 0, k))
     fill(pairs, 0.0)

@@ -188,7 +188,7 @@ def _blocks(text: Text, room: int) -> Iterator[tuple[int, int, Ints]]:
     """Yield ranges of tokens, with a buffer for their paths."""
     n_tokens = len(text.starts)
     size = max(1, min(n_tokens, _BLOCK_SIZE // room))
-    paths = np.empty((3, size * room, 2), np.int32)
+    paths = np.empty((3, size * room, 3), np.int32)
     return ((begin, min(begin + size, n_tokens), paths) for begin in range(0, n_tokens, size))
 
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sksoftmargin._jit import kernel, routine
+from sksoftmargin._simd import prefetch
 from sksoftmargin._typing import Ints
 
 PARENT, SYMBOL, CHILD = range(3)
-TOKEN, NODE = range(2)
+TOKEN, NODE, NEXT = range(3)
 _unsigned = np.uint64  # spares an index the test for wrapping around
 
 
@@ -56,9 +57,14 @@ def _insert(table: Ints, links: Ints) -> None:
 
 
 @routine
-def _find_slot(table: Ints, parent: int, symbol: int) -> int:
+def _first_slot(table: Ints, parent: int, symbol: int) -> int:
     mixed = int(parent) * 0x61C88647 + int(symbol) * 0x45D9F3B7
-    slot = (mixed ^ (mixed >> 21)) & (len(table) - 1)
+    return (mixed ^ (mixed >> 21)) & (len(table) - 1)
+
+
+@routine
+def _find_slot(table: Ints, parent: int, symbol: int) -> int:
+    slot = _first_slot(table, parent, symbol)
     while table[slot, CHILD] >= 0 and (
         table[slot, PARENT] != parent or table[slot, SYMBOL] != symbol
     ):
@@ -87,15 +93,16 @@ def walk(
         parents, side = paths[side, :n_open], 3 - side
         is_last = part + 1 == len(parts) or parts[part + 1, 3] >= 0
         children = paths[0, n_done:] if is_last else paths[side]
-        n_open = _extend(text, parts[part], table, n_nodes, parents, children)
+        n_open = _extend(text, parts[part], parents, children)
+        if root < 0:
+            n_open = _descend(table, n_nodes, children[:n_open])
         n_done += n_open * is_last
     return n_done
 
 
+# Pairs each path with each symbol of its next part. Below a root, that finds the child already.
 @routine
-def _extend(
-    text: Text, part: Ints, table: Ints, n_nodes: Ints, parents: Ints, children: Ints
-) -> int:
+def _extend(text: Text, part: Ints, parents: Ints, children: Ints) -> int:
     attribute, first, last = part[0], part[1], part[2]
     is_root, is_bag = part[3] >= 0, first < last
     rows, fresh, known = text.rows[text.sources[attribute]], text.fresh, text.known
@@ -114,23 +121,27 @@ def _extend(
                 if row < 0:
                     bounds, symbols, i = known.bounds, known.symbols, known_table + ~row
             for entry in range(bounds[_unsigned(i)], bounds[_unsigned(i + 1)]):
-                symbol = symbols[_unsigned(entry)]
-                if symbol < 0:
-                    continue
-                child = parent + symbol if is_root else _child(table, n_nodes, parent, symbol)
-                if child >= 0:
-                    children[_unsigned(n), TOKEN], children[_unsigned(n), NODE] = token, child
-                    n += 1
+                symbol, child = symbols[_unsigned(entry)], children[_unsigned(n)]
+                child[TOKEN], child[NODE], child[NEXT] = token, parent + is_root * symbol, symbol
+                n += symbol >= 0
     return n
 
 
+# Moves each path to its node's child for its next symbol, and drops those that have none.
 @routine
-def _child(table: Ints, n_nodes: Ints, parent: int, symbol: int) -> int:
-    slot = _unsigned(_find_slot(table, parent, symbol))
-    if len(n_nodes) and table[slot, CHILD] < 0:
-        table[slot, PARENT], table[slot, SYMBOL], table[slot, CHILD] = parent, symbol, n_nodes[0]
-        n_nodes[0] += 1
-    return int(table[slot, CHILD])
+def _descend(table: Ints, n_nodes: Ints, paths: Ints) -> int:
+    n = 0
+    for k in range(len(paths)):
+        ahead = paths[min(k + 16, len(paths) - 1)]
+        prefetch(table, 3 * _first_slot(table, ahead[NODE], ahead[NEXT]))
+        parent, symbol = paths[k, NODE], paths[k, NEXT]
+        link = table[_unsigned(_find_slot(table, parent, symbol))]
+        if len(n_nodes) and link[CHILD] < 0:
+            link[PARENT], link[SYMBOL], link[CHILD] = parent, symbol, n_nodes[0]
+            n_nodes[0] += 1
+        paths[_unsigned(n), TOKEN], paths[_unsigned(n), NODE] = paths[k, TOKEN], link[CHILD]
+        n += link[CHILD] >= 0
+    return n
 
 
 class Rows(NamedTuple):

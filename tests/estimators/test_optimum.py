@@ -1,7 +1,6 @@
 """Fits reach the optimum and prove it: against peers, other solvers and known values."""
 
 import copy
-import os
 
 import numpy as np
 import pytest
@@ -147,11 +146,6 @@ def test_tagger_equals_crfsuite(c1):
     assert_allclose(np.vstack(model.predict_proba(X)), marginals, atol=1e-4)
 
 
-def skip_if_slow(is_slow):
-    if is_slow and not os.environ.get("SKSOFTMARGIN_SLOW_TESTS"):
-        pytest.skip("SKSOFTMARGIN_SLOW_TESTS is not set")
-
-
 def assert_predicts_as_a_tighter_fit(model, X, y, X_test):
     predicted = np.hstack(model.fit(X, y).predict(X_test))
     tight = clone(model).set_params(tol=model.tol / 30).fit(X, y)
@@ -163,7 +157,6 @@ def assert_predicts_as_a_tighter_fit(model, X, y, X_test):
 @pytest.mark.parametrize("beta", BETAS)
 @pytest.mark.parametrize("C", [0.01, 1, 100])
 def test_grid_on_unscaled_tables(load, beta, C):
-    skip_if_slow(load is load_digits and beta >= 1e6)
     X, y = load(return_X_y=True)
     model = SoftmaxMarginClassifier(beta=beta, C=C, random_state=0)
     assert_predicts_as_a_tighter_fit(model, X, y, X)
@@ -192,6 +185,5 @@ def test_known_optima_on_ocr(ocr_folds, C, cost, optimum):
 @pytest.mark.parametrize("beta", BETAS)
 @pytest.mark.parametrize("C", [0.01, 1])
 def test_grid_on_ocr(ocr_folds, beta, C):
-    skip_if_slow(C == 1 and beta >= 10)
     model = ChainSoftmaxMarginTagger(beta=beta, C=C, random_state=0)
     assert_predicts_as_a_tighter_fit(model, *ocr_folds[0], ocr_folds[1][0])
