@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sksoftmargin._data.nouns import nouns
 from sksoftmargin._data.sequences import list_sequences, object_array
 from sksoftmargin._typing import Array, Floats, Ints
 
@@ -43,15 +44,16 @@ def flatten_labellings(y: Any, offsets: Ints, name: str = "y") -> tuple[list[Any
     """Return one list of labels for each sequence of X, and all the labels in one list."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    labellings = list_sequences(y, name)
+    labellings, (example, part) = list_sequences(y, name), nouns()
     if len(labellings) != len(offsets) - 1:
         raise ValueError(
-            f"X has {len(offsets) - 1} sequences, but {name} has {len(labellings)} label lists."
+            f"X has {len(offsets) - 1} {example}s, but {name} has {len(labellings)} label lists."
         )
     for index, (labels, length) in enumerate(zip(labellings, np.diff(offsets).tolist())):
         if len(labels) != length:
             raise ValueError(
-                f"Sequence {index} has {length} tokens in X, but {len(labels)} labels in {name}."
+                f"{example.capitalize()} {index} has {length} {part}s in X, but {len(labels)} "
+                f"labels in {name}."
             )
     return labellings, list(chain.from_iterable(labellings))
 

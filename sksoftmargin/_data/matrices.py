@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from sksoftmargin._data.nouns import nouns
 from sksoftmargin._typing import Matrix
 
 # Squares of features, summed over the data, must stay within double precision.
@@ -26,7 +27,9 @@ def as_matrix(matrix: Any, name: str) -> Matrix:
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but has dtype {matrix.dtype}.")
     if matrix.ndim != 2:
-        raise ValueError(f"{name} must have one row per token (2-D), but has shape {matrix.shape}.")
+        raise ValueError(
+            f"{name} must have one row per {nouns().part} (2-D), but has shape {matrix.shape}."
+        )
     return matrix.tocsr() if sp.issparse(matrix) else matrix
 
 

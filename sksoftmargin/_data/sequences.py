@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from sksoftmargin._data.matrices import as_matrix
+from sksoftmargin._data.nouns import nouns
 from sksoftmargin._typing import Array, Ints, Matrix
 
 
@@ -132,7 +133,8 @@ def rows_of(starts: Ints, lengths: Ints) -> Ints:
 def describe_token(offsets: Ints, row: int) -> str:
     """Name the place of a row of the stacked tokens, for an error message."""
     sequence = int(np.searchsorted(offsets, row, "right")) - 1
-    return f"sequence {sequence}, token {row - offsets[sequence]}"
+    example, part = nouns()
+    return f"{example} {sequence}, {part} {row - offsets[sequence]}"
 
 
 def object_array(items: Iterable[Any]) -> Array:
@@ -148,12 +150,13 @@ def split_rows(rows: Any, offsets: Ints) -> Array:
 
 def list_sequences(X: Any, name: str = "X") -> list[Any]:
     """Return the sequences of any iterable as a list, reading each generator once."""
+    example, part = nouns()
     if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
-        raise TypeError(f"{name} must be a list of sequences, but is of type {type(X).__name__}.")
+        raise TypeError(f"{name} must be a list of {example}s, but is of type {type(X).__name__}.")
     if sp.issparse(X) or hasattr(X, "columns"):
         raise ValueError(
-            f"{name} is one table, but a list with one element per sequence is due: "
-            f"pass [{name}] for a single sequence, or Sequences({name}, lengths) for stacked ones."
+            f"{name} is one table, but a list with one element per {example} is due: "
+            f"pass [{name}] for a single {example}, or Sequences({name}, lengths) for stacked ones."
         )
     sequences = list(X)
     for index, sequence in enumerate(sequences):
@@ -161,8 +164,8 @@ def list_sequences(X: Any, name: str = "X") -> list[Any]:
             continue
         if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
             raise ValueError(
-                f"{name} must be a list of sequences, [[token, ...], ...], but {name}[{index}] is "
-                f"{sequence!r:.60}. For a single sequence, pass [{name}]."
+                f"{name} must be a list of {example}s, [[{part}, ...], ...], but {name}[{index}] "
+                f"is {sequence!r:.60}. For a single {example}, pass [{name}]."
             )
         if getattr(sequence, "ndim", 1) == 1:
             sequences[index] = list(sequence)
@@ -176,27 +179,29 @@ def as_sequences(X: Any) -> Sequences:
     if isinstance(X, np.ndarray) and X.ndim == 3:
         n_sequences, length, n_features = X.shape
         return Sequences(X.reshape(n_sequences * length, n_features), [length] * n_sequences)
+    example, part = nouns()
     lengths: list[int] = []
     blocks: list[Matrix] = []
     for index, sequence in enumerate(list_sequences(X)):
+        place = f"{example.capitalize()} {index} of X"
         if isinstance(sequence, list):
             if not sequence:
                 lengths.append(0)
                 continue
             if np.isscalar(sequence[0]):
                 raise ValueError(
-                    f"Sequence {index} of X starts with {sequence[0]!r:.60}, where a token's "
-                    "features are due: X nests as [sequence][token][feature]. For a single "
-                    "sequence pass [X]; to turn words into features use TokenFeatures."
+                    f"{place} starts with {sequence[0]!r:.60}, where one {part}'s features are "
+                    f"due: X nests as [{example}][{part}][feature]. For a single {example} pass "
+                    "[X]; to turn words into features use TokenFeatures."
                 )
             if sp.issparse(sequence[0]):
                 sequence = sp.vstack(sequence)
-        blocks.append(as_matrix(sequence, f"Sequence {index} of X"))
+        blocks.append(as_matrix(sequence, place))
         lengths.append(blocks[-1].shape[0])
         if blocks[-1].shape[1] != blocks[0].shape[1]:
             raise ValueError(
-                f"Sequence {index} of X has {blocks[-1].shape[1]} features, but those before it "
-                f"have {blocks[0].shape[1]}."
+                f"{place} has {blocks[-1].shape[1]} features, but those before it have "
+                f"{blocks[0].shape[1]}."
             )
     if any(map(sp.issparse, blocks)):
         return Sequences(sp.vstack(list(map(sp.csr_array, blocks)), format="csr"), lengths)

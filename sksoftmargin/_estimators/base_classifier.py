@@ -69,7 +69,7 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
         if len(y) != len(inputs.offsets) - 1:
             raise ValueError(
                 f"Found inconsistent numbers of samples: X has {len(inputs.offsets) - 1} "
-                f"{self._example_name}s, but y has {len(y)} labels."
+                f"{self._nouns.example}s, but y has {len(y)} labels."
             )
         if y.dtype.kind == "f":
             assert_all_finite(y, input_name="y")
@@ -86,7 +86,7 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
         return Observations(classes, codes, observations.allows), y
 
     def _describe(self, row: int) -> str:
-        return f"{self._example_name} {row}"
+        return f"{self._nouns.example} {row}"
 
     def _weigh(self, weight: Floats, inputs: Inputs, observations: Observations) -> Floats:
         codes = observations.codes[inputs.offsets[:-1]]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._data.labels import Observations, flatten_labellings, observe
+from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import describe_token, split_rows
 from sksoftmargin._estimators.learner import StructuredLearner
 from sksoftmargin._estimators.model import Inputs, has_probabilities
@@ -24,6 +25,7 @@ class BaseTagger(StructuredLearner):
         tags.target_tags.required = True
         return tags
 
+    @in_own_nouns
     def _observe(
         self, y: Any, offsets: Ints, classes: Array | None, name: str
     ) -> tuple[Observations, Any]:
@@ -173,6 +175,7 @@ class BaseTagger(StructuredLearner):
         """
         return split_rows(*self._posterior(X, y))
 
+    @in_own_nouns
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the share of the known labels that are predicted right.
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
 from sksoftmargin._data.matrices import check_finite, check_sparse_indices
+from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.model import Inputs, StructuredModel
@@ -61,7 +62,7 @@ class SoftmaxMarginClassifier(BaseClassifier):
     True
     """
 
-    _example_name = "sample"
+    _nouns = Nouns("sample", "sample")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,10 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._data.graph_batch import GraphBatch, Kind, Layout, as_batch
+from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._data.tying import count_weights, submodular_axes, tying_matrix
 from sksoftmargin._estimators.model import Inputs
-from sksoftmargin._estimators.sequence_input import SequenceInput
+from sksoftmargin._estimators.sequence_input import NodeInput
 from sksoftmargin._inference import ScoredExamples
 from sksoftmargin._settings import check_count, check_number
 from sksoftmargin._structures.base import Structure
@@ -22,17 +23,12 @@ from sksoftmargin._structures.propagation import Propagation, make_propagation
 from sksoftmargin._typing import Floats, Ints, Matrix
 
 
-class GraphModel(SequenceInput):
-    _example_name = "graph"
+class GraphModel(NodeInput):
+    _nouns = Nouns("graph", "node")
     inference_: str
     template_weights_: dict[str, Floats]
     _kinds: dict[str, tuple[Any, ...]]
     _patterns: dict[str, Ints]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = tags.input_tags.dict = False
-        return tags
 
     @property
     def template_tables_(self) -> dict[str, Floats]:

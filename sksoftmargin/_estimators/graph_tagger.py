@@ -108,14 +108,7 @@ class GraphSoftmaxMarginTagger(GraphLearner, BaseTagger):
     def _observe(
         self, y: Any, offsets: Ints, classes: Array | None, name: str
     ) -> tuple[Observations, Any]:
-        y = _row_by_row(y)
-        if isinstance(y, list) and len(y) == len(offsets) - 1:
-            for index, (labels, n_nodes) in enumerate(zip(y, np.diff(offsets))):
-                if isinstance(labels, list) and len(labels) != n_nodes:
-                    raise ValueError(
-                        f"Graph {index} has {n_nodes} nodes, but {len(labels)} labels in {name}."
-                    )
-        return super()._observe(y, offsets, classes, name)
+        return super()._observe(_row_by_row(y), offsets, classes, name)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the share of the known labels that are predicted right.

@@ -71,7 +71,7 @@ class StructuredLearner(StructuredObjective):
             previous = self._shallow_copy() if is_warm else None
             inputs = self._read_X(X, reset=True, grow=is_warm)
             observations, y = self._read_y(y, inputs, None)
-            weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._example_name)
+            weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._nouns.example)
             if (X_val is None) != (y_val is None):
                 raise ValueError("X_val and y_val must be given together.")
             if X_val is None and self.early_stopping:
@@ -133,7 +133,7 @@ class StructuredLearner(StructuredObjective):
             previous = self._shallow_copy() if self.__sklearn_is_fitted__() else None
             inputs = self._read_X(X, reset=previous is None, grow=True)
             observations, _ = self._read_y(y, inputs, self._stream_classes(classes))
-            weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._example_name)
+            weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._nouns.example)
             problem = self._training_problem(settings, inputs, observations, weight, not previous)
             state = self._online_state(problem, inputs, previous)
             loss, _ = run_pass(problem, state, problem.active, ticks=False)
@@ -155,7 +155,7 @@ class StructuredLearner(StructuredObjective):
         """Draw the examples for validation, stratified by their first label."""
         candidates = rng.permutation(np.flatnonzero((weight > 0) & (np.diff(offsets) > 0)))
         if len(candidates) < 2:
-            raise ValueError(f"early_stopping needs more than one {self._example_name}.")
+            raise ValueError(f"early_stopping needs more than one {self._nouns.example}.")
         count = min(max(round(self.validation_fraction * len(candidates)), 1), len(candidates) - 1)
         by_label = candidates[np.argsort(observations.codes[offsets[candidates]], kind="stable")]
         return np.sort(by_label[(2 * np.arange(count) + 1) * len(candidates) // (2 * count)])

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sksoftmargin._data.labels import Observations
+from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._inference import ScoredExamples, node_scores
@@ -47,7 +48,7 @@ def has_probabilities(model: Any) -> bool:
 class StructuredModel(BaseEstimator, ABC):
     """Subclasses say how X and y are read, and which structure the labellings have."""
 
-    _example_name = "sequence"
+    _nouns = Nouns()
     classes_: Array
     cost_: Floats
     coef_: Floats

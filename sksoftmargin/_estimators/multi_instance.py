@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import split_rows
 from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
@@ -50,7 +51,7 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
     2
     """
 
-    _example_name = "bag"
+    _nouns = Nouns("bag", "instance")
     _hides_instances = True
 
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:

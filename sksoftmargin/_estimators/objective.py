@@ -116,7 +116,7 @@ class StructuredObjective(StructuredModel):
         weight = self._weigh(weight, inputs, observations)
         problem = self._make_problem(settings, inputs, observations, weight, self.cost_)
         if not len(problem.active):
-            raise ValueError(f"Every {self._example_name} is empty or has a weight of zero.")
+            raise ValueError(f"Every {self._nouns.example} is empty or has a weight of zero.")
         require_room_for_weights(problem)
         self._n_examples_seen = len(problem.active) + (0 if reset else self._n_examples_seen)
         return problem

@@ -1,4 +1,4 @@
-"""Reading X where each example is a list of feature vectors: a sequence or a bag."""
+"""Reading X where each example is a list of feature vectors: a sequence, a bag or a graph."""
 
 import functools
 from itertools import repeat
@@ -8,21 +8,24 @@ import numpy as np
 
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
 from sksoftmargin._data.matrices import check_finite
+from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import Sequences, as_sequences, describe_token, list_sequences
 from sksoftmargin._estimators.model import Inputs, StructuredModel
 from sksoftmargin._linear import pack_tokens
 from sksoftmargin._typing import Array
 
 
-class SequenceInput(StructuredModel):
+class NodeInput(StructuredModel):
+    """Reads the features of the nodes, which come example by example."""
+
     vocabulary_: Vocabulary
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = tags.input_tags.dict = True
         return tags
 
+    @in_own_nouns
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         is_stacked = isinstance(X, Sequences) or (isinstance(X, np.ndarray) and X.ndim == 3)
         source = X if is_stacked else list_sequences(X)
@@ -52,9 +55,8 @@ class SequenceInput(StructuredModel):
 
         if reset:
             if not sequences.offsets[-1]:
-                raise ValueError(
-                    f"X has nothing to learn from: no {self._example_name} has a token."
-                )
+                example, part = self._nouns
+                raise ValueError(f"X has nothing to learn from: no {example} has any {part}s.")
             self._remember_features(sequences.shape[1], names, vocabulary)
         elif sequences.offsets[-1] and sequences.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -78,3 +80,12 @@ class SequenceInput(StructuredModel):
             return super()._keep_features(used)
         vocabulary = self.vocabulary_.select(used)
         self._remember_features(len(vocabulary), vocabulary.names, vocabulary)
+
+
+class SequenceInput(NodeInput):
+    """X is those features and nothing else, so that a search can encode it ahead of the fits."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.dict = True
+        return tags

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sksoftmargin._data.nouns import nouns
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._typing import Floats
 
@@ -24,17 +25,20 @@ def check_targets(
 ) -> tuple[Labellings, Labellings]:
     """Return both as lists of lists, of matching lengths and with comparable labels."""
     true, predicted = list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
+    example, part = nouns()
     if len(true) != len(predicted):
-        raise ValueError(f"y_true has {len(true)} sequences, but {name} has {len(predicted)}.")
+        raise ValueError(f"y_true has {len(true)} {example}s, but {name} has {len(predicted)}.")
     if not true:
-        raise ValueError("y_true has no sequences.")
+        raise ValueError(f"y_true has no {example}s.")
     for index, (truth, prediction) in enumerate(zip(true, predicted)):
         if not (isinstance(truth, list) and isinstance(prediction, list)):
-            raise ValueError(f"Sequence {index} is a matrix, where one label a token is due.")
+            raise ValueError(
+                f"{example.capitalize()} {index} is a matrix, where one label a {part} is due."
+            )
         if len(truth) != len(prediction):
             raise ValueError(
-                f"Sequence {index} has {len(truth)} labels in y_true, but {len(prediction)} "
-                f"in {name}."
+                f"{example.capitalize()} {index} has {len(truth)} labels in y_true, but "
+                f"{len(prediction)} in {name}."
             )
     labels = _distinct(true, "y_true", partial=True) | _distinct(predicted, name, partial=False)
     string = next((label for label in labels if isinstance(label, str)), None)
@@ -60,8 +64,9 @@ def _distinct(y: Labellings, name: str, *, partial: bool) -> set[Any]:
             elif partial and isinstance(label, Set) and label and all(map(_is_label, label)):
                 labels.update(label)
             else:
+                example, part = nouns()
                 raise ValueError(
-                    f"{name}, sequence {index}, token {position}: {label!r:.60} is not a label. "
+                    f"{name}, {example} {index}, {part} {position}: {label!r:.60} is not a label. "
                     "Only y_true may hold None, for unknown, or a set of labels."
                 )
     return labels

@@ -16,7 +16,7 @@ from sksoftmargin.metrics._targets import (
     is_partial,
 )
 
-_NOTHING_TO_SCORE = "y_true has no known label, in a sequence with weight, to score."
+_NOTHING_TO_SCORE = "y_true has no known label, in an example with weight, to score."
 
 
 def count_tokens(y_true: Labellings, y_pred: Labellings) -> Floats:

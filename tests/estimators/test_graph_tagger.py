@@ -17,6 +17,7 @@ from sksoftmargin import (
     ChainSoftmaxMarginTagger,
     FactorGraph,
     GraphSoftmaxMarginTagger,
+    SoftmaxMarginSearchCV,
     Template,
     grid_graph,
 )
@@ -273,8 +274,26 @@ def test_it_works_inside_scikit_learn():
     assert search.best_score_ > 0.7
     stopped = tagger(early_stopping=True, validation_fraction=0.3).fit(X, y)
     assert stopped.history_["validation_score"].max() > 0.7
+
+
+def test_the_warm_search_has_the_scores_of_a_grid_search():
+    X, y = images(8, 4)
+    model, grid = tagger(tol=1e-8), {"beta": [0.5, 2.0], "C": [0.01, 1.0]}
+    warm, cold = (
+        search(model, grid, cv=2, error_score="raise").fit(X, y).cv_results_["mean_test_score"]
+        for search in (SoftmaxMarginSearchCV, GridSearchCV)
+    )
+    assert_allclose(warm, cold)
+
+
+def test_calibration_keeps_the_labelling_and_gives_marginals():
+    X, y = images(12, 5)
     calibrated = CalibratedTagger(tagger(loss="perceptron"), cv=2).fit(X, y)
-    assert_allclose(calibrated.predict_proba(X)[0].sum(axis=1), np.ones(25))
+    assert calibrated.predict(X).tolist() == calibrated.estimator_.predict(X).tolist()
+    marginals = np.stack(calibrated.predict_proba(X))
+    assert_allclose(marginals.sum(axis=-1), 1)
+    assert abs(marginals.max(axis=-1).mean() - calibrated.score(X, y)) < 0.1
+    assert not hasattr(calibrated, "predict_nbest")
 
 
 PAIR = [FactorGraph(np.eye(2), [(0, 1)])]
@@ -311,6 +330,24 @@ def test_fit_refuses_by_name(parameters, X, message):
     assert not hasattr(model, "inference_")
 
 
+@pytest.mark.parametrize(
+    "X, y, message",
+    [
+        (PAIR, [[0, 1]] * 2, "X has 1 graphs, but y has 2"),
+        (PAIR, [0, 1], "y must be a list of graphs"),
+        (PAIR, [[0, 0.5]], "at graph 0, node 1"),
+        ([FactorGraph([[0], [np.nan]])], [[0, 1]], "at graph 0, node 1"),
+        ([FactorGraph([{}, {"x": np.nan}])], [[0, 1]], "at graph 0, node 1"),
+        ([*PAIR, FactorGraph(np.eye(3))], [[0, 1], [0, 1, 0]], "Graph 1 of X has 3 features"),
+    ],
+)
+def test_errors_speak_of_graphs_and_nodes(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        tagger().fit(X, y)
+    with pytest.raises(ValueError, match="at sequence 0, token 0"):
+        ChainSoftmaxMarginTagger().fit([[[np.nan]]], [[0]])
+
+
 def test_predict_refuses_what_training_did_not_have():
     model = tagger().fit(PAIR, [[0, 1]])
     with pytest.raises(ValueError, match="'other' of graph 1 was not seen in training"):
@@ -321,7 +358,7 @@ def test_predict_refuses_what_training_did_not_have():
         model.predict(PAIR[0])
     with pytest.raises(TypeError, match=r"X\[0\] is of type ndarray"):
         model.predict([np.eye(2)])
-    with pytest.raises(ValueError, match="Graph 0 has 2 nodes, but 1 labels in allowed"):
+    with pytest.raises(ValueError, match="Graph 0 has 2 nodes in X, but 1 labels in allowed"):
         model.predict(PAIR, allowed=[[0]])
     (changed,) = pair()
     changed.templates["edges"].nodes[0, 1] = 9

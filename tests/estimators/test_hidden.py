@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from sksoftmargin import (
     ChainSoftmaxMarginTagger,
     MultiInstanceSoftmaxMarginClassifier,
     SoftmaxMarginClassifier,
+    SoftmaxMarginSearchCV,
 )
 from tests.estimators.enumeration import KINDS, make_data, objective, total_loss, weights_of
 
@@ -102,6 +104,29 @@ def test_bags_find_the_instance_that_speaks(beta):
     model = MultiInstanceSoftmaxMarginClassifier(beta=beta, random_state=0).fit(bags[:60], y[:60])
     assert model.score(bags[60:], y[60:]) == 1
     assert {of[:, k].argmax() for of, k in zip(model.instance_scores(bags), y)} == {1}
+
+
+def test_the_search_gives_bags_the_scores_of_a_grid_search():
+    X, y = make_data("bags", n=24)
+    model, grid = MultiInstanceSoftmaxMarginClassifier(random_state=0), {"C": [0.1, 10.0]}
+    ours, plain = (
+        search(model, grid, cv=2, scoring="neg_log_loss").fit(X, y).cv_results_["mean_test_score"]
+        for search in (SoftmaxMarginSearchCV, GridSearchCV)
+    )
+    assert_allclose(ours, plain, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    "X, message",
+    [
+        ([[[0.0]], [[0.0], [np.inf]]], "at bag 1, instance 1"),
+        ([[{}], [{"x": np.inf}]], "at bag 1, instance 0"),
+        (np.eye(2), r"\[bag\]\[instance\]\[feature\]"),
+    ],
+)
+def test_errors_speak_of_bags_and_instances(X, message):
+    with pytest.raises(ValueError, match=message):
+        MultiInstanceSoftmaxMarginClassifier().fit(X, [0, 1])
 
 
 def test_bags_of_one_instance_are_samples():
