@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,20 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
+from sksoftmargin._data.graphs import FactorGraph
+from sksoftmargin._data.label_graphs import read_indicators
 from sksoftmargin._estimators.base_classifier import BaseClassifier
+from sksoftmargin._estimators.classifier import read_rows
 from sksoftmargin._estimators.folds import rereadable
+from sksoftmargin._linear import pack_tokens
 from sksoftmargin._typing import Array, Ints
-from sksoftmargin.inspection._names import column_names, find_model, state_names, state_weights
+from sksoftmargin.inspection._names import (
+    column_names,
+    find_model,
+    is_multi_label,
+    state_names,
+    state_weights,
+)
 
 
 class Contribution(NamedTuple):
@@ -22,7 +32,8 @@ class Contribution(NamedTuple):
     Attributes
     ----------
     position : int or None
-        The token, node or instance; None for a term that belongs to no single one.
+        The token, node or instance, or the column of a multi-label y; None for a term that belongs
+        to no single one.
     label : label
         Its label, or ``(label, state)`` if there are hidden states.
     feature : str
@@ -115,7 +126,8 @@ def explain_prediction(
     A tagger's score is that of ``predict_nbest``; with hidden states, that of the labelling's best
     states. A classifier's is that of ``decision_function``, negated for the first of two classes
     if ``coef_`` has one row. Where that is a soft maximum over hidden states or instances, the
-    best of them is explained and one term holds what the others add.
+    best of them is explained and one term holds what the others add. A graph has one term for all
+    factors of a template. A set of labels has the terms of those present and of their interactions.
 
     Parameters
     ----------
@@ -150,8 +162,9 @@ def explain_prediction(
     model, example = inner.model, _select(X, index)
     if y is None:
         (y,) = estimator.predict(example)
-    example = inner.transform(example)
+    example = rereadable(inner.transform(example))
     explain = _explain_class if isinstance(model, BaseClassifier) else _explain_labelling
+    explain = _explain_label_set if is_multi_label(model) else explain
     prediction, states, terms = explain(model, example, y)
     terms += _node_terms(model, example, states, column_names(inner, feature_names))
     terms.sort(key=lambda term: (term.position is None, term.position, -abs(term.score)))
@@ -165,6 +178,8 @@ def _total(terms: list[Contribution]) -> float:
 def _select(X: Any, index: int) -> Any:
     """Return an X with one of the examples."""
     X = X.tocsr() if sp.issparse(X) else rereadable(X)
+    if not (hasattr(X, "shape") or isinstance(X, Sized)):
+        raise TypeError(f"X must be a list of examples, not {X!r:.60}. For one example, pass [X].")
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     if not (isinstance(index, numbers.Integral) and -count <= index < count):
         raise ValueError(f"index must pick one of the {count} examples of X, but is {index!r}.")
@@ -191,14 +206,36 @@ def _explain_labelling(model: Any, example: Any, labels: Any) -> _Outline:
     scored = model._scored(example)
     observations, _ = model._observe([labels], scored.offsets, model.classes_, "y")
     model._check_observations(scored.offsets, observations, "y")
-    states, (score,) = model._clamped(scored, observations).best()
+    states, _ = model._clamped(scored, observations).best()
     if hasattr(model, "transition_"):
         terms = list(_chain_terms(model, states))
     else:
-        surplus = float(score - scored.scores[np.arange(len(states)), states].sum())
-        terms = [Contribution(None, None, "<factors>", 1.0, surplus)]
+        terms = list(_template_terms(model, next(iter(example)), states))
     prediction = model.classes_[states // model._n_hidden].tolist()
     return prediction, dict(enumerate(states.tolist())), terms
+
+
+def _explain_label_set(model: Any, example: Any, labels: Any) -> _Outline:
+    if np.shape(labels) != model.classes_.shape:
+        raise ValueError(
+            f"y must have a 0 or 1 for each of the {len(model.classes_)} labels, but is "
+            f"{labels!r:.60}."
+        )
+    (has,) = read_indicators([labels], 1)
+    terms = [
+        Contribution(k, k, f"<with {other}>", 1.0, float(model.interaction_[other, k]))
+        for other, k in model.edges_.tolist()
+        if has[other] and has[k]
+    ]
+    return has.tolist(), {k: k for k in np.flatnonzero(has).tolist()}, terms
+
+
+def _template_terms(model: Any, graph: FactorGraph, states: Ints) -> Iterator[Contribution]:
+    for name, table in model.template_tables_.items():
+        if name in graph.templates and len((template := graph.templates[name]).nodes):
+            weights = table[:, *states[template.nodes].T]
+            score = float(np.vdot(weights.T, template.features))
+            yield Contribution(None, None, f"<template {name}>", 1.0, score)
 
 
 def _chain_terms(model: Any, states: Ints) -> Iterator[Contribution]:
@@ -219,7 +256,11 @@ def _node_terms(
 ) -> Iterator[Contribution]:
     if not states:
         return
-    tokens = model._read_X(example).tokens
+    if is_multi_label(model):  # Every label sees the one row.
+        row = read_rows(model, example, reset=False)[0]
+        tokens = pack_tokens(row[[0] * len(model.classes_)])
+    else:
+        tokens = model._read_X(example).tokens
     if hasattr(model, "kept_features_"):
         tokens = tokens.select(model.kept_features_)
     matrix = sp.csr_array(tokens._replace(bias=1.0).design_matrix(), copy=True)

@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from pytest import approx
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_multilabel_classification
 
 from sksoftmargin import (
     CalibratedTagger,
     ChainSoftmaxMarginTagger,
+    FactorGraph,
+    GraphSoftmaxMarginTagger,
     MultiInstanceSoftmaxMarginClassifier,
+    MultiLabelSoftmaxMarginClassifier,
     SoftmaxMarginClassifier,
+    Template,
 )
 from sksoftmargin.inspection import Contribution, Explanation, explain_prediction
 
@@ -83,6 +87,33 @@ def test_a_bag_is_explained_by_its_best_instance():
     explanation = explain_prediction(model, bags)
     assert total(explanation) == approx(model.decision_function(bags)[0].max())
     assert {term.position for term in explanation.contributions} == {1, None}
+
+
+def test_a_graph_has_a_term_for_each_template():
+    rng = np.random.default_rng(0)
+    ring = Template([(0, 1), (1, 2), (2, 0)], rng.standard_normal((3, 2)))
+    X = [FactorGraph(rng.standard_normal((3, 2)), {"ring": ring, "all": [(2, 0, 1)]}) for _ in "ab"]
+    model = GraphSoftmaxMarginTagger().fit(X, [list("abc"), list("cca")])
+    X.append(FactorGraph(np.ones((2, 2)), {"ring": []}))
+    for index, max_marginals in enumerate(model.decision_function(X)):
+        assert total(explain_prediction(model, X, index)) == approx(max_marginals.max())
+    terms = explain_prediction(model, X).contributions
+    assert {term.feature for term in terms[-2:]} == {"<template ring>", "<template all>"}
+    with pytest.raises(TypeError, match=r"pass \[X\]"):
+        explain_prediction(model, X[0])
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.coo_array])
+def test_a_set_of_labels_has_their_features_and_interactions(container):
+    X, Y = make_multilabel_classification(30, 4, n_classes=3, random_state=0)
+    model = MultiLabelSoftmaxMarginClassifier(C=0.1).fit(X, Y)
+    assert explain_prediction(model, container(X), 3).prediction == model.predict(X)[3].tolist()
+    scores = model.coef_ @ X[3] + model.intercept_
+    explanation = explain_prediction(model, container(X), 3, y=[1, 0, 1])
+    assert total(explanation) == approx(scores[0] + scores[2] + model.interaction_[0, 2])
+    assert explain_prediction(model, X, y=[0, 0, 0]) == ([0, 0, 0], 0, [])
+    with pytest.raises(ValueError, match="each of the 3 labels"):
+        explain_prediction(model, X, y=[0, 2])
 
 
 def test_text_gathers_the_small_terms():

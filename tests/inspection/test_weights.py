@@ -7,7 +7,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sksoftmargin import CalibratedTagger, SoftmaxMarginClassifier
+from sksoftmargin import (
+    CalibratedTagger,
+    MultiLabelSoftmaxMarginClassifier,
+    SoftmaxMarginClassifier,
+)
 from sksoftmargin.inspection import top_features, top_transitions
 
 
@@ -49,6 +53,14 @@ def test_names_from_a_frame_from_the_caller_or_by_position():
     assert top_features(model.fit(X.to_numpy(), y))[2][0][0] == f"x{column}"
     with pytest.raises(ValueError, match="4 input features"):
         top_features(model, feature_names=["a"])
+
+
+@pytest.mark.parametrize("n_labels", [1, 2])
+def test_each_of_several_labels_has_its_own_row(n_labels):
+    model = MultiLabelSoftmaxMarginClassifier().fit(np.eye(3), np.eye(3)[:, :n_labels])
+    assert top_features(model, 1) == {k: [(f"x{k}", model.coef_[k, k])] for k in range(n_labels)}
+    with pytest.raises(TypeError, match="interaction_"):
+        top_transitions(model)
 
 
 def test_transitions_name_hidden_states_and_leave_out_the_forbidden(fit_pipeline):
