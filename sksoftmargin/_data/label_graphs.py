@@ -1,5 +1,6 @@
 """Multi-label data as factor graphs, with a node for each label."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,27 @@ from scipy.special import xlogy
 
 from sksoftmargin._data.graph_batch import GraphBatch, Kind, Layout, Topology
 from sksoftmargin._data.graphs import Template, check_range
+from sksoftmargin._data.labels import is_label
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.sequences import Sequences
 from sksoftmargin._memory import require_memory
-from sksoftmargin._typing import Floats, Ints, Matrix
+from sksoftmargin._typing import Array, Floats, Ints, Matrix
 
 GRAPHS = "auto", "full", "chow_liu"
 _MOST_LABELS_IN_FULL = 10
 _BOTH_PRESENT = Kind(arity=2, n_features=1, tying=np.array([[-1, -1], [-1, 0]]))
 
 
-def read_indicators(y: Any, n_samples: int) -> Matrix:
+def read_indicators(y: Any, n_samples: int) -> Array:
+    """Return y as a matrix of 0 and 1, in a dtype that scikit-learn's metrics take."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = as_matrix(y, "y").toarray() if sp.issparse(y) else np.asarray(y)
+    y = as_matrix(y, "y").toarray() if sp.issparse(y) else y
+    y = list(y) if isinstance(y, Iterator) else y
+    try:
+        y = np.asarray(y)
+    except ValueError:  # Lists of labels, of different lengths.
+        y = np.empty(len(y))
     if y.ndim != 2 or not y.shape[1]:
         raise ValueError(
             f"y must have shape (n_samples, n_labels), not {y.shape}; MultiLabelBinarizer makes "
@@ -32,12 +40,18 @@ def read_indicators(y: Any, n_samples: int) -> Matrix:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_samples}, but y has {len(y)}."
         )
-    for sample, label in np.argwhere((y != 0) & (y != 1)):
+    # Frames of nullable or mixed dtypes give objects, perhaps an NA that cannot be compared.
+    is_valid = np.vectorize(_is_indicator, [bool])(y) if y.dtype == object else (y == 0) | (y == 1)
+    for sample, label in np.argwhere(~is_valid):
         raise ValueError(
             f"Unknown label type: y must hold 0 and 1 alone, but has {y[sample].tolist()[label]!r} "
             f"at sample {sample}, label {label}."
         )
-    return y
+    return np.asarray(y, np.int64 if y.dtype == object else None)
+
+
+def _is_indicator(entry: Any) -> bool:
+    return is_label(entry) and entry in (0, 1)
 
 
 def label_edges(graph: Any, y: Ints, weight: Floats) -> Ints:

@@ -177,8 +177,6 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseE
         matrix, X = read_rows(clone(self), X, reset=True)
         y = read_indicators(y, matrix.shape[0])
         weight = check_weights(sample_weight, len(y), "sample")
-        if not weight.any():
-            raise ValueError("Every sample has a weight of zero.")
         present, n_labels = y.astype(np.int64), y.shape[1]
         edges = label_edges(self.graph, present, weight)
         bias = float(self.fit_intercept)
@@ -229,7 +227,7 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseE
         Returns
         -------
         ndarray of shape (n_samples, n_labels)
-            1 where a label is present, in the dtype of y.
+            1 where a label is present, in the dtype of y if that is numeric or bool.
         """
         return self._ask("predict", X).astype(self._no_labels.dtype)
 

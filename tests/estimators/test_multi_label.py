@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.datasets import make_multilabel_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -75,11 +76,28 @@ def test_weights_sparse_input_and_frames_give_the_same_model():
     assert model.feature_names_in_.tolist() == list("abcde")
 
 
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", {0: bool}], ids=str)
+def test_frames_of_nullable_or_mixed_labels_can_be_scored(dtype):
+    model = Classifier(random_state=0)
+    expected = model.fit(iter(X), iter(Y)).score(X, Y)
+    assert model.fit(X, pd.DataFrame(Y).astype(dtype)).score(X, Y) == expected
+
+
 def test_it_works_inside_scikit_learn():
     pipeline = make_pipeline(StandardScaler(), Classifier())
     assert cross_val_predict(pipeline, X, Y, cv=2, method="predict_proba").shape == Y.shape
     assert cross_val_score(pipeline, X, Y, cv=2, scoring="roc_auc").min() > 0.55
     assert not hasattr(Classifier(beta=np.inf), "predict_proba")
+
+
+def test_a_grid_search_without_edges_scores_as_logistic_regressions_do():
+    model = Classifier(cost=None, graph=NO_EDGES, fit_intercept=False, tol=1e-10)
+    peer = OneVsRestClassifier(LogisticRegression(fit_intercept=False, tol=1e-10))
+    ours, theirs = (
+        GridSearchCV(each, grid, cv=2, scoring="f1_micro").fit(X, Y).cv_results_["mean_test_score"]
+        for each, grid in [(model, {"C": [0.01, 1]}), (peer, {"estimator__C": [0.02, 2]})]
+    )
+    assert_allclose(ours, theirs, equal_nan=False)
 
 
 # Most of scikit-learn's other checks for classifiers pass a y that is not a matrix of 0 and 1.
@@ -91,8 +109,10 @@ def test_it_works_inside_scikit_learn():
         "check_classifiers_multilabel_output_format_predict_proba",
         "check_classifiers_multilabel_representation_invariance",
         "check_estimators_nan_inf",
+        "check_estimators_pickle",
         "check_estimators_unfitted",
         "check_fit_idempotent",
+        "check_methods_subset_invariance",
         "check_n_features_in_after_fitting",
         "check_no_attributes_set_in_init",
         "check_set_params",
@@ -115,6 +135,8 @@ def test_a_warm_start_goes_on_and_a_failed_fit_changes_nothing():
     "parameters, y, message",
     [
         ({}, Y[:, 0], "MultiLabelBinarizer"),
+        ({}, [np.flatnonzero(row).tolist() for row in Y], "MultiLabelBinarizer"),
+        ({}, np.where(np.arange(4) == 3, np.array(pd.NA), Y), "has <NA> at sample 0, label 3"),
         ({}, Y[1:], "X has 60, but y has 59"),
         ({}, np.where(np.arange(4) == 3, 2, Y), "has 2 at sample 0, label 3"),
         ({"graph": "tree"}, Y, "graph must be one of"),
