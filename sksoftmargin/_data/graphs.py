@@ -186,7 +186,8 @@ def _read_node_features(features: Any) -> Any:
                 f"features must have shape (n_nodes, n_features), not {features.shape}; "
                 "grid_graph takes an image."
             )
-        return as_matrix(features, "features")
+        matrix = as_matrix(features, "features")
+        return features if hasattr(features, "columns") else matrix  # A frame keeps its names.
     rows = list(features)
     if rows and np.isscalar(rows[0]):
         raise ValueError(

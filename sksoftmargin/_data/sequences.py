@@ -27,7 +27,8 @@ class Sequences:
         Further columns, such as embeddings, that stay dense beside a sparse ``matrix``.
         They count as the last features.
     feature_names : array-like of shape (n_columns + n_dense,), default=None
-        A name for each feature.
+        A name for each feature. By default the columns of ``matrix``, if it is a DataFrame and
+        there is no ``dense``.
 
     Examples
     --------
@@ -58,6 +59,8 @@ class Sequences:
             raise ValueError(
                 f"dense has {len(self.dense)} rows, but matrix has {self.matrix.shape[0]}."
             )
+        if feature_names is None and dense is None:
+            feature_names = _column_names(matrix)
         self.feature_names = None if feature_names is None else np.asarray(feature_names, object)
         if self.feature_names is not None and self.feature_names.shape != self.shape[1:]:
             raise ValueError(
@@ -105,6 +108,22 @@ class Sequences:
             f"<Sequences: {len(self)} sequences, {self.offsets[-1]} tokens, "
             f"{self.shape[1]} features>"
         )
+
+
+def _column_names(table: Any) -> list[str] | None:
+    """As in scikit-learn, only strings count as names."""
+    names = list(getattr(table, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def check_same_names(names: Any, expected: Any, place: str, other: str) -> None:
+    """Refuse as many columns as are due, under other names or in another order."""
+    for column, (name, due) in enumerate(zip(names, expected)):
+        if name != due:
+            raise ValueError(
+                f"{place} has the feature {name!r} in column {column}, but {other} had {due!r}. "
+                "Features must have the same names, in the same order."
+            )
 
 
 def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
@@ -182,6 +201,7 @@ def as_sequences(X: Any) -> Sequences:
     example, part = nouns()
     lengths: list[int] = []
     blocks: list[Matrix] = []
+    names = None
     for index, sequence in enumerate(list_sequences(X)):
         place = f"{example.capitalize()} {index} of X"
         if isinstance(sequence, list):
@@ -203,6 +223,11 @@ def as_sequences(X: Any) -> Sequences:
                 f"{place} has {blocks[-1].shape[1]} features, but those before it have "
                 f"{blocks[0].shape[1]}."
             )
+        if own := _column_names(sequence):
+            names = names or own
+            check_same_names(own, names, place, "those before it")
     if any(map(sp.issparse, blocks)):
-        return Sequences(sp.vstack(list(map(sp.csr_array, blocks)), format="csr"), lengths)
-    return Sequences(np.concatenate(blocks) if blocks else np.empty((0, 0)), lengths)
+        matrix = sp.vstack(list(map(sp.csr_array, blocks)), format="csr")
+    else:
+        matrix = np.concatenate(blocks) if blocks else np.empty((0, 0))
+    return Sequences(matrix, lengths, feature_names=names)

@@ -9,7 +9,13 @@ import numpy as np
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
 from sksoftmargin._data.matrices import check_finite
 from sksoftmargin._data.nouns import in_own_nouns
-from sksoftmargin._data.sequences import Sequences, as_sequences, describe_token, list_sequences
+from sksoftmargin._data.sequences import (
+    Sequences,
+    as_sequences,
+    check_same_names,
+    describe_token,
+    list_sequences,
+)
 from sksoftmargin._estimators.model import Inputs, StructuredModel
 from sksoftmargin._linear import pack_tokens
 from sksoftmargin._typing import Array
@@ -63,6 +69,10 @@ class NodeInput(StructuredModel):
                 f"X has {sequences.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        elif sequences.feature_names is not None and isinstance(sequences.matrix, np.ndarray):
+            # Sparse features may be millions, whose names take longer to compare than to score.
+            seen = getattr(self, "feature_names_in_", ())
+            check_same_names(sequences.feature_names, seen, "X", "the training data")
         tokens = pack_tokens(sequences.matrix, sequences.dense)
         return Inputs(tokens, sequences.offsets, source, moved=moved)
 

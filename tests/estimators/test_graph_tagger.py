@@ -4,6 +4,7 @@ import itertools
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
@@ -346,6 +347,13 @@ def test_errors_speak_of_graphs_and_nodes(X, y, message):
         tagger().fit(X, y)
     with pytest.raises(ValueError, match="at sequence 0, token 0"):
         ChainSoftmaxMarginTagger().fit([[[np.nan]]], [[0]])
+
+
+def test_the_columns_of_frames_are_checked():
+    frame = pd.DataFrame(np.eye(2), columns=["a", "b"])
+    model = tagger().fit([FactorGraph(frame, [(0, 1)])], [[0, 1]])
+    with pytest.raises(ValueError, match="same order"):
+        model.predict([FactorGraph(frame[["b", "a"]], [(0, 1)])])
 
 
 def test_predict_refuses_what_training_did_not_have():

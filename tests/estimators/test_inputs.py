@@ -388,3 +388,16 @@ def test_solver_state_and_answers_that_cannot_fit_in_memory_are_refused(monkeypa
         model.predict_nbest(X, 10_000)
     with pytest.raises(ValueError, match=r"GB of memory.* fewer sequences"):
         model.predict_pairwise_proba(X)
+
+
+def test_frames_name_the_features_and_must_agree_on_them():
+    frames, y = [pd.DataFrame(np.eye(2), columns=["a", "b"])] * 2, [[0, 1]] * 2
+    swapped = frames[0][["b", "a"]]
+    model = ChainSoftmaxMarginTagger().fit(frames, y)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    assert model.predict([np.eye(2), frames[0]]).tolist() == y
+    for X in [swapped], Sequences(swapped, [2]):
+        with pytest.raises(ValueError, match="'b' in column 0, but the training data had 'a'"):
+            model.predict(X)
+    with pytest.raises(ValueError, match="Sequence 1 of X has the feature 'b' in column 0"):
+        model.fit([frames[0], swapped], y)
