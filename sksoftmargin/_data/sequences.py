@@ -182,9 +182,12 @@ def list_sequences(X: Any, name: str = "X") -> list[Any]:
         if type(sequence) is list or sp.issparse(sequence):
             continue
         if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
+            advice = f"For a single {example}, pass [{name}]."
+            if isinstance(sequence, str) and " " in sequence.strip():
+                advice = f"Split text into {part}s first. {advice}"
             raise ValueError(
                 f"{name} must be a list of {example}s, [[{part}, ...], ...], but {name}[{index}] "
-                f"is {sequence!r:.60}. For a single {example}, pass [{name}]."
+                f"is {sequence!r:.60}. {advice}"
             )
         if getattr(sequence, "ndim", 1) == 1:
             sequences[index] = list(sequence)

@@ -1,5 +1,6 @@
 """Read CoNLL column files."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,6 +19,7 @@ from sksoftmargin.datasets._columns import (
 from sksoftmargin.datasets._files import FilePath, line_error, read_lines
 
 DOCUMENT_START = "-DOCSTART-"
+_QUOTED = re.compile(r'".+"')
 
 
 def read_conll(
@@ -105,6 +107,12 @@ def _read_rows(
             yield Boundary.DOCUMENT
         elif not (comment and line.lstrip(" \t").startswith(comment)):
             fields = split_fields(line, delimiter)
+            if first is None and len(fields) > 1 and all(map(_QUOTED.fullmatch, fields)):
+                warnings.warn(
+                    f"{path}, line {number}: every field is in quotes, which are read as part of "
+                    "it. If a spreadsheet added them, save the file without.",
+                    stacklevel=4,
+                )
             first = first or (number, fields)
             if len(fields) != len(first[1]):
                 raise line_error(

@@ -146,6 +146,13 @@ def test_bad_arguments_are_named(saved, bad):
         read_conll(saved(CLEAN), **bad)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_quotes_of_a_spreadsheet_get_a_warning(saved):
+    with pytest.warns(UserWarning, match="line 1: every field is in quotes"):
+        read_conll(saved('"Oslo"\t"B-LOC"\n'))
+    assert read_conll(saved('" " O\n"a" " O\n'))[0] == [['"', '"a"']]
+
+
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [

@@ -57,6 +57,7 @@ def test_any_form_survives(saved, sentences):
     [
         (row(1, "a") + row(2, "b").replace("\t", " "), "line 2: .*1 column.*tabs"),
         (row(1, "a") + row(1, "b"), "line 2: the ID is '1', where 2 is due"),
+        (row("1.0", "a"), "line 1: the ID is '1.0', where 1 is due"),
         (row(1, "a", upos=""), "line 1: column 3 is empty"),
     ],
 )

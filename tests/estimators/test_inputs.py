@@ -238,6 +238,7 @@ def corrupt_sequences():
     ("X", "y", "message"),
     [
         ([], [], "nothing to learn"),
+        (["in Oslo"], [["O", "B"]], "Split text into tokens"),
         ([[], []], [[], []], "nothing to learn"),
         ([x], [["a", "a"]], "one class only, 'a'"),
         ([x], None, "requires y"),
