@@ -120,7 +120,7 @@ class SpanPattern(NamedTuple):
 def span_patterns(labels: list[object]) -> dict[str, SpanPattern]:
     """Return, for each type, the rule of `find_spans` as tables over the labels."""
     roles, types = map(np.array, zip(*map(split_tag, labels)))
-    is_open, goes_on = np.isin(roles, ["B", "I"]), np.isin(roles, ["I", "E"])
+    is_open, goes_on = np.isin(roles, _MAY_BE_CONTINUED), np.isin(roles, _CONTINUES)
     patterns = {}
     for span_type in set(types[roles != OUTSIDE].tolist()):
         is_member = (types == span_type) & (roles != OUTSIDE)

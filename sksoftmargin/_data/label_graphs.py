@@ -10,7 +10,7 @@ from scipy.special import xlogy
 
 from sksoftmargin._data.graph_batch import GraphBatch, Kind, Layout, Topology
 from sksoftmargin._data.graphs import Template, check_range
-from sksoftmargin._data.labels import is_label
+from sksoftmargin._data.labels import is_label, require_y
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.sequences import Sequences
 from sksoftmargin._memory import require_memory
@@ -23,8 +23,7 @@ _BOTH_PRESENT = Kind(arity=2, n_features=1, tying=np.array([[-1, -1], [-1, 0]]))
 
 def read_indicators(y: Any, n_samples: int) -> Array:
     """Return y as a matrix of 0 and 1, in a dtype that scikit-learn's metrics take."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    require_y(y)
     y = as_matrix(y, "y").toarray() if sp.issparse(y) else y
     y = list(y) if isinstance(y, Iterator) else y
     try:

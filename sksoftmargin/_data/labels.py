@@ -40,10 +40,14 @@ class Observations(NamedTuple):
         return np.vstack([cost, *partial]).repeat(n_hidden_states, axis=1)
 
 
-def flatten_labellings(y: Any, offsets: Ints, name: str = "y") -> tuple[list[Any], list[Any]]:
-    """Return one list of labels for each sequence of X, and all the labels in one list."""
+def require_y(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def flatten_labellings(y: Any, offsets: Ints, name: str = "y") -> tuple[list[Any], list[Any]]:
+    """Return one list of labels for each sequence of X, and all the labels in one list."""
+    require_y(y)
     labellings, (example, part) = list_sequences(y, name), nouns()
     if len(labellings) != len(offsets) - 1:
         raise ValueError(

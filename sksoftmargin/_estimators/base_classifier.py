@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from sksoftmargin._data.labels import Observations, is_label, observe
+from sksoftmargin._data.labels import Observations, is_label, observe, require_y
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
 from sksoftmargin._estimators.learner import StructuredLearner
@@ -59,8 +59,7 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
         return scaling if self.fit_intercept else 0.0
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        require_y(y)
         if isinstance(y, Iterator | list | tuple):
             y = list(y)
             if len({isinstance(label, str) for label in y}) > 1:

@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from sksoftmargin._data.labels import sorted_classes
+from sksoftmargin._data.labels import require_y, sorted_classes
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.wrapped import fit_weighted
@@ -36,8 +36,7 @@ class Labelled(NamedTuple):
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        require_y(y)
         X, y = rereadable(X), list_sequences(y, "y")
         return cls(X, y, None if sample_weight is None else check_weights(sample_weight, len(y)))
 
