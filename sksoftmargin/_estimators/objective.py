@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.cost_matrix import cost_matrix
 from sksoftmargin._data.labels import MAX_LABELS, Observations, check_class_count
+from sksoftmargin._estimators.cost_matrix import cost_matrix
 from sksoftmargin._estimators.model import Inputs, StructuredModel
 from sksoftmargin._examples import Examples
 from sksoftmargin._losses import LOSSES
