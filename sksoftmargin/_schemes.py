@@ -101,7 +101,26 @@ def mark_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
 
 
 class Entity(NamedTuple):
-    """A predicted span, from token ``start`` to just before ``stop``."""
+    """A predicted span, as ``predict_spans`` returns it.
+
+    Attributes
+    ----------
+    type : str
+        What follows ``B-`` in its tags.
+    start : int
+        Its first token.
+    stop : int
+        The first token after it.
+    probability : float
+        The probability that there is an entity of this type with these bounds.
+
+    Examples
+    --------
+    >>> from sksoftmargin import Entity
+    >>> entity = Entity("LOC", 1, 3, 0.9)
+    >>> ["in", "New", "York"][entity.start : entity.stop]
+    ['New', 'York']
+    """
 
     type: str
     start: int
