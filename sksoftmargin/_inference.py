@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sksoftmargin._data.nouns import nouns
 from sksoftmargin._jit import frozen, kernel
 from sksoftmargin._linear import Tokens, Weights, score_nodes
 from sksoftmargin._structures.base import Structure, hard_max, set_pair_weights, soft_max
@@ -78,7 +79,9 @@ class ScoredExamples(NamedTuple):
 
     def require_labellings(self, values: Floats) -> None:
         if not values.min(initial=0.0) > -np.inf:
-            raise ValueError(f"The constraints allow no labelling of sequence {values.argmin()}.")
+            raise ValueError(
+                f"The constraints allow no labelling of {nouns().example} {values.argmin()}."
+            )
 
 
 @kernel

@@ -20,6 +20,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from sksoftmargin._estimators.folds import rereadable
 from sksoftmargin._estimators.learner import StructuredLearner
+from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
 from sksoftmargin._estimators.search_path import Outcome, Parameters, Part, plan_paths, walk_path
 from sksoftmargin._estimators.wrapped import unwrap
 from sksoftmargin._settings import check_settings
@@ -121,6 +122,8 @@ class SoftmaxMarginSearchCV(GridSearchCV):
             The fitted search.
         """
         model, _, prefix = unwrap(self.estimator)
+        if isinstance(model, MultiLabelSoftmaxMarginClassifier):
+            model = model._new_tagger()
         if not isinstance(model, StructuredLearner):
             raise TypeError(
                 f"This search cannot warm-start a {type(model).__name__}; use GridSearchCV."

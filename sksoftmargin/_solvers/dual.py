@@ -37,6 +37,11 @@ def is_nearly_hard(problem: Problem, tol: float) -> bool:
     return is_sharp and "hard_max" in problem.structure.abilities
 
 
+def is_sharp(problem: Problem, tol: float = 0.0) -> bool:
+    """Whether kept labellings are the form to start with."""
+    return is_nearly_hard(problem, max(tol, 3 / _SHARP))
+
+
 def as_marginals(problem: Problem, blocks: Blocks) -> MarginalBlocks:
     if isinstance(blocks, MarginalBlocks):
         return blocks
@@ -68,7 +73,7 @@ class DualAscent:
     ) -> None:
         self.problem, self.rng = problem, rng
         has_marginals = isinstance(blocks, MarginalBlocks)
-        is_hard = is_nearly_hard(problem, tol if has_marginals else max(tol, 3 / _SHARP))
+        is_hard = is_nearly_hard(problem, tol) if has_marginals else is_sharp(problem, tol)
         if blocks is None or (is_hard and has_marginals):
             blocks, self._table = None, new_table(*problem.shape)
         else:

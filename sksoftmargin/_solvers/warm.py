@@ -10,7 +10,7 @@ import numpy as np
 
 from sksoftmargin._problem import Problem
 from sksoftmargin._solvers.blocks import Blocks
-from sksoftmargin._solvers.dual import as_marginals
+from sksoftmargin._solvers.dual import as_marginals, is_sharp
 from sksoftmargin._solvers.labelling_blocks import LabellingBlocks, gold_blocks
 from sksoftmargin._solvers.marginal_blocks import MarginalBlocks
 from sksoftmargin._typing import Floats
@@ -23,8 +23,11 @@ class SolvedBlocks(NamedTuple):
     cost: Floats
 
 
-def carry_over(solved: SolvedBlocks, problem: Problem) -> Blocks:
+def carry_over(solved: SolvedBlocks, problem: Problem) -> Blocks | None:
     """Return new blocks for ``problem``, which has the same examples and labels."""
+    is_far_sharper = is_sharp(problem) and problem.beta > 3 * solved.beta
+    if is_far_sharper and isinstance(solved.blocks, MarginalBlocks):
+        return None  # Marginals would take longer to harden than labellings take from gold.
     blocks, cost = copy.deepcopy(solved.blocks.with_room()), problem.examples.cost
     expected_cost = _expected_cost(problem, blocks, solved.cost)
     entropy_term = np.maximum(blocks.value - expected_cost, 0.0)

@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 from sksoftmargin import MultiLabelSoftmaxMarginClassifier as Classifier
+from sksoftmargin import SoftmaxMarginSearchCV
 
 X, Y = make_multilabel_classification(60, 5, n_classes=4, length=10, random_state=0)
 X = X - 2
@@ -98,6 +99,16 @@ def test_a_grid_search_without_edges_scores_as_logistic_regressions_do():
         for each, grid in [(model, {"C": [0.01, 1]}), (peer, {"estimator__C": [0.02, 2]})]
     )
     assert_allclose(ours, theirs, equal_nan=False)
+
+
+def test_the_warm_search_has_the_scores_of_a_grid_search():
+    model, options = Classifier(tol=1e-8), {"cv": 2, "scoring": "f1_micro", "error_score": "raise"}
+    grid = {"beta": [0.5, 2.0], "C": [0.01, 1.0], "graph": ["full", "chow_liu"]}
+    warm, cold = (
+        search(model, grid, **options).fit(X, Y).cv_results_["mean_test_score"]
+        for search in (SoftmaxMarginSearchCV, GridSearchCV)
+    )
+    assert_allclose(warm, cold)
 
 
 # Most of scikit-learn's other checks for classifiers pass a y that is not a matrix of 0 and 1.
