@@ -87,11 +87,7 @@ class DualAscent:
         self._last: Floats | None = None
         self._gaps: list[float] = []  # The best guess after each pass.
         tokens, offsets = problem.examples.tokens, problem.examples.offsets
-        # Every step on dense features rewrites all the weights, and threads would only queue.
-        n_threads = len(problem.threads) if len(tokens.indices) > tokens.dense.size else 1
-        self._directions = [
-            make_direction(tokens, offsets, problem.shape) for _ in range(n_threads)
-        ]
+        self._directions = [make_direction(tokens, offsets, problem.shape) for _ in problem.threads]
 
     def run(self, monitor: Monitor, patience: float = math.inf) -> None:
         """Ascend until the monitor is done, or ``patience`` more passes would not do."""
@@ -148,7 +144,9 @@ class DualAscent:
         cost = max(problem.largest_cost, 1e-300)
         if isinstance(self.blocks, LabellingBlocks):
             return min(0.15 / cost * problem.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
-        return min(problem.beta / 10, 20 / cost) * problem.mean_square
+        # Examples share more of their features where those are dense.
+        coupling = 0.1 if len(problem.examples.tokens.indices) else 0.2
+        return min(coupling * problem.beta, 20 / cost) * problem.mean_square
 
     def _raise_ridge(self, ridge: float, centre: Floats) -> None:
         """Make up the ridge with a proximal term, if that at least doubles it."""
