@@ -143,10 +143,12 @@ def benchmark_ocr():
 
 def benchmark_czech():
     X, y = workloads.czech()
-    model = crf(tol=1e-3)
-    ours = seconds(model.fit, X, y, repeat=2)
     peer = crfsuite.Run(X, y, c2=0.5, max_iterations=50)
-    report(f"czech, F={model.objective_:.1f}", ours, peer.seconds[-1], "CRFsuite's 50 iterations")
+    for n_jobs in 1, 2:
+        model = crf(tol=1e-3, n_jobs=n_jobs)
+        ours = seconds(model.fit, X, y, repeat=2)
+        work = f"czech, n_jobs={n_jobs}, F={model.objective_:.1f}"
+        report(work, ours, peer.seconds[-1], "CRFsuite's 50 iterations")
     print(f"czech, CRFsuite's objective by then: {peer.objectives[-1]:.1f}")
 
 

@@ -1,6 +1,7 @@
 """Check the arguments that all metrics share."""
 
 from collections.abc import Hashable, Iterable, Set
+from itertools import chain
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -52,14 +53,14 @@ def check_targets(
 
 
 def _distinct(y: Labellings, name: str, *, partial: bool) -> set[Any]:
+    if set(map(type, chain.from_iterable(y))) <= {str, int}:  # The usual case needs no slow check.
+        return set(chain.from_iterable(y))
     labels: set[Any] = set()
     for index, sequence in enumerate(y):
         for position, label in enumerate(sequence):
-            if type(label) in (str, int):  # the usual case, which needs no slow check
-                labels.add(label)
-            elif partial and label is None:
+            if partial and label is None:
                 continue
-            elif _is_label(label):
+            if type(label) in (str, int) or _is_label(label):
                 labels.add(label)
             elif partial and isinstance(label, Set) and label and all(map(_is_label, label)):
                 labels.update(label)

@@ -21,8 +21,11 @@ _NOTHING_TO_SCORE = "y_true has no known label, in an example with weight, to sc
 
 def count_tokens(y_true: Labellings, y_pred: Labellings) -> Floats:
     """Return each sequence's numbers of right and of known labels, of shape (2, n_sequences)."""
-    right = [sum(map(_is_right, truth, prediction)) for truth, prediction in zip(y_true, y_pred)]
-    known = [sum(label is not None for label in truth) for truth in y_true]
+    right = [
+        len(truth) if truth == prediction else sum(map(_is_right, truth, prediction))
+        for truth, prediction in zip(y_true, y_pred)
+    ]
+    known = [len(truth) - truth.count(None) for truth in y_true]
     return np.array([right, known], dtype=np.float64)
 
 
