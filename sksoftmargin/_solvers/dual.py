@@ -141,12 +141,14 @@ class DualAscent:
     def _easy_ridge(self) -> float:
         """The ridge at which a step goes most of its way; the factors are measured."""
         problem = self.problem
-        cost = max(problem.largest_cost, 1e-300)
         if isinstance(self.blocks, LabellingBlocks):
+            cost = max(problem.largest_cost, 1e-300)
             return min(0.15 / cost * problem.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
         # Examples share more of their features where those are dense.
         coupling = 0.1 if len(problem.examples.tokens.indices) else 0.2
-        return min(coupling * problem.beta, 20 / cost) * problem.mean_square
+        if is_sharp(problem):
+            coupling *= 4  # Or the momentum keeps up the noise of the nearly hard steps.
+        return coupling * problem.beta * problem.mean_square
 
     def _raise_ridge(self, ridge: float, centre: Floats) -> None:
         """Make up the ridge with a proximal term, if that at least doubles it."""
