@@ -3,7 +3,7 @@
     python examples/benchmarks/speed.py [--plot FILE] [benchmark ...]
 
 Our fits stop on a proven gap of 1e-4. CRFsuite is timed to the iteration at which it comes within
-1e-4 of our objective, which it could not know by itself. All of it takes about 20 minutes.
+1e-4 of our objective, which it could not know by itself. All of it takes about half an hour.
 """
 
 import argparse
@@ -49,6 +49,12 @@ def seconds(function, *arguments, repeat=3):
     return min(times)
 
 
+def seconds_in_turn(*functions, repeat=9):
+    """Time short calls in turn, so that a busy spell of the machine slows them all alike."""
+    rounds = [[seconds(function, repeat=1) for function in functions] for _ in range(repeat)]
+    return np.min(rounds, axis=0)
+
+
 def peak_megabytes(function, *arguments):
     tracemalloc.start()
     function(*arguments)
@@ -64,7 +70,7 @@ def report(work, ours, theirs, peer):
 def race(name, X, y, peer_X, **parameters):
     """Train a CRF with one thread and with two, and CRFsuite."""
     models = [crf(n_jobs=n_jobs, **parameters) for n_jobs in (1, 2)]
-    ours = [seconds(model.fit, X, y) for model in models]
+    ours = seconds_in_turn(*(functools.partial(model.fit, X, y) for model in models), repeat=7)
     peer = crfsuite.Run(peer_X, y, c2=0.5)
     theirs = peer.seconds_to(models[0].objective_ * (1 + TOL))
     for model, own in zip(models, ours):
@@ -86,14 +92,20 @@ def benchmark_ner(plot=None):
 
 def time_tagging(model, tagger):
     X, _ = ner("testb")
-    theirs = seconds(lambda: [tagger.tag(sentence) for sentence in X], repeat=7)
-    report("tagging from dicts", seconds(model.predict, X, repeat=7), theirs, "CRFsuite")
-    ours = seconds(lambda: [model.predict([sentence]) for sentence in X])
-    report("tagging one sentence", ours / len(X), theirs / len(X), "CRFsuite")
+    batch, one_by_one, theirs = seconds_in_turn(
+        lambda: model.predict(X),
+        lambda: [model.predict([sentence]) for sentence in X],
+        lambda: [tagger.tag(sentence) for sentence in X],
+    )
+    report("tagging from dicts", batch, theirs, "CRFsuite")
+    report("tagging one sentence", one_by_one / len(X), theirs / len(X), "CRFsuite")
     pipeline = make_pipeline(TokenFeatures(), crf(tol=1e-2)).fit(*workloads.ner_words())
     words, _ = workloads.ner_words("testb")
-    theirs = seconds(lambda: [tagger.tag(workloads.template(each)) for each in words], repeat=7)
-    report("words to tags", seconds(pipeline.predict, words, repeat=7), theirs, "CRFsuite")
+    times = seconds_in_turn(
+        lambda: pipeline.predict(words),
+        lambda: [tagger.tag(workloads.template(each)) for each in words],
+    )
+    report("words to tags", *times, "CRFsuite")
 
 
 def plot_convergence(X, y, peer, path):
@@ -104,7 +116,7 @@ def plot_convergence(X, y, peer, path):
     _, axes = plt.subplots(figsize=(6, 3.6), layout="constrained")
     for n_jobs in 1, 2:
         models = [crf(tol=10.0**-digits, n_jobs=n_jobs) for digits in range(1, 6)]
-        times = [seconds(model.fit, X, y, repeat=1) for model in models]
+        times = [seconds(model.fit, X, y) for model in models]
         distances = [model.objective_ / optimum - 1 for model in models]
         axes.loglog(times, distances, "o-", label=f"sksoftmargin, n_jobs={n_jobs}")
     axes.loglog(peer.seconds, np.array(peer.objectives) / optimum - 1, label="python-crfsuite")
@@ -117,7 +129,7 @@ def plot_convergence(X, y, peer, path):
 def benchmark_threads():
     X, y = ner()
     X = Vocabulary().extend(X)[1]
-    one, two = (seconds(crf(n_jobs=n_jobs).fit, X, y) for n_jobs in (1, 2))
+    one, two = seconds_in_turn(lambda: crf().fit(X, y), lambda: crf(n_jobs=2).fit(X, y))
     report("ner, encoded, n_jobs=2", two, one, "n_jobs=1")
 
 
@@ -165,13 +177,14 @@ def benchmark_classifier():
     for name, (X, y) in ("letter", workloads.letter()), ("news", workloads.news()):
         model = SoftmaxMarginClassifier(cost=0, fit_intercept=False, tol=TOL, random_state=0)
         peer = LogisticRegression(fit_intercept=False, tol=1e-5, max_iter=10_000)
-        times = [seconds(peer.set_params(solver=s).fit, X, y) for s in ("lbfgs", "newton-cg")]
-        report(f"{name}, beta=1", seconds(model.fit, X, y), min(times), "LogisticRegression")
+        rivals = [model, peer, clone(peer).set_params(solver="newton-cg")]
+        ours, *theirs = seconds_in_turn(*(functools.partial(each.fit, X, y) for each in rivals))
+        report(f"{name}, beta=1", ours, min(theirs), "LogisticRegression")
         model.set_params(beta=np.inf, cost=1)
         peer = LinearSVC(multi_class="crammer_singer", fit_intercept=False, random_state=0)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            theirs = seconds(peer.fit, X, y, repeat=2)
-        report(f"{name}, beta=inf", seconds(model.fit, X, y), theirs, "LinearSVC")
+            fits = (functools.partial(each.fit, X, y) for each in (model, peer))
+            report(f"{name}, beta=inf", *seconds_in_turn(*fits, repeat=3), "LinearSVC")
 
 
 def benchmark_search():
