@@ -31,7 +31,7 @@ class SoftmaxMarginSearchCV(GridSearchCV):
 
     It has the results and methods of :class:`~sklearn.model_selection.GridSearchCV`, and the same
     scores to within the estimator's ``tol``. Fits that are not convex start afresh. A scorer is
-    given the last step of a pipeline, with features already encoded. Read more in :doc:`/search`.
+    given the last step of a pipeline, with features already encoded. See :doc:`/searching`.
 
     Parameters
     ----------
