@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.datasets import make_multilabel_classification
@@ -130,6 +131,8 @@ def test_the_warm_search_has_the_scores_of_a_grid_search():
     ],
 )
 def test_scikit_learns_checks(check):
+    if sklearn.__version__.startswith("1.6.") and check.endswith(("pickle", "subset_invariance")):
+        pytest.skip("In scikit-learn 1.6 this check passes the labels 1 and 2")
     getattr(estimator_checks, check)("MultiLabelSoftmaxMarginClassifier", Classifier())
 
 

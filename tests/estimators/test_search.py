@@ -8,6 +8,7 @@ from sklearn import config_context
 from sklearn.datasets import load_iris
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -89,7 +90,11 @@ def test_routed_weights_reach_the_fit_and_the_score():
         scaler = StandardScaler().set_fit_request(sample_weight=True)
         pipeline = make_pipeline(scaler, model.set_score_request(sample_weight=True))
         weights = {"sample_weight": 1 + np.arange(150) % 7}
-        assert_same_search(pipeline, {"softmaxmarginclassifier__C": [0.001, 1]}, *IRIS, weights)
+        # scikit-learn 1.6 routes nothing to a pipeline's own score, in GridSearchCV either.
+        scorer = make_scorer(accuracy_score).set_score_request(sample_weight=True)
+        grid = {"softmaxmarginclassifier__C": [0.001, 1]}
+        assert_same_search(pipeline, grid, *IRIS, weights, scoring=scorer)
+        assert_same_search(model, {"C": [0.001, 1]}, *IRIS, weights)
 
 
 def test_several_scorers_and_train_scores():
