@@ -121,6 +121,9 @@ def test_classifier_equals_logistic_regression(n_classes, container):
     assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-5)
 
 
+# Beyond two classes, the peer's count of iterations is unreliable, and its warning with it.
+# Had it not converged, the weights would differ.
+@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_classifier_equals_crammer_singer(n_classes):
     X, y = load_iris(return_X_y=True)
