@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from sksoftmargin._data.graphs import FactorGraph, check_factor_features, check_factors
+from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._typing import Floats, Ints
 
@@ -62,7 +62,7 @@ class GraphBatch:
         layout = self.layout._replace(
             topology=self.layout.topology[indices], first_feature=self.layout.first_feature[indices]
         )
-        return GraphBatch(_safe_indexing(self.node_features, indices), layout)
+        return GraphBatch(safe_indexing(self.node_features, indices), layout)
 
 
 def as_batch(X: Any) -> GraphBatch:

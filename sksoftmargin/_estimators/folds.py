@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
+from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.labels import require_y, sorted_classes
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._data.weights import check_weights
@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
 
     def take(self, indices: Ints) -> Self:
         weight = None if self.weight is None else self.weight[indices]
-        return type(self)(_safe_indexing(self.X, indices), _safe_indexing(self.y, indices), weight)
+        return type(self)(safe_indexing(self.X, indices), safe_indexing(self.y, indices), weight)
 
     def split(self, cv: Any, groups: ArrayLike | None) -> Splits:
         return list(check_cv(cv).split(self.X, self.y, groups))

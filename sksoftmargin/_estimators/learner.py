@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state
 
+from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.labels import Observations, observe
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.model import Inputs
@@ -76,7 +77,7 @@ class StructuredLearner(StructuredObjective):
                 raise ValueError("X_val and y_val must be given together.")
             if X_val is None and self.early_stopping:
                 held_out = self._held_out(weight, inputs.offsets, observations, rng)
-                X_val, y_val = _safe_indexing(inputs.source, held_out), _safe_indexing(y, held_out)
+                X_val, y_val = safe_indexing(inputs.source, held_out), safe_indexing(y, held_out)
                 weight[held_out] = 0.0
             problem = self._training_problem(settings, inputs, observations, weight, reset=True)
             validation = None if X_val is None else self._validation(problem, X_val, y_val)

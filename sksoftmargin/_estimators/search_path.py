@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import process_routing
 
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
+from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences
 from sksoftmargin._estimators.sequence_input import SequenceInput
 from sksoftmargin._estimators.wrapped import unwrap
@@ -33,13 +33,13 @@ class Part(NamedTuple):
 
         def split(params: Parameters) -> Parameters:
             return {
-                name: _safe_indexing(value, indices)
+                name: safe_indexing(value, indices)
                 if _length(value) == n_examples and not name.endswith("_val")
                 else value
                 for name, value in params.items()
             }
 
-        X, y = _safe_indexing(self.X, indices), _safe_indexing(self.y, indices)
+        X, y = safe_indexing(self.X, indices), safe_indexing(self.y, indices)
         return Part(X, y, split(self.fit_params), split(self.score_params))
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.utils import _safe_indexing
 
 from sksoftmargin._data.graphs import FactorGraph
+from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.label_graphs import read_indicators
 from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.classifier import read_rows
@@ -183,7 +183,7 @@ def _select(X: Any, index: int) -> Any:
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     if not (isinstance(index, numbers.Integral) and -count <= index < count):
         raise ValueError(f"index must pick one of the {count} examples of X, but is {index!r}.")
-    return _safe_indexing(X, [index % count])
+    return safe_indexing(X, [index % count])
 
 
 # What is explained, the state of each node that takes part, and the terms that are no node's own.
