@@ -1,0 +1,62 @@
+"""What a release saved still opens, and what it exported can still be called."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from tests.released.cases import CASES, answers, signatures
+
+HERE = Path(__file__).parent
+PICKLES = sorted(HERE.glob("format_*/*.pickle"))
+SIGNATURES = sorted(HERE.glob("format_*/signatures.json"))
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def assert_same(found, expected, place):
+    if isinstance(expected, list):
+        assert len(found) == len(expected), place
+        for one, other in zip(found, expected):
+            assert_same(one, other, place)
+    elif isinstance(expected, float):
+        assert_allclose(found, expected, rtol=1e-7, atol=1e-9, err_msg=place)
+    else:
+        assert (found, type(found)) == (expected, type(expected)), place
+
+
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("saves_again", [False, True])
+def test_a_saved_object_answers_as_it_did(path, saves_again):
+    model = pickle.loads(path.read_bytes())
+    if saves_again:
+        model = pickle.loads(pickle.dumps(model))
+    found = answers(path.stem.replace("_", " "), model)
+    for question, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        assert_same(found[question], expected, question)
+
+
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_saved_object_can_be_shown_cloned_and_fitted_again(path):
+    model = pickle.loads(path.read_bytes())
+    unfitted, X, y = CASES[path.stem.replace("_", " ")]
+    assert clone(model).get_params().keys() == unfitted.get_params().keys()
+    assert repr(model).startswith(type(unfitted).__name__)
+    assert np.isfinite(model.fit(X, y).score(X, y))
+
+
+@pytest.mark.parametrize("path", SIGNATURES, ids=lambda path: path.parent.name)
+def test_every_released_call_is_still_valid(path):
+    present = signatures()
+    for name, released in json.loads(path.read_text()).items():
+        now = present[name]
+        positional = [each for each in released if each[1].startswith("POSITIONAL")]
+        assert [each[:2] for each in now[: len(positional)]] == [each[:2] for each in positional]
+        defaults = {parameter: default for parameter, _, default in now}
+        for parameter, _, default in released:
+            assert default in (None, defaults.pop(parameter)), f"{name}: {parameter}"
+        required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
+        assert not [each for each in required if each[0] in defaults], name
