@@ -4,16 +4,16 @@ from sksoftmargin import costs, datasets, features, inspection, metrics
 from sksoftmargin._data.dicts import Vocabulary
 from sksoftmargin._data.graphs import FactorGraph, Template
 from sksoftmargin._data.grids import grid_graph
+from sksoftmargin._data.schemes import Entity
 from sksoftmargin._data.sequences import Sequences
-from sksoftmargin._estimators.calibrated import CalibratedTagger
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
-from sksoftmargin._estimators.folds import cross_val_marginals
 from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
 from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
 from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
-from sksoftmargin._estimators.search import SoftmaxMarginSearchCV
-from sksoftmargin._schemes import Entity
+from sksoftmargin._meta.calibrated import CalibratedTagger
+from sksoftmargin._meta.folds import cross_val_marginals
+from sksoftmargin._meta.search import SoftmaxMarginSearchCV
 
 __version__ = "0.1.0"
 

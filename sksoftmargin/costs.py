@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sksoftmargin._data.weights import balancing_weights
-from sksoftmargin._settings import check_number
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._utils.parameters import check_number
+from sksoftmargin._utils.typing import Array, Floats
 
 __all__ = ["Balanced", "Cost", "Ordinal", "PrecisionRecall"]
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._data.labels import Observations, check_names_can_be_labels, is_label
-from sksoftmargin._schemes import allowed_transitions
-from sksoftmargin._typing import Array, Ints
+from sksoftmargin._data.schemes import allowed_transitions
+from sksoftmargin._utils.typing import Array, Ints
 
 
 def allowed_table(constraints: Any, classes: Array) -> Array:

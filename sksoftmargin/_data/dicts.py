@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.item_reader import Codes, Reader
 from sksoftmargin._data.items import TEXT, is_list
+from sksoftmargin._data.node_features import NodeFeatures, pack_rows
 from sksoftmargin._data.sequences import Sequences, object_array, offsets_of
 from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._linear import Tokens, pack_rows
-from sksoftmargin._typing import Floats, Ints
+from sksoftmargin._utils.typing import Floats, Ints
 
 
 def holds_named_features(sequences: list[Any]) -> bool:
@@ -154,7 +154,7 @@ class Vocabulary:
             for i, (key, kept) in enumerate(components.items())
         }
 
-    def _encode_packed(self, sequences: list[Any]) -> tuple[Tokens, Ints]:
+    def _encode_packed(self, sequences: list[Any]) -> tuple[NodeFeatures, Ints]:
         """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
         reader = Reader(sequences, self._codes, self._vector_sizes)
         tokens = pack_rows(reader.csr, self.n_sparse, self._dense_block(reader))

@@ -10,7 +10,7 @@ import numpy as np
 from sksoftmargin._data.graphs import FactorGraph, check_factor_features, check_factors
 from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.sequences import offsets_of
-from sksoftmargin._typing import Floats, Ints
+from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Kind(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE, as_matrix
 from sksoftmargin._data.tying import check_tying
-from sksoftmargin._typing import Floats, Ints
+from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Template:

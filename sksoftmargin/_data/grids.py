@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.graphs import FactorGraph, Template
 from sksoftmargin._data.matrices import as_matrix
-from sksoftmargin._typing import Floats, Ints, Matrix
+from sksoftmargin._utils.typing import Floats, Ints, Matrix
 
 
 def grid_graph(

@@ -14,7 +14,7 @@ import numpy as np
 
 from sksoftmargin._data.items import NUMBER, TEXT, as_text, flatten, in_range, is_list, list_names
 from sksoftmargin._data.sequences import describe_token, offsets_of
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 # An item's code is its column if its value is 1, or else one of these.
 _ABSENT = -1

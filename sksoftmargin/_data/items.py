@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE
-from sksoftmargin._typing import Array
+from sksoftmargin._utils.typing import Array
 
 MAX_NESTING = 32
 NUMBER = (float, int, np.floating, np.integer, np.bool_, Decimal, Real)

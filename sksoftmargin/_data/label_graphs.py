@@ -13,8 +13,8 @@ from sksoftmargin._data.graphs import Template, check_range
 from sksoftmargin._data.labels import is_label, require_y
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.sequences import Sequences
-from sksoftmargin._memory import require_memory
-from sksoftmargin._typing import Array, Floats, Ints, Matrix
+from sksoftmargin._utils.memory import require_memory
+from sksoftmargin._utils.typing import Array, Floats, Ints, Matrix
 
 GRAPHS = "auto", "full", "chow_liu"
 _MOST_LABELS_IN_FULL = 10

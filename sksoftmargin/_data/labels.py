@@ -9,7 +9,7 @@ import numpy as np
 
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._data.sequences import list_sequences, object_array
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 MAX_LABELS = 5000
 

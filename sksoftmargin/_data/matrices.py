@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._data.nouns import nouns
-from sksoftmargin._typing import Matrix
+from sksoftmargin._utils.typing import Matrix
 
 # Squares of features, summed over the data, must stay within double precision.
 MAX_FEATURE_VALUE = 1e100

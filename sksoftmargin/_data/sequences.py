@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.nouns import nouns
-from sksoftmargin._typing import Array, Ints, Matrix
+from sksoftmargin._utils.typing import Array, Ints, Matrix
 
 
 class Sequences:

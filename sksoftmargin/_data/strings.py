@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from sksoftmargin._data.sequences import offsets_of
-from sksoftmargin._typing import Array, Ints
+from sksoftmargin._utils.typing import Array, Ints
 
 
 def pack_strings(strings: Collection[str]) -> tuple[Array, Ints]:

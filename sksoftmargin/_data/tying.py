@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sksoftmargin._typing import Floats, Ints, Matrix
+from sksoftmargin._utils.typing import Floats, Ints, Matrix
 
 TYINGS = "full", "symmetric", "potts"
 MAX_TABLE_ENTRIES = 2**25

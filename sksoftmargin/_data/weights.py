@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.labels import check_names_can_be_labels
 from sksoftmargin._data.nouns import nouns
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 def check_weights(sample_weight: ArrayLike | None, count: int, unit: str = "") -> Floats:

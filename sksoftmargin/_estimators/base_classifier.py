@@ -16,11 +16,11 @@ from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
 from sksoftmargin._estimators.learner import StructuredLearner
 from sksoftmargin._estimators.model import Inputs, has_probabilities
-from sksoftmargin._probabilities import cheapest, corrected_log_probabilities
-from sksoftmargin._settings import check_number
-from sksoftmargin._structures.base import Structure
-from sksoftmargin._structures.choice import make_choice
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._estimators.probabilities import cheapest, corrected_log_probabilities
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.choice import make_choice
+from sksoftmargin._utils.parameters import check_number
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 class BaseClassifier(ClassifierMixin, StructuredLearner):

@@ -12,8 +12,8 @@ from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import describe_token, split_rows
 from sksoftmargin._estimators.learner import StructuredLearner
 from sksoftmargin._estimators.model import Inputs, has_probabilities
-from sksoftmargin._inference import ScoredExamples
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._inference.prediction import ScoredExamples
+from sksoftmargin._utils.typing import Array, Floats, Ints
 from sksoftmargin.metrics import token_accuracy_score
 
 

@@ -5,24 +5,24 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._chain_queries import (
-    max_marginals,
-    pairwise_marginals,
-    span_probabilities,
-)
 from sksoftmargin._data.constraints import allowed_table, check_paths_exist
 from sksoftmargin._data.labels import Observations
+from sksoftmargin._data.schemes import Entity, find_all_spans, span_patterns
 from sksoftmargin._data.sequences import object_array, split_rows
 from sksoftmargin._estimators.base_tagger import BaseTagger
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.model import Inputs, has_probabilities
 from sksoftmargin._estimators.sequence_input import SequenceInput
-from sksoftmargin._nbest import MAX_NBEST, best_labellings
-from sksoftmargin._schemes import Entity, find_all_spans, span_patterns
-from sksoftmargin._settings import check_count
-from sksoftmargin._structures.base import Structure
-from sksoftmargin._structures.chain import make_chain
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.chain.nbest import MAX_NBEST, best_labellings
+from sksoftmargin._inference.chain.queries import (
+    max_marginals,
+    pairwise_marginals,
+    span_probabilities,
+)
+from sksoftmargin._inference.chain.structure import make_chain
+from sksoftmargin._utils.parameters import check_count
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 @public_estimator

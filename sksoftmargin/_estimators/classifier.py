@@ -8,12 +8,12 @@ import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
 from sksoftmargin._data.matrices import check_finite, check_sparse_indices
+from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.model import Inputs, StructuredModel
-from sksoftmargin._linear import pack_tokens
-from sksoftmargin._typing import Floats, Ints
+from sksoftmargin._utils.typing import Floats, Ints
 
 
 def read_rows(model: StructuredModel, X: Any, reset: bool) -> tuple[Any, Any]:
@@ -71,7 +71,7 @@ class SoftmaxMarginClassifier(BaseClassifier):
 
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         matrix, source = read_rows(self, X, reset)
-        return Inputs(pack_tokens(matrix), np.arange(matrix.shape[0] + 1, dtype=np.int64), source)
+        return Inputs(pack_features(matrix), np.arange(matrix.shape[0] + 1, dtype=np.int64), source)
 
     def _get_node_weights(self) -> tuple[Floats, Floats]:
         if len(self.coef_) > 1:

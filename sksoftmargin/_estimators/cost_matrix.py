@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._data.labels import check_names_can_be_labels
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.costs import Cost
 
 _FORMS = (

@@ -12,14 +12,15 @@ from sksoftmargin._data.tying import make_pattern, submodular_axes
 from sksoftmargin._estimators.graph_model import GraphModel
 from sksoftmargin._estimators.learner import StructuredLearner
 from sksoftmargin._estimators.model import Inputs
-from sksoftmargin._losses import LOSSES
-from sksoftmargin._problem import Problem
-from sksoftmargin._settings import Settings, check_count, check_number, check_option
+from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._inference.graph.elimination import eliminate_if_narrow
+from sksoftmargin._inference.graph.graph_cut import GraphCut
+from sksoftmargin._inference.graph.junction_tree import JunctionTree
+from sksoftmargin._objective.losses import LOSSES
+from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._structures.elimination import eliminate_if_narrow
-from sksoftmargin._structures.graph_cut import GraphCut
-from sksoftmargin._structures.junction_tree import JunctionTree
-from sksoftmargin._typing import Floats
+from sksoftmargin._utils.parameters import check_count, check_number, check_option
+from sksoftmargin._utils.typing import Floats
 
 INFERENCES = "auto", "junction_tree", "graph_cut", "belief_propagation"
 _UNSERVED_SOLVERS = {"graph_cut": ("newton", "lbfgs"), "belief_propagation": ("newton",)}

@@ -11,16 +11,20 @@ from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._data.tying import count_weights, submodular_axes, tying_matrix
 from sksoftmargin._estimators.model import Inputs
 from sksoftmargin._estimators.sequence_input import NodeInput
-from sksoftmargin._inference import ScoredExamples
-from sksoftmargin._settings import check_count, check_number
-from sksoftmargin._structures.base import Structure
-from sksoftmargin._structures.elimination import MAX_CLIQUE, eliminate_if_narrow, eliminate_within
-from sksoftmargin._structures.factors import Factors, make_factors
-from sksoftmargin._structures.fallback import Fallback
-from sksoftmargin._structures.graph_cut import make_graph_cut
-from sksoftmargin._structures.junction_tree import JunctionTree, make_junction_tree
-from sksoftmargin._structures.propagation import Propagation, make_propagation
-from sksoftmargin._typing import Floats, Ints, Matrix
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.graph.elimination import (
+    MAX_CLIQUE,
+    eliminate_if_narrow,
+    eliminate_within,
+)
+from sksoftmargin._inference.graph.factors import Factors, make_factors
+from sksoftmargin._inference.graph.fallback import Fallback
+from sksoftmargin._inference.graph.graph_cut import make_graph_cut
+from sksoftmargin._inference.graph.junction_tree import JunctionTree, make_junction_tree
+from sksoftmargin._inference.graph.propagation import Propagation, make_propagation
+from sksoftmargin._inference.prediction import ScoredExamples
+from sksoftmargin._utils.parameters import check_count, check_number
+from sksoftmargin._utils.typing import Floats, Ints, Matrix
 
 
 class GraphModel(NodeInput):

@@ -12,9 +12,9 @@ from sksoftmargin._data.sequences import split_rows
 from sksoftmargin._estimators.base_tagger import BaseTagger
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.graph_learner import GraphLearner, require_trees
-from sksoftmargin._structures.fallback import Fallback
-from sksoftmargin._structures.junction_tree import max_marginals
-from sksoftmargin._typing import Array, Ints
+from sksoftmargin._inference.graph.fallback import Fallback
+from sksoftmargin._inference.graph.junction_tree import max_marginals
+from sksoftmargin._utils.typing import Array, Ints
 
 
 def _has_max_marginals(tagger: Any) -> bool:

@@ -18,13 +18,13 @@ from sksoftmargin._data.labels import Observations, observe
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.model import Inputs
 from sksoftmargin._estimators.objective import StructuredObjective, require_shape
-from sksoftmargin._problem import Problem
-from sksoftmargin._settings import check_settings
+from sksoftmargin._estimators.settings import check_settings
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._solvers.dual.warm import SolvedBlocks, carry_over
 from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
 from sksoftmargin._solvers.online import OnlineState, mean_weights, run_pass, start_online
 from sksoftmargin._solvers.solve import Start, random_weights, solve
-from sksoftmargin._solvers.warm import SolvedBlocks, carry_over
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 class StructuredLearner(StructuredObjective):

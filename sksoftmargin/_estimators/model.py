@@ -11,14 +11,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sksoftmargin._data.labels import Observations
+from sksoftmargin._data.node_features import NodeFeatures
 from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._inference import ScoredExamples, node_scores
-from sksoftmargin._linear import Tokens
-from sksoftmargin._settings import DECODERS, check_option, count_threads, has_temperature
-from sksoftmargin._structures.base import Structure
-from sksoftmargin._typing import Array, Floats, Ints
+from sksoftmargin._estimators.settings import DECODERS, has_temperature
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.prediction import ScoredExamples, node_scores
+from sksoftmargin._utils.parameters import check_option, count_threads
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 # Raise this, and migrate in __setstate__, whenever the meaning of the saved state changes.
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ FORMAT_VERSION = 1
 class Inputs(NamedTuple):
     """A checked X."""
 
-    tokens: Tokens
+    tokens: NodeFeatures
     offsets: Ints
     source: Any  # X in a form that can be indexed, and read again
     layout: Any = None  # what else the structure needs to know of the examples
@@ -95,7 +96,7 @@ class StructuredModel(BaseEstimator, ABC):
         rows = [self._unpruned(coef).T, constant, self._get_pair_weights()]
         return np.ascontiguousarray(np.vstack(rows), np.float64)
 
-    def _set_weights(self, table: Floats, tokens: Tokens) -> None:
+    def _set_weights(self, table: Floats, tokens: NodeFeatures) -> None:
         n_features = tokens.n_features
         self._forget("kept_features_")
         self._set_node_weights(table[:n_features].T, tokens.bias * table[n_features])

@@ -10,7 +10,7 @@ from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.model import Inputs
 from sksoftmargin._estimators.sequence_input import SequenceInput
-from sksoftmargin._typing import Array
+from sksoftmargin._utils.typing import Array
 
 
 @public_estimator

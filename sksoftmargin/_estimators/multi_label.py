@@ -14,9 +14,10 @@ from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.classifier import read_rows
 from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
 from sksoftmargin._estimators.model import has_probabilities
-from sksoftmargin._settings import check_option, check_settings
-from sksoftmargin._structures.elimination import eliminate_if_narrow
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._estimators.settings import check_settings
+from sksoftmargin._inference.graph.elimination import eliminate_if_narrow
+from sksoftmargin._utils.parameters import check_option
+from sksoftmargin._utils.typing import Array, Floats
 
 # Labels often exclude each other, which a graph cut could not learn.
 _INFERENCES = "auto", "junction_tree", "belief_propagation"

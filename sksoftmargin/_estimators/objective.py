@@ -7,13 +7,14 @@ import numpy as np
 from sksoftmargin._data.labels import MAX_LABELS, Observations, check_class_count
 from sksoftmargin._estimators.cost_matrix import cost_matrix
 from sksoftmargin._estimators.model import Inputs, StructuredModel
-from sksoftmargin._examples import Examples
-from sksoftmargin._losses import LOSSES
-from sksoftmargin._penalty import Penalty
-from sksoftmargin._problem import Problem
-from sksoftmargin._settings import Settings, check_option, check_settings, count_threads
+from sksoftmargin._estimators.settings import Settings, check_settings
+from sksoftmargin._objective.examples import Examples
+from sksoftmargin._objective.losses import LOSSES
+from sksoftmargin._objective.penalty import Penalty
+from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.solve import require_room_for_weights
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._utils.parameters import check_option, count_threads
+from sksoftmargin._utils.typing import Array, Floats
 
 
 class StructuredObjective(StructuredModel):

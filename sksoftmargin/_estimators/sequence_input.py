@@ -8,6 +8,7 @@ import numpy as np
 
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
 from sksoftmargin._data.matrices import check_finite
+from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import (
     Sequences,
@@ -17,8 +18,7 @@ from sksoftmargin._data.sequences import (
     list_sequences,
 )
 from sksoftmargin._estimators.model import Inputs, StructuredModel
-from sksoftmargin._linear import pack_tokens
-from sksoftmargin._typing import Array
+from sksoftmargin._utils.typing import Array
 
 
 class NodeInput(StructuredModel):
@@ -73,7 +73,7 @@ class NodeInput(StructuredModel):
             # Sparse features may be millions, whose names take longer to compare than to score.
             seen = getattr(self, "feature_names_in_", ())
             check_same_names(sequences.feature_names, seen, "X", "the training data")
-        tokens = pack_tokens(sequences.matrix, sequences.dense)
+        tokens = pack_features(sequences.matrix, sequences.dense)
         return Inputs(tokens, sequences.offsets, source, moved=moved)
 
     def _remember_features(

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from sksoftmargin._memory import require_memory
-from sksoftmargin._problem import Problem
-from sksoftmargin._solvers.blocks import Blocks
-from sksoftmargin._solvers.bundle import descend_on_hinge, suits_hinge_descent
-from sksoftmargin._solvers.descent import descend, stage_for
-from sksoftmargin._solvers.dual import DualAscent, is_nearly_hard
-from sksoftmargin._solvers.lbfgs import LBFGS
-from sksoftmargin._solvers.marginal_blocks import marginal_blocks_size
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._solvers.descent.bundle import descend_on_hinge, suits_hinge_descent
+from sksoftmargin._solvers.descent.lbfgs import LBFGS
+from sksoftmargin._solvers.descent.line_search import descend, stage_for
+from sksoftmargin._solvers.descent.newton import Newton
+from sksoftmargin._solvers.descent.preconditioners import kind_for
+from sksoftmargin._solvers.dual.ascent import DualAscent, is_nearly_hard
+from sksoftmargin._solvers.dual.blocks import Blocks
+from sksoftmargin._solvers.dual.marginals import marginal_blocks_size
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._solvers.newton import Newton
-from sksoftmargin._solvers.preconditioners import kind_for
+from sksoftmargin._utils.memory import require_memory
 
 # Beyond this many bytes of marginals, "auto" prefers L-BFGS, which keeps nothing per example.
 _MAX_BLOCK_BYTES = 1e9

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sksoftmargin._problem import Problem
+from sksoftmargin._inference.base import NO_LABEL
+from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import solve_convex
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._structures.base import NO_LABEL
-from sksoftmargin._typing import Floats
+from sksoftmargin._utils.typing import Floats
 
 _MAX_INNER_PASSES = 10_000
 

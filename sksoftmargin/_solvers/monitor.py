@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sksoftmargin._problem import Problem
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._utils.typing import Array, Floats
 
 # The relative error of F, a sum of many losses.
 ROUND_OFF = 16 * float(np.finfo(np.float64).eps)

@@ -13,16 +13,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._examples import Examples, Workspace, load_pair_weights, score_example
-from sksoftmargin._jit import kernel
-from sksoftmargin._linear import Direction, Weights, add_direction, make_direction, set_direction
-from sksoftmargin._losses import example_loss
-from sksoftmargin._problem import Problem
+from sksoftmargin._compile.jit import kernel
+from sksoftmargin._compile.tables import inner
+from sksoftmargin._compile.threads import run_shares
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.linear import (
+    Direction,
+    Weights,
+    add_direction,
+    make_direction,
+    set_direction,
+)
+from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, score_example
+from sksoftmargin._objective.losses import example_loss
+from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._structures.base import Structure
-from sksoftmargin._tables import inner
-from sksoftmargin._threads import run_shares
-from sksoftmargin._typing import Floats, Ints
+from sksoftmargin._utils.typing import Floats, Ints
 
 
 @dataclass

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._memory import require_memory
-from sksoftmargin._problem import Problem
-from sksoftmargin._solvers.blocks import Blocks
+from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import require_room_for_blocks, solve_convex
-from sksoftmargin._solvers.descent import descend
+from sksoftmargin._solvers.descent.lbfgs import LBFGS
+from sksoftmargin._solvers.descent.line_search import descend
+from sksoftmargin._solvers.dual.blocks import Blocks
 from sksoftmargin._solvers.hidden import solve_concave_convex
-from sksoftmargin._solvers.lbfgs import LBFGS
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._solvers.online import OnlineState, solve_online, start_online
-from sksoftmargin._typing import Floats
+from sksoftmargin._utils.memory import require_memory
+from sksoftmargin._utils.typing import Floats
 
 # Beyond this beta * cost, hidden variables are filled in; below it they are summed over.
 _MAX_SMOOTH_SHARPNESS = 300

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from sksoftmargin._data.schemes import find_all_spans, mark_spans
 from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._schemes import find_all_spans, mark_spans
 
 _SCHEMES = {"iob1": "iob1", "iob2": "iob2", "bio": "iob2", "bioes": "bioes", "iobes": "bioes"}
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksoftmargin._compile.jit import kernel, routine
 from sksoftmargin._data.sequences import offsets_of
-from sksoftmargin._jit import kernel, routine
-from sksoftmargin._typing import Ints
+from sksoftmargin._utils.typing import Ints
 
 
 def code_points(text: str) -> Ints:

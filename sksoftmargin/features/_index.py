@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._data.sequences import offsets_of
-from sksoftmargin._typing import Array, Ints, Matrix
+from sksoftmargin._utils.typing import Array, Ints, Matrix
 from sksoftmargin.features._spelling import BUILT_IN
 from sksoftmargin.features._symbols import Attribute, Symbols
 from sksoftmargin.features._templates import Template, format_template, parse_template

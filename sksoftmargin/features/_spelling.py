@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksoftmargin._data.sequences import offsets_of, rows_of
-from sksoftmargin._typing import Ints
+from sksoftmargin._utils.typing import Ints
 from sksoftmargin.features._cuts import Cuts, code_points
 
 MAX_NGRAM_SPAN = 128  # or one stray blob of text would set the size of all buffers

@@ -9,7 +9,7 @@ import numpy as np
 from sksoftmargin._data.dicts import GrowingIndex
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._typing import Ints
+from sksoftmargin._utils.typing import Ints
 from sksoftmargin.features._cuts import Cuts, StringTable
 from sksoftmargin.features._spelling import BUILT_IN, Spellings, Values, compose
 from sksoftmargin.features._tokens import Tokens

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._data.sequences import Sequences, object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._typing import Array
+from sksoftmargin._utils.typing import Array
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._spelling import BUILT_IN, BUILT_IN_NAMES, compose
 from sksoftmargin.features._symbols import Attribute, Symbols

@@ -12,7 +12,7 @@ import numpy as np
 from sksoftmargin._data.items import NUMBER, as_text, is_list, list_names
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE
 from sksoftmargin._data.sequences import describe_token, list_sequences, offsets_of
-from sksoftmargin._typing import Array, Ints
+from sksoftmargin._utils.typing import Array, Ints
 from sksoftmargin.features._spelling import Values
 
 Place = Callable[[int], str]

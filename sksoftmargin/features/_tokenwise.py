@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._data.dicts import holds_named_features
 from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences, object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._typing import Array
+from sksoftmargin._utils.typing import Array
 
 
 class Tokenwise(TransformerMixin, MetaEstimatorMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

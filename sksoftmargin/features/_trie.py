@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._jit import kernel, routine
-from sksoftmargin._simd import prefetch
-from sksoftmargin._typing import Ints
+from sksoftmargin._compile.jit import kernel, routine
+from sksoftmargin._compile.simd import prefetch
+from sksoftmargin._utils.typing import Ints
 
 PARENT, SYMBOL, CHILD = range(3)
 TOKEN, NODE, NEXT = range(3)

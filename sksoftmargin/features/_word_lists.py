@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._data.items import is_list
-from sksoftmargin._typing import Ints
+from sksoftmargin._utils.typing import Ints
 from sksoftmargin.features._spelling import compose
 from sksoftmargin.features._tokens import Column
 

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from sksoftmargin._data.graphs import FactorGraph
 from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.label_graphs import read_indicators
+from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.classifier import read_rows
-from sksoftmargin._estimators.folds import rereadable
-from sksoftmargin._linear import pack_tokens
-from sksoftmargin._typing import Array, Ints
+from sksoftmargin._meta.folds import rereadable
+from sksoftmargin._utils.typing import Array, Ints
 from sksoftmargin.inspection._names import (
     column_names,
     find_model,
@@ -258,7 +258,7 @@ def _node_terms(
         return
     if is_multi_label(model):  # Every label sees the one row.
         row = read_rows(model, example, reset=False)[0]
-        tokens = pack_tokens(row[[0] * len(model.classes_)])
+        tokens = pack_features(row[[0] * len(model.classes_)])
     else:
         tokens = model._read_X(example).tokens
     if hasattr(model, "kept_features_"):

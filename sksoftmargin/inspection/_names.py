@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._estimators.model import StructuredModel
 from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
-from sksoftmargin._estimators.wrapped import Unwrapped, unwrap
-from sksoftmargin._typing import Array, Floats
+from sksoftmargin._meta.wrapped import Unwrapped, unwrap
+from sksoftmargin._utils.typing import Array, Floats
 
 
 def is_multi_label(model: Any) -> bool:

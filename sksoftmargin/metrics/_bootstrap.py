@@ -9,7 +9,7 @@ from sklearn.utils import Bunch, check_random_state, check_scalar, gen_batches
 
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._data.weights import check_weights
-from sksoftmargin._typing import Floats
+from sksoftmargin._utils.typing import Floats
 from sksoftmargin.metrics._span_counts import fbeta_terms, match_spans
 from sksoftmargin.metrics._targets import Labellings, Targets, check_targets, ratio
 from sksoftmargin.metrics._tokens import count_sequences, count_tokens

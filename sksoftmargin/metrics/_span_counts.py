@@ -6,9 +6,9 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sksoftmargin._data.schemes import Span, find_all_spans
 from sksoftmargin._data.weights import check_weights
-from sksoftmargin._schemes import Span, find_all_spans
-from sksoftmargin._typing import Floats
+from sksoftmargin._utils.typing import Floats
 from sksoftmargin.metrics._targets import (
     Labellings,
     Targets,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._typing import Floats
+from sksoftmargin._utils.typing import Floats
 
 Targets: TypeAlias = Iterable[Iterable[Any]]
 Labellings: TypeAlias = list[list[Any]]

@@ -1,0 +1,44 @@
+"""A lock for kernels, which hold it for less time than the operating system takes to wake one."""
+
+import threading
+from typing import Any
+
+import numba
+from numba.extending import intrinsic, overload
+
+from sksoftmargin._compile.jit import routine
+from sksoftmargin._utils.typing import Ints
+
+_interpreted = threading.Lock()
+
+
+def _exchange(flag: Ints, value: int) -> int:
+    """Set ``flag[0]`` and return what it was, in one indivisible step."""
+    with _interpreted:
+        before, flag[0] = int(flag[0]), value
+    return before
+
+
+@intrinsic
+def _atomic_exchange(typing_context: Any, flag: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(flag)(context, builder, arguments[0])
+        return builder.atomic_rmw("xchg", array.data, arguments[1], "acq_rel")
+
+    return numba.int64(flag, numba.int64), generate
+
+
+@overload(_exchange, strict=False)
+def _compiled_exchange(flag: Any, value: Any) -> Any:
+    return lambda flag, value: _atomic_exchange(flag, value)
+
+
+@routine
+def acquire(lock: Ints) -> None:
+    while _exchange(lock, 1):
+        pass
+
+
+@routine
+def release(lock: Ints) -> None:
+    _exchange(lock, 0)

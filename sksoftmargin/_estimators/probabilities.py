@@ -1,0 +1,47 @@
+"""Class probabilities from the scores of a model that was trained with a cost.
+
+At the optimum the true probabilities p satisfy p = p Q, with
+Q[y, k] = softmax_k(beta (s[k] + D[y, k])). So p is the stationary distribution of Q.
+"""
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp
+from sklearn.utils import gen_batches
+
+from sksoftmargin._utils.typing import Array, Floats
+
+_ENTRIES_PER_BATCH = 2**20
+
+
+def corrected_log_probabilities(scores: Floats, cost: Floats, beta: float) -> Floats:
+    """Return log p of shape (n, K), from scores (n, K) and the cost (K, K) used in training."""
+    logits = beta * (scores - scores.max(axis=1, keepdims=True))
+    if cost.any() and len(scores):
+        for rows in gen_batches(len(scores), max(1, _ENTRIES_PER_BATCH // cost.size)):
+            augmented = logits[rows, np.newaxis, :] + beta * cost
+            if np.array_equal(cost, cost.T):
+                logits[rows] += logsumexp(augmented, axis=2)  # The chain is reversible.
+            else:
+                logits[rows] = _log_stationary(log_softmax(augmented, axis=2))
+    return np.asarray(log_softmax(logits, axis=1))
+
+
+def _log_stationary(log_q: Floats) -> Floats:
+    """Solve p = p Q up to a factor, by the elimination of Grassmann, Taksar and Heyman.
+
+    It never subtracts, so it runs in log space and no probability comes out negative.
+    """
+    n_classes = log_q.shape[1]
+    for k in range(n_classes - 1, 0, -1):
+        log_q[:, :k, k] -= logsumexp(log_q[:, k, :k], axis=1, keepdims=True)
+        detour = log_q[:, :k, k, np.newaxis] + log_q[:, np.newaxis, k, :k]
+        log_q[:, :k, :k] = np.logaddexp(log_q[:, :k, :k], detour)
+    log_p = np.zeros(log_q.shape[:2])
+    for k in range(1, n_classes):
+        log_p[:, k] = logsumexp(log_p[:, :k] + log_q[:, :k, k], axis=1)
+    return log_p
+
+
+def cheapest(expected_cost: Floats) -> Array:
+    """Mark the classes whose expected cost is the least of their row, to within rounding."""
+    return np.asarray(expected_cost <= expected_cost.min(axis=1, keepdims=True) * (1 + 1e-9))

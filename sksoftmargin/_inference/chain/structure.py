@@ -1,0 +1,338 @@
+"""The linear chain. Its pair table has K rows of transitions, then the start and the end."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sksoftmargin._compile.jit import implements, routine
+from sksoftmargin._compile.simd import (
+    LANES,
+    Lanes,
+    exp,
+    flat,
+    largest,
+    load,
+    load_or,
+    maximum,
+    splat,
+    store,
+    total,
+)
+from sksoftmargin._compile.tables import (
+    add_product,
+    combine,
+    exp_row,
+    fill,
+    multiply_vector,
+    new_table,
+    row_max,
+    scale_row,
+)
+from sksoftmargin._inference import base
+from sksoftmargin._utils.typing import Floats, Ints
+
+# While every sum of the scaled recursion exceeds this, what underflowed in it cannot matter.
+_SAFE_MASS = 1e-140
+
+
+class Chain(NamedTuple):
+    pair_floor: Floats  # (K + 2, K)
+    barrier: Floats  # (K + 2, K): -inf where a transition is forbidden, else 0
+    boundary: float  # the count of a start or an end: 1, or 0 for a model without them
+    edges: Floats  # (K + 2, K): pair weights plus barrier
+    factors: Floats  # (K + 2, K): exp(beta (edges - shift))
+    shift: Floats  # (1,)
+    scratch: Floats  # (4, T, K)
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return base.ALL_ABILITIES
+
+    @property
+    def work_per_node(self) -> float:
+        return float(max(self.edges.shape[1], 16) ** 2)
+
+    def fork(self) -> Self:
+        return self._replace(
+            edges=new_table(*self.edges.shape),
+            factors=new_table(*self.factors.shape),
+            shift=np.empty(1),
+            scratch=new_table(*self.scratch.shape),
+        )
+
+
+def make_chain(barrier: Floats, max_length: int, boundary: bool = True) -> Chain:
+    return Chain(
+        pair_floor=np.full(barrier.shape, -np.inf),
+        barrier=barrier,
+        boundary=float(boundary),
+        edges=np.empty(barrier.shape),
+        factors=np.empty(barrier.shape),
+        shift=np.empty(1),
+        scratch=np.empty((4, max_length + 1, barrier.shape[1])),
+    )
+
+
+@implements(base.set_pair_weights, Chain)
+def _set_pair_weights(chain: Chain, pair_weights: Floats, beta: float) -> None:
+    combine(chain.edges, 1.0, pair_weights, 1.0, chain.barrier)
+    if beta < np.inf:
+        chain.shift[0] = row_max(flat(chain.edges), 0)
+        exp_row(flat(chain.factors), 0, flat(chain.edges), 0, chain.shift[0], beta)
+
+
+@implements(base.add_pair_counts, Chain)
+def _add_pair_counts(chain: Chain, n: int, labels: Ints, amount: float, pairs: Floats) -> None:
+    K, T = pairs.shape[1], len(labels)
+    pairs[K, labels[0]] += amount * chain.boundary
+    pairs[K + 1, labels[T - 1]] += amount * chain.boundary
+    for t in range(1, T):
+        pairs[labels[t - 1], labels[t]] += amount
+
+
+@implements(base.pair_score, Chain)
+def _pair_score(chain: Chain, n: int, labels: Ints, pair_weights: Floats, spare: Floats) -> float:
+    K, T = pair_weights.shape[1], len(labels)
+    score = chain.boundary * (pair_weights[K, labels[0]] + pair_weights[K + 1, labels[T - 1]])
+    for t in range(1, T):
+        score += pair_weights[labels[t - 1], labels[t]]
+    return float(score)
+
+
+# best[t, j] = scores[t, j] + max_i (best[t - 1, i] + edges[i, j]), then back along the argmax
+@implements(base.hard_max, Chain)
+def _viterbi(chain: Chain, n: int, scores: Floats, labels: Ints) -> float:
+    T, K = scores.shape
+    best, edges = chain.scratch[0], chain.edges
+    for k in range(0, K, LANES):
+        store(best, 0, k, load(scores, 0, k) + load(edges, K, k))
+    for t in range(1, T):
+        for k in range(0, K, LANES):
+            incoming = splat(-np.inf)
+            for i in range(K):
+                incoming = maximum(incoming, best[t - 1, i] + load(edges, i, k))
+            store(best, t, k, incoming + load(scores, t, k))
+    value, label = -np.inf, 0
+    for j in range(K):
+        if best[T - 1, j] + edges[K + 1, j] > value:
+            value, label = best[T - 1, j] + edges[K + 1, j], j
+    labels[T - 1] = label
+    for t in range(T - 2, -1, -1):
+        top, following = -np.inf, label
+        for i in range(K):
+            if best[t, i] + edges[i, following] > top:
+                top, label = best[t, i] + edges[i, following], i
+        labels[t] = label
+    return value
+
+
+@implements(base.soft_max, Chain)
+def _soft_max(
+    chain: Chain, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
+) -> float:
+    value = _scaled_forward(chain, scores, beta)
+    if value > -np.inf:
+        if len(nodes):
+            _scaled_backward(chain, nodes, pairs)
+        return value
+    value = log_forward(chain, scores, beta)
+    if len(nodes):
+        _log_backward(chain, beta, nodes, pairs)
+    return value
+
+
+# forward[t] = emission[t] * (forward[t - 1] @ factors), where
+# emission[t] = exp(beta scores[t]) / sum(forward[t - 1]). Returns A_beta, or -inf if it is inexact.
+@routine
+def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
+    T, K = scores.shape
+    forward, scaled_emission, emission = chain.scratch[0], chain.scratch[1], chain.scratch[2]
+    factors = chain.factors
+    value, product = (T + 1) * chain.shift[0], 1.0
+    for t in range(T):
+        top = row_max(scores, t)
+        exp_row(emission, t, scores, t, top, beta)
+        value += top
+    shortfall, mass = splat(-np.inf), 1.0
+    for t in range(T):
+        product *= mass
+        if not 1e-20 < product < 1e20:
+            value, product = value + math.log(product) / beta, 1.0
+        sums, inverse = splat(0.0), 1.0 / mass
+        for k in range(0, K, LANES):
+            incoming = load(factors, K, k)
+            if t:
+                incoming = odd = splat(0.0)
+                for i in range(0, K - 1, 2):
+                    incoming += forward[t - 1, i] * load(factors, i, k)
+                    odd += forward[t - 1, i + 1] * load(factors, i + 1, k)
+                if K % 2:
+                    odd += forward[t - 1, K - 1] * load(factors, K - 1, k)
+                incoming += odd
+                # +inf for a forbidden label, which may well have no mass; else far below 0.
+                excused = -1e300 - load_or(scores, t, k, -np.inf)
+                shortfall = maximum(shortfall, _SAFE_MASS - maximum(incoming, excused))
+            emitted = inverse * load(emission, t, k)
+            store(forward, t, k, incoming * emitted)
+            store(scaled_emission, t, k, emitted)
+            sums += incoming * emitted
+        mass = total(sums)
+        if not mass > _SAFE_MASS:
+            return -np.inf
+    mass = 0.0
+    for j in range(K):
+        mass += forward[T - 1, j] * factors[K + 1, j]
+    if not mass > _SAFE_MASS or largest(shortfall) > 0.0:
+        return -np.inf
+    for j in range(K):
+        chain.scratch[3, 0, j] = factors[K + 1, j] / mass
+    return float(value + math.log(product * mass) / beta)
+
+
+# backward[t - 1] = factors @ (emission[t] * backward[t]);  nodes[t] = forward[t] * backward[t]
+# pairs = factors * sum_t outer(forward[t - 1], emission[t] * backward[t])
+@routine
+def _scaled_backward(chain: Chain, nodes: Floats, pairs: Floats) -> None:
+    T, K = nodes.shape
+    forward, emission, factors = chain.scratch[0], chain.scratch[1], chain.factors
+    onward, backward = chain.scratch[2], chain.scratch[3]
+    for t in range(T - 1, 0, -1):
+        for k in range(0, K, LANES):
+            store(nodes, t, k, load(forward, t, k) * load(backward, 0, k))
+            store(onward, t, k, load(emission, t, k) * load(backward, 0, k))
+        multiply_vector(backward, factors, onward, t)
+    for k in range(0, K, LANES):
+        store(nodes, 0, k, load(forward, 0, k) * load(backward, 0, k))
+    fill(pairs, 0.0)
+    add_product(pairs, forward[: T - 1].T, onward[1:], 0.0)
+    for k in range(0, K * K, LANES):
+        store(flat(pairs), 0, k, load(flat(pairs), 0, k) * load(flat(factors), 0, k))
+    _count_boundary(chain, nodes, pairs)
+
+
+@routine
+def _count_boundary(chain: Chain, nodes: Floats, pairs: Floats) -> None:
+    T, K = nodes.shape
+    for j in range(K):
+        pairs[K, j] = chain.boundary * nodes[0, j]
+        pairs[K + 1, j] = chain.boundary * nodes[T - 1, j]
+
+
+# forward[t, j] = scores[t, j] + softmax_i (forward[t - 1, i] + edges[i, j]), less the row's top.
+# Keeps that softmax's largest term and 1 / its sum, which give P(y[t - 1] = i | y[t] = j).
+# Row T of forward is left holding the last node's marginal. Returns A_beta, also at beta = inf.
+@routine
+def log_forward(chain: Chain, scores: Floats, beta: float) -> float:
+    T, K = scores.shape
+    forward, peak, inverse, edges = (
+        chain.scratch[0],
+        chain.scratch[1],
+        chain.scratch[2],
+        chain.edges,
+    )
+    value = 0.0
+    for t in range(T):
+        for k in range(0, K, LANES):
+            top, sums = load(edges, K, k), splat(1.0)
+            if t:
+                top, sums = splat(-np.inf), splat(0.0)
+                for i in range(K):
+                    top = maximum(top, forward[t - 1, i] + load(edges, i, k))
+                for i in range(K):
+                    sums += exp(beta * (forward[t - 1, i] + load(edges, i, k) - top))
+            store(peak, t, k, top)
+            store(inverse, t, k, maximum(sums, splat(1.0)))
+        for j in range(K):
+            forward[t, j] = scores[t, j] + peak[t, j]
+            if inverse[t, j] > 1.0:
+                forward[t, j] += math.log(inverse[t, j]) / beta
+                inverse[t, j] = 1.0 / inverse[t, j]
+        shift = row_max(forward, t)
+        if shift == -np.inf:
+            return shift
+        for k in range(0, K, LANES):
+            store(forward, t, k, load(forward, t, k) - shift)
+        value += shift
+    combine(forward[T : T + 1], 1.0, forward[T - 1 :], 1.0, edges[K + 1 :])
+    shift = row_max(forward, T)
+    mass = max(exp_row(forward, T, forward, T, shift, beta), 1.0)
+    scale_row(forward, T, 1.0 / mass)
+    return value + shift + math.log(mass) / beta
+
+
+# P(y[t - 1] = i | y[t] = j) for the lanes j = k, k + 1, ..., after log_forward
+@routine
+def _previous_given(chain: Chain, beta: float, t: int, i: int, k: int) -> Lanes:
+    forward, peak, inverse = chain.scratch[0], chain.scratch[1], chain.scratch[2]
+    path = forward[t - 1, i] + load_or(chain.edges, i, k, -np.inf)
+    return exp(beta * (path - load(peak, t, k))) * load(inverse, t, k)
+
+
+# edge[t, i, j] = P(i | j) nodes[t, j];  nodes[t - 1] = sum_j edge[t];  pairs = sum_t edge[t]
+@routine
+def _log_backward(chain: Chain, beta: float, nodes: Floats, pairs: Floats) -> None:
+    T, K = nodes.shape
+    fill(pairs, 0.0)
+    for j in range(K):
+        nodes[T - 1, j] = chain.scratch[0, T, j]
+    for t in range(T - 1, 0, -1):
+        for i in range(K):
+            sums = splat(0.0)
+            for k in range(0, K, LANES):
+                edge = _previous_given(chain, beta, t, i, k) * load(nodes, t, k)
+                store(pairs, i, k, load(pairs, i, k) + edge)
+                sums += edge
+            nodes[t - 1, i] = total(sums)
+    _count_boundary(chain, nodes, pairs)
+
+
+# Forwards, past[t, j] = E[f of the parts before node t | y[t] = j]. Backwards, with
+# surprise = past[t - 1, i] + node_values[t - 1, i] + pair_values[i, j] - past[t, j]:
+#   edge[t, i, j] = P(i | j) (nodes[t, j] + marginal[t, j] surprise);  nodes[t - 1] = sum_j edge[t]
+@implements(base.covariance, Chain)
+def _covariance(
+    chain: Chain,
+    n: int,
+    scores: Floats,
+    beta: float,
+    node_values: Floats,
+    pair_values: Floats,
+    nodes: Floats,
+    pairs: Floats,
+) -> float:
+    T, K = scores.shape
+    log_forward(chain, scores, beta)
+    # Node t's marginal takes the place of row t + 1 of the forward table, which is spent by then.
+    marginal, past = chain.scratch[0], chain.scratch[3]
+    for k in range(0, K, LANES):
+        store(past, 0, k, chain.boundary * load(pair_values, K, k))
+    for t in range(1, T):
+        for k in range(0, K, LANES):
+            sums = splat(0.0)
+            for i in range(K):
+                so_far = past[t - 1, i] + node_values[t - 1, i] + load(pair_values, i, k)
+                sums += _previous_given(chain, beta, t, i, k) * so_far
+            store(past, t, k, sums)
+    mean = 0.0
+    for j in range(K):
+        whole = past[T - 1, j] + node_values[T - 1, j] + chain.boundary * pair_values[K + 1, j]
+        nodes[T - 1, j] = whole
+        mean += marginal[T, j] * whole
+    for j in range(K):
+        nodes[T - 1, j] = marginal[T, j] * (nodes[T - 1, j] - mean)
+    fill(pairs, 0.0)
+    for t in range(T - 1, 0, -1):
+        for i in range(K):
+            masses = sums = splat(0.0)
+            for k in range(0, K, LANES):
+                given = _previous_given(chain, beta, t, i, k)
+                so_far = past[t - 1, i] + node_values[t - 1, i] + load(pair_values, i, k)
+                mass = given * load(marginal, t + 1, k)
+                edge = given * load(nodes, t, k) + mass * (so_far - load(past, t, k))
+                store(pairs, i, k, load(pairs, i, k) + edge)
+                masses += mass
+                sums += edge
+            marginal[t, i], nodes[t - 1, i] = total(masses), total(sums)
+    _count_boundary(chain, nodes, pairs)
+    return mean

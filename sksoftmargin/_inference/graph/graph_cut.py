@@ -1,0 +1,107 @@
+"""The exact best labelling of a graph with two labels and submodular pairs, as a minimum cut."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sksoftmargin._compile.jit import implements
+from sksoftmargin._inference import base
+from sksoftmargin._inference.graph.factors import (
+    Factors,
+    factor_range,
+    group_by,
+    labelling_score,
+    over_factors,
+    score_cells,
+)
+from sksoftmargin._inference.graph.max_flow import SOURCE, Forest, Network, make_forest, minimum_cut
+from sksoftmargin._utils.typing import Floats, Ints
+
+# A pair may miss submodularity by this share of its scores, which is rounding.
+_SLACK = 1e-12
+
+
+@over_factors
+class GraphCut(NamedTuple):
+    pair_floor: Floats
+    factors: Factors
+    first_arc: Ints  # (n_nodes + 1,), through all topologies
+    arc: Ints  # (n_slots,): the arc that leaves a pair's node for the other
+    head: Ints  # (n_arcs,)
+    reverse: Ints  # (n_arcs,)
+    spare: Floats  # (n_arcs,) scratch
+    supply: Floats  # (T,) scratch
+    cells: Floats  # scratch
+    forest: Forest
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return frozenset({"hard_max"})
+
+    @property
+    def work_per_node(self) -> float:
+        return 100 * self.factors.cells_per_node
+
+    def fork(self) -> Self:
+        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-4:-1]}
+        forest = make_forest(len(self.supply))
+        return self._replace(factors=self.factors.fork(), forest=forest, **scratch)
+
+
+def make_graph_cut(factors: Factors, pair_floor: Floats) -> GraphCut:
+    """The factors have one or two nodes."""
+    starts = factors.first_slot[:-1][np.diff(factors.first_slot) == 2]
+    slots = np.column_stack([starts, starts + 1]).ravel()
+    first_arc, order = group_by(factors.slots()[1][slots], factors.first_node[-1])
+    arc = np.zeros(len(factors.nodes), np.int32)
+    arc[slots[order]] = np.arange(len(order))
+    opposite = slots[order ^ 1]
+    return GraphCut(
+        pair_floor=pair_floor,
+        factors=factors,
+        first_arc=first_arc.astype(np.int32),
+        arc=arc,
+        head=factors.nodes[opposite],
+        reverse=arc[opposite],
+        spare=np.empty(len(order)),
+        supply=np.empty(factors.most_nodes),
+        cells=np.empty(factors.most(factors.first_cell)),
+        forest=make_forest(factors.most_nodes),
+    )
+
+
+# The source's side has label 1. Up to a constant, a pair with the cells (a, b, c, d) scores
+#   y_i (c + d - a - b) / 2 + y_j (b + d - a - c) / 2 - [y_i != y_j] (a + d - b - c) / 2
+@implements(base.hard_max, GraphCut)
+def _hard_max(cut: GraphCut, n: int, scores: Floats, labels: Ints) -> float:
+    factors, cells, supply, cell = cut.factors, cut.cells, cut.supply[: len(scores)], 0
+    score_cells(factors, n, factors.entries, cells)
+    for t in range(len(scores)):
+        supply[t] = scores[t, 1] - scores[t, 0]
+    first, stop = factor_range(factors, n)
+    for f in range(first, stop):
+        slot = factors.first_slot[f]
+        if factors.first_slot[f + 1] == slot + 1:
+            supply[factors.nodes[slot]] += cells[cell + 1] - cells[cell]
+            cell += 2
+            continue
+        a, b, c, d = cells[cell], cells[cell + 1], cells[cell + 2], cells[cell + 3]
+        attraction = (a + d - b - c) / 2
+        if attraction < -_SLACK * (abs(a) + abs(b) + abs(c) + abs(d)):
+            return np.nan
+        cut.spare[cut.arc[slot]] = cut.spare[cut.arc[slot + 1]] = max(attraction, 0.0)
+        supply[factors.nodes[slot]] += (c + d - a - b) / 2
+        supply[factors.nodes[slot + 1]] += (b + d - a - c) / 2
+        cell += 4
+    first_arc = cut.first_arc[factors.first_node[factors.topology[n]] :]
+    minimum_cut(Network(first_arc, cut.head, cut.reverse, cut.spare, supply), cut.forest)
+    for t in range(len(scores)):
+        labels[t] = cut.forest.side[t] == SOURCE
+    return labelling_score(factors, n, scores, cells, labels)
+
+
+@implements(base.soft_max, GraphCut)
+def _soft_max(
+    cut: GraphCut, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
+) -> float:
+    return np.nan

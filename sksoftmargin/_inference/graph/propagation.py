@@ -1,0 +1,322 @@
+"""Tree-reweighted belief propagation, which bounds the soft maximum of any graph from above.
+
+Call a factor a *parent* of each of its nodes but the lowest, and give it a weight rho such that the
+parents of every node weigh at most 1 together. Eliminating the nodes from last to first, with
+Hoelder's inequality to keep a node's parents apart, bounds A_beta whatever the messages are. The
+least such bound is convex in the scores, its gradient is the beliefs, and sweeps approach it. It is
+exact on a tree in which every node comes after its parent.
+
+    belief[i] = scores[i] + sum_f message[f, i]
+    message[f, i] = A_(beta / rho) over f's other nodes j of (cells[f] + sum_j cavity[f, j])
+    cavity[f, j] = rho belief[j] - message[f, j]
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sksoftmargin._compile.jit import implements, routine
+from sksoftmargin._compile.tables import copy, exp_row, row_max, scale_row
+from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._inference import base
+from sksoftmargin._inference.graph.factors import (
+    Factors,
+    cell_of,
+    count_cells,
+    factor_range,
+    group_by,
+    labelling_score,
+    over_factors,
+    score_cells,
+)
+from sksoftmargin._utils.memory import require_memory
+from sksoftmargin._utils.typing import Floats, Ints
+
+# exp(-this) is lost beside 1.
+_NEGLIGIBLE = 37.0
+# Decoding stops after this many sweeps without a better labelling.
+_PATIENCE = 20
+
+
+@over_factors
+class Propagation(NamedTuple):
+    pair_floor: Floats
+    factors: Factors
+    max_sweeps: int
+    tol: float
+    rho: Floats  # (n_factors,)
+    own_weight: Floats  # (n_nodes,), through all topologies: 1 less the parents' rho
+    first_link: Ints  # (2 n_nodes + 1,): a node's slots in its parents, then in its other factors
+    links: Ints  # (n_slots, 2): the factor and the slot
+    first_message: Ints  # (n_examples + 1,)
+    # Kept from one call to the next, since weights change little. Threads take different examples.
+    messages: Floats  # (the slots of all examples, K)
+    fresh_messages: Floats  # (n_slots of one example, K) scratch, like all that follows
+    beliefs: Floats  # (T, K)
+    cells: Floats
+    joint: Floats  # (the cells of one factor + K,)
+    trial: Ints  # (T,)
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return frozenset({"soft_max"})
+
+    @property
+    def work_per_node(self) -> float:
+        return 2000 * self.factors.cells_per_node
+
+    def fork(self) -> Self:
+        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-5:]}
+        return self._replace(factors=self.factors.fork(), **scratch)
+
+
+def make_propagation(
+    factors: Factors, pair_floor: Floats, max_sweeps: int, tol: float
+) -> Propagation:
+    K, n_nodes, starts = pair_floor.shape[1], factors.first_node[-1], factors.first_slot[:-1]
+    factor, node = factors.slots()
+    is_child = node > np.minimum.reduceat(node, starts)[factor]
+    n_parents = np.bincount(node[is_child], minlength=n_nodes)
+    rho = 1 / np.maximum.reduceat(np.where(is_child, n_parents[node], 1), starts)
+    first_link, order = group_by(2 * node + ~is_child, 2 * n_nodes)
+    first_message = offsets_of(np.diff(factors.first_slot[factors.first_factor])[factors.topology])
+    require_memory(
+        8 * K * first_message[-1], "The messages of belief propagation", "pass fewer graphs at once"
+    )
+    return Propagation(
+        pair_floor=pair_floor,
+        factors=factors,
+        max_sweeps=max_sweeps,
+        tol=tol,
+        rho=rho,
+        own_weight=np.ones(n_nodes) - np.bincount(node[is_child], rho[factor[is_child]], n_nodes),
+        first_link=first_link,
+        links=np.column_stack([factor[order], order]),
+        first_message=first_message,
+        messages=np.zeros((first_message[-1], K)),
+        fresh_messages=np.empty((factors.most(factors.first_slot), K)),
+        beliefs=np.empty((factors.most_nodes, K)),
+        cells=np.empty(factors.most(factors.first_cell)),
+        joint=np.empty(np.diff(factors.first_cell).max(initial=0) + K),
+        trial=np.empty(factors.most_nodes, np.int32),
+    )
+
+
+class _Graph(NamedTuple):
+    """One example. Its cells and messages are counted from those of its first factor."""
+
+    first: int
+    stop: int
+    first_slot: Ints
+    first_cell: Ints
+    nodes: Ints
+    rho: Floats
+    own_weight: Floats
+    first_link: Ints
+    links: Ints
+    cells: Floats
+    messages: Floats
+    beliefs: Floats
+    joint: Floats
+
+
+@routine
+def _open(net: Propagation, n: int, scores: Floats, messages: Floats) -> _Graph:
+    factors, beliefs = net.factors, net.beliefs[: len(scores)]
+    first, stop = factor_range(factors, n)
+    first_node, slot0 = factors.first_node[factors.topology[n]], factors.first_slot[first]
+    score_cells(factors, n, factors.entries, net.cells)
+    copy(beliefs, scores)
+    for slot in range(slot0, factors.first_slot[stop]):
+        for k in range(scores.shape[1]):
+            beliefs[factors.nodes[slot], k] += messages[slot - slot0, k]
+    return _Graph(
+        first,
+        stop,
+        factors.first_slot,
+        factors.first_cell,
+        factors.nodes,
+        net.rho,
+        net.own_weight[first_node:],
+        net.first_link[2 * first_node :],
+        net.links,
+        net.cells,
+        messages,
+        beliefs,
+        net.joint,
+    )
+
+
+# A_beta of values[start : start + count]
+@routine
+def _soft_maximum(values: Floats, start: int, count: int, beta: float) -> float:
+    top, rest = values[start], 0.0
+    for i in range(start + 1, start + count):
+        distance = beta * abs(values[i] - top)
+        odds = math.exp(-distance) if distance < _NEGLIGIBLE else 0.0
+        rest = (rest + 1.0) * odds if values[i] > top else rest + odds
+        top = max(top, values[i])
+    return float(top + math.log(1.0 + rest) / beta if rest > 0.0 else top)
+
+
+# joint[k, the others' labels] = cells[f] + the cavities of the others, for label k at the slot
+@routine
+def _fill_joint(graph: _Graph, f: int, slot: int) -> None:
+    K, slot0 = graph.beliefs.shape[1], graph.first_slot[graph.first]
+    size = graph.first_cell[f + 1] - graph.first_cell[f]
+    cells = graph.cells[graph.first_cell[f] - graph.first_cell[graph.first] :]
+    for y in range(size):
+        score, remaining, place, stride = cells[y], y, 0, 1
+        for other in range(graph.first_slot[f + 1] - 1, graph.first_slot[f] - 1, -1):
+            remaining, k = divmod(remaining, K)
+            if other == slot:
+                place += k * (size // K)
+            else:
+                score += graph.rho[f] * graph.beliefs[graph.nodes[other], k]
+                score -= graph.messages[other - slot0, k]
+                place, stride = place + k * stride, stride * K
+        graph.joint[place] = score
+
+
+# Forwards, move the messages from each node's parents by a share of the way; then backwards, renew
+# those from its other factors. Returns how far off they were, and the bound, which is
+# sum_i own_weight[i] A_beta[belief[i]] plus what kept the backward messages' largest entries at 0.
+@routine
+def _sweep(graph: _Graph, beta: float, share: float) -> tuple[float, float]:
+    first_slot, first_cell, nodes, rho = graph.first_slot, graph.first_cell, graph.nodes, graph.rho
+    first_link, links, cells = graph.first_link, graph.links, graph.cells
+    messages, beliefs, joint = graph.messages, graph.beliefs, graph.joint
+    (T, K), slot0, cell0 = beliefs.shape, first_slot[graph.first], first_cell[graph.first]
+    renewed, change, bound = joint[len(joint) - K :], 0.0, 0.0
+    for step in range(2 * T):
+        t, backwards = min(step, 2 * T - 1 - step), int(step >= T)
+        for link in range(first_link[2 * t + backwards], first_link[2 * t + backwards + 1]):
+            f, slot, count = links[link, 0], links[link, 1], K
+            cell = first_cell[f] - cell0
+            if first_slot[f + 1] - first_slot[f] == 2:
+                # The same as _fill_joint, without its divisions.
+                other = 2 * first_slot[f] + 1 - slot
+                own_stride, other_stride = (K, 1) if slot < other else (1, K)
+                for j in range(K):
+                    cavity = rho[f] * beliefs[nodes[other], j] - messages[other - slot0, j]
+                    for k in range(K):
+                        joint[k * K + j] = cells[cell + k * own_stride + j * other_stride] + cavity
+            else:
+                _fill_joint(graph, f, slot)
+                count = (first_cell[f + 1] - first_cell[f]) // K
+            top = -np.inf
+            for k in range(K):
+                renewed[k] = _soft_maximum(joint, k * count, count, beta / rho[f])
+                top = max(top, renewed[k])
+            for k in range(K):
+                difference = renewed[k] - top - messages[slot - slot0, k]
+                change += abs(difference)
+                difference *= 1.0 if backwards else share
+                messages[slot - slot0, k] += difference
+                beliefs[t, k] += difference
+            bound += backwards * top
+        if backwards and graph.own_weight[t] > 1e-14:
+            bound += graph.own_weight[t] * _soft_maximum(beliefs[t], 0, K, beta)
+    return change, bound
+
+
+@implements(base.soft_max, Propagation)
+def _soft_max(
+    net: Propagation, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
+) -> float:
+    messages = net.messages[net.first_message[n] : net.first_message[n + 1]]
+    for t in range(len(scores)):
+        if row_max(scores, t) == -np.inf:
+            return -np.inf
+    graph, value, share = _open(net, n, scores, messages), np.inf, 1.0
+    for _ in range(net.max_sweeps):
+        change, bound = _sweep(graph, beta, share)
+        # Full steps can overshoot at a node whose other factors weigh more than 1 together.
+        share = share / 2 if bound > value + 1e-10 * abs(value) else share
+        value = bound
+        if beta * change <= net.tol * len(messages):
+            break
+    if len(nodes):
+        for t in range(len(nodes)):
+            mass = exp_row(nodes, t, graph.beliefs, t, row_max(graph.beliefs, t), beta)
+            scale_row(nodes, t, 1.0 / mass)
+        _cells_to_marginals(graph, beta, nodes)
+        count_cells(net.factors, n, net.cells, pairs)
+    return value
+
+
+# cells[f] = P(the lowest node) P(the others | it), in proportion to exp(beta / rho joint)
+@routine
+def _cells_to_marginals(graph: _Graph, beta: float, nodes: Floats) -> None:
+    K = nodes.shape[1]
+    for t in range(len(nodes)):
+        for link in range(graph.first_link[2 * t + 1], graph.first_link[2 * t + 2]):
+            f, slot = graph.links[link, 0], graph.links[link, 1]
+            count, joint = (graph.first_cell[f + 1] - graph.first_cell[f]) // K, graph.joint
+            cells = graph.cells[graph.first_cell[f] - graph.first_cell[graph.first] :]
+            stride = K ** (graph.first_slot[f + 1] - 1 - slot)
+            _fill_joint(graph, f, slot)
+            for k in range(K):
+                row, top, mass = joint[k * count : (k + 1) * count], -np.inf, 0.0
+                for i in range(count):
+                    top = max(top, row[i])
+                for i in range(count):
+                    row[i] = math.exp(beta / graph.rho[f] * (row[i] - top))
+                    mass += row[i]
+                for i in range(count):
+                    before, after = divmod(i, stride)
+                    cells[(before * K + k) * stride + after] = nodes[t, k] * row[i] / mass
+
+
+# Label the nodes in order, each as well as the labels so far allow. A factor with a node still to
+# come speaks through its message, unless ``revises`` says that all have labels. Returns whether a
+# label changed.
+@routine
+def _label_greedily(graph: _Graph, scores: Floats, labels: Ints, revises: bool) -> bool:
+    (T, K), slot0, has_changed = scores.shape, graph.first_slot[graph.first], False
+    gains = graph.joint
+    for t in range(T):
+        best = before = labels[t] if revises else 0
+        for k in range(K):
+            gains[k] = scores[t, k]
+        for link in range(graph.first_link[2 * t], graph.first_link[2 * t + 2]):
+            f, slot, is_complete = graph.links[link, 0], graph.links[link, 1], True
+            start, stop = graph.first_slot[f], graph.first_slot[f + 1]
+            for other in range(start, stop):
+                is_complete &= revises or graph.nodes[other] <= t
+            cells = graph.cells[graph.first_cell[f] - graph.first_cell[graph.first] :]
+            for k in range(K):
+                labels[t] = k
+                if is_complete:
+                    gains[k] += cells[cell_of(graph.nodes, start, stop, labels, K)]
+                else:
+                    gains[k] += graph.messages[slot - slot0, k]
+        for k in range(K):
+            best = k if gains[k] > gains[best] else best
+        labels[t] = best
+        has_changed |= best != before
+    return has_changed
+
+
+# A good labelling and its score, which is the highest if it meets the bound.
+@implements(base.hard_max, Propagation)
+def _hard_max(net: Propagation, n: int, scores: Floats, labels: Ints) -> float:
+    messages = net.fresh_messages[: net.first_message[n + 1] - net.first_message[n]]
+    messages[:] = 0.0
+    graph, trial, best, best_sweep = _open(net, n, scores, messages), net.trial, -np.inf, 0
+    labels[:] = 0
+    for sweep in range(net.max_sweeps):
+        bound = _sweep(graph, np.inf, 1.0)[1]
+        _label_greedily(graph, scores, trial, False)
+        value = labelling_score(net.factors, n, scores, net.cells, trial)
+        if value > best:
+            best, best_sweep = value, sweep
+            for t in range(len(labels)):
+                labels[t] = trial[t]
+        if bound - best <= 1e-12 * abs(bound) or sweep - best_sweep >= _PATIENCE:
+            break
+    for _ in range(net.max_sweeps):
+        if not _label_greedily(graph, scores, labels, True):
+            break
+    return labelling_score(net.factors, n, scores, net.cells, labels)

@@ -1,0 +1,1 @@
+"""Estimators and functions that wrap our estimators."""

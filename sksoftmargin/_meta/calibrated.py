@@ -1,0 +1,214 @@
+"""A tagger with a fitted temperature."""
+
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sksoftmargin._estimators.base_tagger import BaseTagger
+from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._estimators.settings import DECODERS
+from sksoftmargin._meta.folds import Labelled, map_folds
+from sksoftmargin._meta.temperature import best_temperature, score_held_out
+from sksoftmargin._meta.wrapped import fit_weighted, unwrap
+from sksoftmargin._utils.parameters import check_option
+from sksoftmargin._utils.typing import Array, Floats
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _as_in_tagger(method: Method) -> Method:
+    """Give a method the tagger's docstring, and offer it if a temperature is all it needs."""
+    name = method.__name__
+    method.__doc__ = getattr(ChainSoftmaxMarginTagger, name).__doc__
+    offered: Method = available_if(lambda self: hasattr(self._twin(1.0), name))(method)
+    return offered
+
+
+class CalibratedTagger(MetaEstimatorMixin, BaseEstimator):
+    """Give a tagger of any loss probabilities that match how often it is right.
+
+    A labelling's probability becomes proportional to ``exp(score / temperature_)``, with the one
+    temperature that minimises the log-loss of held-out tokens. The labelling with the highest
+    score stays the same. Unknown labels, and labels that a fold never saw, do not count; a set of
+    labels counts with its total probability. As in Platt scaling, each of n held-out labels is
+    doubted by ``1 / (n + 2)``, so that little data cannot give certainty. Read more in
+    :doc:`/tagging`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A tagger, or a pipeline or search that ends in one. Wrap one that is already fitted in
+        :class:`~sklearn.frozen.FrozenEstimator`; all data then goes to the temperature, and must
+        be new to the tagger.
+    cv : int, cross-validation splitter, iterable or "prefit", default=None
+        The splits whose held-out parts decide the temperature; None is five consecutive folds.
+        The tagger that predicts is fitted on all data. "prefit" freezes the estimator.
+    decoder : {"map", "min_cost"}, default="map"
+        Predict the highest score, or the least expected cost under the calibrated marginals.
+        It takes the place of the tagger's own ``decoder``.
+    n_jobs : int, default=None
+        The number of folds to fit at a time.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted estimator, uncalibrated.
+    temperature_ : float
+        The temperature, which takes the place of ``1 / beta``.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of features seen in ``fit``, if the estimator counts them.
+
+    Examples
+    --------
+    >>> from sksoftmargin import CalibratedTagger, ChainSoftmaxMarginTagger
+    >>> from sksoftmargin.datasets import make_digit_dates
+    >>> X, y = make_digit_dates(60, random_state=0)
+    >>> perceptron = ChainSoftmaxMarginTagger(loss="perceptron", random_state=0)
+    >>> hasattr(perceptron, "predict_proba")
+    False
+    >>> CalibratedTagger(perceptron, cv=3).fit(X, y).predict_proba(X)[0].shape
+    (6, 10)
+    """
+
+    __module__ = "sksoftmargin"
+    _is_calibrator = True
+
+    def __init__(
+        self, estimator: Any, *, cv: Any = None, decoder: str = "map", n_jobs: int | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.decoder = decoder
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        tags.target_tags.required = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the tagger, unless it is frozen, and the temperature.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the estimator takes.
+        y : list of lists
+            Their labels, in which None is an unknown label and a set means one of its members.
+        sample_weight : array-like of shape (n_examples,), default=None
+            How many times each example counts, for the tagger and for the temperature.
+        groups : array-like of shape (n_examples,), default=None
+            For a splitter that keeps groups, such as documents, together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        check_option(self.decoder, "decoder", DECODERS)
+        if not isinstance(model := unwrap(self.estimator).model, BaseTagger):
+            raise TypeError(
+                "estimator must be a tagger of sksoftmargin or end in one, not "
+                f"{type(model).__name__}. For a classifier, use CalibratedClassifierCV."
+            )
+        data = Labelled.read(X, y, sample_weight)
+        is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
+        if is_prefit or isinstance(self.estimator, FrozenEstimator):
+            model._require_fitted()
+            estimator, folds = self.estimator, [score_held_out(self.estimator, data)]
+        else:
+            splits = data.split(self.cv, groups)
+            # All data first, so that an error names its place in the caller's X and y.
+            estimator = fit_weighted(clone(self.estimator), *data)
+            folds = map_folds(score_held_out, self.estimator, data, splits, self.n_jobs)
+        self.temperature_ = best_temperature(folds)
+        self.estimator_, self.classes_ = estimator, unwrap(estimator).model.classes_
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features seen in ``fit``."""
+        return int(self.estimator_.n_features_in_)
+
+    def _twin(self, temperature: float) -> Any:
+        """Return a tagger that shares the weights, and has this temperature and our decoder."""
+        twin = unwrap(self).model._shallow_copy()
+        twin._beta, twin.decoder = 1 / temperature, self.decoder
+        return twin
+
+    def _call(self, method: str, X: Any, *arguments: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self._twin(self.temperature_), method)(unwrap(self).transform(X), *arguments)
+
+    def predict_proba(self, X: Any, allowed: Any = None) -> Array:
+        """Compute each token's calibrated marginals.
+
+        Parameters
+        ----------
+        X : examples
+            Examples, in a form that the estimator takes.
+        allowed : list of lists, default=None
+            For each token, the label it must have, a set of labels, or None for any.
+
+        Returns
+        -------
+        ndarray of shape (n_examples,)
+            An array of shape (n_tokens, n_classes) for each example.
+        """
+        marginals: Array = self._call("predict_proba", X, allowed)
+        return marginals
+
+    @_as_in_tagger
+    def predict(self, X: Any, allowed: Any = None) -> Array:
+        labellings: Array = self._call("predict", X, allowed)
+        return labellings
+
+    @_as_in_tagger
+    def predict_states(self, X: Any, allowed: Any = None) -> Array:
+        states: Array = self._call("predict_states", X, allowed)
+        return states
+
+    @_as_in_tagger
+    def decision_function(self, X: Any, allowed: Any = None) -> Array:
+        max_marginals: Array = self._call("decision_function", X, allowed)
+        return max_marginals
+
+    @_as_in_tagger
+    def predict_nbest(self, X: Any, n: int, allowed: Any = None) -> Array:
+        labellings: Array = self._call("predict_nbest", X, n, allowed)
+        return labellings
+
+    @_as_in_tagger
+    def predict_pairwise_proba(self, X: Any, allowed: Any = None) -> Array:
+        marginals: Array = self._call("predict_pairwise_proba", X, allowed)
+        return marginals
+
+    @_as_in_tagger
+    def predict_spans(self, X: Any, allowed: Any = None) -> Array:
+        entities: Array = self._call("predict_spans", X, allowed)
+        return entities
+
+    @_as_in_tagger
+    def labelling_log_proba(self, X: Any, y: Any) -> Floats:
+        logarithms: Floats = self._call("labelling_log_proba", X, y)
+        return logarithms
+
+    @_as_in_tagger
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        return float(self._call("score", X, y, sample_weight))

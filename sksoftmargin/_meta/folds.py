@@ -1,0 +1,151 @@
+"""Out-of-fold predictions of taggers."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.model_selection import check_cv
+from sklearn.utils.parallel import Parallel, delayed
+
+from sksoftmargin._data.indexing import safe_indexing
+from sksoftmargin._data.labels import require_y, sorted_classes
+from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._data.weights import check_weights
+from sksoftmargin._meta.wrapped import fit_weighted
+from sksoftmargin._utils.typing import Array, Floats, Ints
+
+Result = TypeVar("Result")
+Splits = list[tuple[Ints, Ints]]
+
+
+def rereadable(X: Any) -> Any:
+    """Read generators, of examples or of their tokens, into lists."""
+    if not isinstance(X, Iterator | list | tuple):
+        return X
+    return [list(example) if isinstance(example, Iterator) else example for example in X]
+
+
+class Labelled(NamedTuple):
+    """Examples with their labellings and weights, in a form that can be split."""
+
+    X: Any
+    y: list[Any]
+    weight: Floats | None
+
+    @classmethod
+    def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
+        require_y(y)
+        X, y = rereadable(X), list_sequences(y, "y")
+        return cls(X, y, None if sample_weight is None else check_weights(sample_weight, len(y)))
+
+    def take(self, indices: Ints) -> Self:
+        weight = None if self.weight is None else self.weight[indices]
+        return type(self)(safe_indexing(self.X, indices), safe_indexing(self.y, indices), weight)
+
+    def split(self, cv: Any, groups: ArrayLike | None) -> Splits:
+        return list(check_cv(cv).split(self.X, self.y, groups))
+
+
+def map_folds(
+    function: Callable[[Any, Labelled], Result],
+    estimator: Any,
+    data: Labelled,
+    splits: Splits,
+    n_jobs: int | None,
+) -> list[Result]:
+    """Fit a clone on each training part, and call a function with it and the held-out part."""
+    jobs = (delayed(_run_fold)(function, clone(estimator), data, *split) for split in splits)
+    return list(Parallel(n_jobs=n_jobs)(jobs))
+
+
+def _run_fold(
+    function: Callable[[Any, Labelled], Result],
+    estimator: Any,
+    data: Labelled,
+    train: Ints,
+    test: Ints,
+) -> Result:
+    try:
+        fitted = fit_weighted(estimator, *data.take(train))
+    except (TypeError, ValueError) as error:
+        error.add_note("This was in a fold; positions count within its training part.")
+        raise
+    return function(fitted, data.take(test))
+
+
+def cross_val_marginals(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = None,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Array:
+    """Compute each token's marginals with a model that was not trained on its sequence.
+
+    This is ``cross_val_predict(method="predict_proba")`` for taggers: use it to find wrong labels,
+    or to train a second model on the output of a first.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A tagger with ``predict_proba``, or a pipeline that ends in one.
+    X : examples
+        Examples, in a form that the estimator takes.
+    y : list of lists
+        Their labels.
+    cv : int, cross-validation splitter or iterable, default=None
+        Splits that hold out each example once. None is five consecutive folds.
+    groups : array-like of shape (n_examples,), default=None
+        For a splitter that keeps groups, such as documents, together.
+    sample_weight : array-like of shape (n_examples,), default=None
+        How many times each example counts in training.
+    n_jobs : int, default=None
+        The number of folds to fit at a time.
+
+    Returns
+    -------
+    ndarray of shape (n_examples,)
+        An array of shape (n_tokens, n_classes) for each example. The columns are the labels of
+        all folds, sorted; one that a fold's training part lacks has probability 0 in that fold.
+
+    Examples
+    --------
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger, cross_val_marginals
+    >>> from sksoftmargin.datasets import make_digit_dates
+    >>> X, y = make_digit_dates(30, random_state=0)
+    >>> marginals = cross_val_marginals(ChainSoftmaxMarginTagger(), X, y, cv=3)
+    >>> len(marginals), marginals[0].shape
+    (30, (6, 10))
+    """
+    if not hasattr(estimator, "predict_proba"):
+        raise TypeError(
+            f"cross_val_marginals needs predict_proba, which this {type(estimator).__name__} "
+            "lacks. CalibratedTagger supplies it for a tagger of any loss."
+        )
+    data = Labelled.read(X, y, sample_weight)
+    splits = data.split(cv, groups)
+    held_out = [np.arange(len(data.y))[test].tolist() for _, test in splits]
+    if sorted(index for test in held_out for index in test) != list(range(len(data.y))):
+        raise ValueError("cross_val_marginals needs a cv that holds out each example exactly once.")
+    folds = map_folds(_predict_proba, estimator, data, splits, n_jobs)
+
+    classes = sorted_classes({label for labels, _ in folds for label in labels})
+    marginals = np.empty(len(data.y), object)
+    for test, (labels, tables) in zip(held_out, folds):
+        columns = np.searchsorted(classes, labels)
+        for index, table in zip(test, tables):
+            marginals[index] = np.zeros((*table.shape[:-1], len(classes)))
+            marginals[index][..., columns] = table
+    return marginals
+
+
+cross_val_marginals.__module__ = "sksoftmargin"
+
+
+def _predict_proba(estimator: Any, held_out: Labelled) -> tuple[list[Any], Array]:
+    return estimator.classes_.tolist(), estimator.predict_proba(held_out.X)

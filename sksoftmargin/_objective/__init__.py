@@ -1,0 +1,1 @@
+"""The training objective: targets, losses and the penalty."""

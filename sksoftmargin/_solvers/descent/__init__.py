@@ -1,0 +1,1 @@
+"""Full-batch descent in the primal."""

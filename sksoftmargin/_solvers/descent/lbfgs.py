@@ -1,0 +1,78 @@
+"""L-BFGS directions.
+
+scipy's L-BFGS-B takes no l1 penalty and no scaling of the features, and on a million weights its
+own work is a third of the fit.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from sksoftmargin._compile.jit import kernel
+from sksoftmargin._objective.penalty import dot
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._solvers.descent.line_search import Point
+from sksoftmargin._utils.typing import Floats
+
+_HISTORY_BYTES = 5e8
+# A label's variance at a typical node, once the model has learnt something.
+_TYPICAL_VARIANCE = 0.1
+
+
+class LBFGS:
+    name = "lbfgs"
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        n_pairs = int(np.clip(_HISTORY_BYTES / (16 * np.prod(problem.shape)), 3, 10))
+        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=n_pairs)
+        self._previous: Point | None = None
+        n_pair_rows, n_states = problem.structure.pair_floor.shape
+        pair_squares = np.full(n_pair_rows, problem.node_weight.sum() / n_states)
+        self._squares = np.concatenate([problem.column_squares, pair_squares])[:, np.newaxis]
+
+    def reset(self) -> bool:
+        had_history = bool(self._history)
+        self._history.clear()
+        self._previous = None
+        return had_history
+
+    def direction(self, point: Point) -> Floats:
+        self._remember(point)
+        penalty = self._problem.penalty
+        # The root of the estimated diagonal: taken in full, it overrates the rare features of text.
+        inverse = (1 / penalty.C + _TYPICAL_VARIANCE * point.beta * self._squares) ** -0.5
+        inverse *= inverse.min()
+        direction = np.negative(point.slope)
+        coefficients = []
+        for step, change, curvature in reversed(self._history):
+            coefficients.append(dot(step, direction) / curvature)
+            _add_scaled(direction, -coefficients[-1], change)
+        if self._history:
+            _, change, curvature = self._history[-1]
+            inverse *= curvature / dot(np.einsum("fk,fk->f", change, change), inverse)
+        direction *= inverse
+        for step, change, curvature in self._history:
+            _add_scaled(direction, coefficients.pop() - dot(change, direction) / curvature, step)
+        return direction
+
+    def _remember(self, point: Point) -> None:
+        previous, self._previous = self._previous, point
+        if previous is None or previous.beta != point.beta:
+            return
+        penalty = self._problem.penalty
+        step = point.weights - previous.weights
+        change = point.evaluation.gradient - previous.evaluation.gradient
+        _add_scaled(change, penalty.ridge, step)
+        if not penalty.is_smooth:
+            change[step == 0] = 0  # Weights held at a kink are no part of the model.
+        curvature = dot(step, change)
+        if curvature > 0:
+            self._history.append((step, change, curvature))
+
+
+@kernel
+def _add_scaled(table: Floats, factor: float, other: Floats) -> None:
+    flat, other_flat = table.reshape(table.size), other.reshape(other.size)
+    for i in range(len(flat)):
+        flat[i] += factor * other_flat[i]

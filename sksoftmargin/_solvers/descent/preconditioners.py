@@ -1,0 +1,90 @@
+"""Approximate inverses of the Hessian, from the marginals of the nodes alone.
+
+Taken as independent, the nodes give H = ridge I + beta sum_t x_t x_t' (x) (diag(p_t) - p_t p_t').
+For the classifier that is the Hessian itself. As much of it is used as is cheap to factorise: all,
+one block per label, or the diagonal.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import cho_factor, cho_solve
+
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._utils.typing import Array, Floats, Matrix
+
+_MAX_FULL_WEIGHTS = 3500
+_MAX_BLOCK_ENTRIES = 2e7
+# Keeps a factorisation positive definite where the ridge is lost to rounding.
+_JITTER = 1e-11
+
+
+def kind_for(problem: Problem) -> str:
+    n_columns, n_states = problem.examples.tokens.n_features + 1, problem.shape[1]
+    if n_columns * n_states <= _MAX_FULL_WEIGHTS:
+        return "full"
+    is_dense = len(problem.examples.tokens.indices) == 0
+    return "blocks" if is_dense and n_columns**2 * n_states <= _MAX_BLOCK_ENTRIES else "diagonal"
+
+
+class NodeHessian:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._kind = problem, kind_for(problem)
+        if self._kind != "diagonal":
+            self._design = problem.examples.tokens.design_matrix()
+            self._norms = np.asarray((self._design * self._design).sum(axis=1)).ravel()
+
+    def inverse(
+        self, marginals: Floats, beta: float, ridge: float, free: Array
+    ) -> Callable[[Floats], Floats]:
+        """Return r -> H^-1 r over the ``free`` weights of the nodes, all of shape (F, K)."""
+        n_states = marginals.shape[1]
+        variances = beta * marginals * np.maximum(1 - marginals, 0)
+        if self._kind == "diagonal":
+            squares = self._problem.examples.tokens.column_squares
+            weighted = variances.T * self._problem.node_weight
+            diagonal = ridge + np.column_stack([squares(column) for column in weighted])
+            return lambda residual: residual / diagonal
+        if self._kind == "blocks":
+            solvers = [
+                _factorize(self._gram(variances[:, k], ridge), ridge, free[:, k])
+                for k in range(n_states)
+            ]
+            return lambda residual: np.column_stack(
+                [solve(column) for solve, column in zip(solvers, residual.T)]
+            )
+        hessian = np.zeros((n_states, len(free), n_states, len(free)))
+        by_label = np.ascontiguousarray(marginals.T)
+        for k in range(n_states):
+            for other in range(k):
+                block = self._gram(beta * by_label[k] * by_label[other], ridge)
+                hessian[k, :, other] = hessian[other, :, k] = -block
+                # Summed from the others, which stays exact where a marginal rounds to 1.
+                hessian[k, :, k] += block
+                hessian[other, :, other] += block
+        solve = _factorize(hessian.reshape(free.size, free.size), ridge, free.T.ravel())
+        return lambda residual: solve(residual.T.ravel()).reshape(n_states, -1).T
+
+    def _gram(self, curvature: Floats, ridge: float) -> Floats:
+        """Return sum_t weight[t] curvature[t] x_t x_t', over the nodes where it matters."""
+        rows = np.flatnonzero(curvature * self._norms > 1e-3 * ridge)
+        roots = np.sqrt(curvature[rows] * self._problem.node_weight[rows])
+        scaled: Matrix = self._design[rows] * roots[:, np.newaxis]
+        gram = scaled.T @ scaled
+        return np.asarray(gram.toarray() if sp.issparse(gram) else gram)
+
+
+def _factorize(hessian: Floats, ridge: float, free: Array) -> Callable[[Floats], Floats]:
+    hessian[np.diag_indices_from(hessian)] = (1 + _JITTER) * hessian.diagonal() + ridge
+    if not free.all():
+        hessian = hessian[np.ix_(free, free)]
+    factor = cho_factor(hessian.T, overwrite_a=True, check_finite=False)
+
+    def solve(residual: Floats) -> Floats:
+        solution = np.zeros(len(residual))
+        if free.any():
+            solution[free] = cho_solve(factor, residual[free], check_finite=False)
+        return solution
+
+    return solve

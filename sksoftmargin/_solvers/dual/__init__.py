@@ -1,0 +1,1 @@
+"""Block-coordinate ascent in the dual."""

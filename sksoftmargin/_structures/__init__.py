@@ -1,1 +1,0 @@
-"""Structures: each is a soft maximum over the scores of its parts."""

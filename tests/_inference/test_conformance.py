@@ -1,0 +1,206 @@
+"""Every structure against the enumeration of its labellings. A structure joins in ``CASES``."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
+
+from sksoftmargin._compile.jit import kernel
+from sksoftmargin._inference import base
+from sksoftmargin._inference.chain.structure import make_chain
+from sksoftmargin._inference.choice import make_choice
+from tests._inference.graph_cases import enumerate_graph, forest, loops, triples
+
+MAX_LABELLINGS = 5000
+
+
+class Enumerated(NamedTuple):
+    """Example ``n`` of a structure, and all that it allows."""
+
+    structure: base.Structure
+    labellings: np.ndarray  # (L, T), with NO_LABEL for a node that takes no part
+    pair_counts: np.ndarray  # (L, R, K)
+    n: int = 0
+
+
+def chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
+    length = rng.integers(1, max_length + 1)
+    barrier = np.where(rng.random((n_states + 2, n_states)) < forbidden, -np.inf, 0.0)
+    labellings = np.array(list(itertools.product(range(n_states), repeat=length)))
+    counts, each = np.zeros((len(labellings), *barrier.shape)), np.arange(len(labellings))
+    for t in range(1, length):
+        counts[each, labellings[:, t - 1], labellings[:, t]] += 1
+    counts[each, -2, labellings[:, 0]] = counts[each, -1, labellings[:, -1]] = 1
+    is_allowed = ~counts[:, np.isneginf(barrier)].any(axis=1)
+    counts[:, -2:] *= boundary
+    structure = make_chain(barrier, length + rng.integers(2), boundary)
+    return Enumerated(structure, labellings[is_allowed], counts[is_allowed])
+
+
+def choice(rng, n_states, max_length):
+    length = rng.integers(1, max_length + 1)
+    labellings = np.full((length, n_states, length), base.NO_LABEL)
+    labellings[np.arange(length), :, np.arange(length)] = np.arange(n_states)
+    counts = np.empty((length * n_states, 0, n_states))
+    return Enumerated(make_choice(n_states, length), labellings.reshape(-1, length), counts)
+
+
+def graph(shape, inference="junction_tree"):
+    def case(rng, n_states, max_length):
+        if inference == "graph_cut":
+            n_states, max_length = 2, 9
+        n_nodes = max(rng.integers(1, max_length + 1, 2))
+        return Enumerated(*enumerate_graph(rng, n_states, n_nodes, shape, inference), n=1)
+
+    return case
+
+
+# name: (rng, n_states, the most nodes that can be enumerated) -> Enumerated
+CASES = {
+    "chain": chain,
+    "chain without start and end": lambda *size: chain(*size, boundary=False),
+    "chain with forbidden transitions": lambda *size: chain(*size, forbidden=0.3),
+    "choice": choice,
+    "junction tree of a forest": graph(forest),
+    "junction tree of loops": graph(loops),
+    "junction tree of triples": graph(triples),
+    "graph cut": graph(loops, "graph_cut"),
+}
+
+
+class Example(NamedTuple):
+    enumerated: Enumerated
+    scores: np.ndarray  # (T, K)
+    pair_weights: np.ndarray  # (R, K)
+    indicators: np.ndarray  # (L, T, K)
+    totals: np.ndarray  # (L,): the score of each labelling
+    rounding: float  # of a total
+
+    def mean(self, masses):
+        """Return the sums of the labellings' indicators and pair counts, weighted by masses."""
+        return [
+            np.tensordot(masses, of, 1) for of in (self.indicators, self.enumerated.pair_counts)
+        ]
+
+    def arguments(self):
+        return self.enumerated.structure, self.enumerated.n, self.scores, self.pair_weights
+
+    def buffers(self):
+        return np.full(self.scores.shape, np.nan), np.full(self.pair_weights.shape, np.nan)
+
+
+def sum_of_parts(indicators, pair_counts, node_values, pair_values):
+    of_nodes = np.where(indicators, node_values, 0.0).sum(axis=(1, 2))
+    return of_nodes + (pair_counts * pair_values).sum(axis=(1, 2))
+
+
+@st.composite
+def examples(draw, case, ability):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    # Rows are worked on in vectors of 16 labels.
+    n_states = draw(st.sampled_from([2, 3, 4, 5, 16, 17, 33]))
+    enumerated = case(rng, n_states, min(6, int(np.log(MAX_LABELLINGS) / np.log(n_states))))
+    assume(len(enumerated.labellings))
+    if ability not in enumerated.structure.abilities:
+        pytest.skip(f"It has no {ability}")
+    floor = enumerated.structure.pair_floor
+    indicators = enumerated.labellings[..., np.newaxis] == np.arange(floor.shape[1])
+    node_spread, pair_spread = (draw(st.sampled_from([1, 0, 30, 400, 1e6])) for _ in range(2))
+    scores = node_spread * rng.standard_normal(indicators.shape[1:])
+    pair_weights = np.maximum(pair_spread * rng.standard_normal(floor.shape), floor)
+    # Without counts, a pair's weight stays at zero in training.
+    pair_weights[~enumerated.pair_counts.any(axis=0)] = 0.0
+    # Forbid labels, but spare one labelling.
+    is_forbidden = rng.random(scores.shape) < draw(st.sampled_from([0, 0.3, 1]))
+    scores[is_forbidden & ~indicators[rng.integers(len(indicators))]] = -np.inf
+    totals = sum_of_parts(indicators, enumerated.pair_counts, scores, pair_weights)
+    rounding = 1e-13 * (node_spread + pair_spread)
+    return Example(enumerated, scores, pair_weights, indicators, totals, rounding)
+
+
+@kernel
+def soft_max(structure, n, scores, pair_weights, beta, nodes, pairs):
+    base.set_pair_weights(structure, pair_weights, beta)
+    return base.soft_max(structure, n, scores, beta, nodes, pairs)
+
+
+@kernel
+def hard_max(structure, n, scores, pair_weights, labels, nodes, pairs):
+    base.set_pair_weights(structure, pair_weights, np.inf)
+    value = base.hard_max(structure, n, scores, labels)
+    base.add_labelling(structure, n, labels, -2.0, nodes, pairs)
+    return value
+
+
+@kernel
+def covariance(structure, n, scores, pair_weights, beta, node_values, pair_values, nodes, pairs):
+    base.set_pair_weights(structure, pair_weights, beta)
+    return base.covariance(structure, n, scores, beta, node_values, pair_values, nodes, pairs)
+
+
+betas = st.sampled_from([1.0, 1e-6, 0.1, 7.0, 1e3, 1e6])
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+@every_case
+@settings(max_examples=120)
+@given(data=st.data(), beta=betas)
+def test_soft_max_and_its_marginals(case, data, beta):
+    example = data.draw(examples(case, "soft_max"))
+    nodes, pairs = example.buffers()
+    scores_before = example.scores.copy()
+    value = soft_max(*example.arguments(), beta, nodes, pairs)
+    top = example.totals.max()
+    expected = top + logsumexp(beta * (example.totals - top)) / beta
+    assert_allclose(value, expected, rtol=1e-13, atol=example.rounding + 1e-13 / beta)
+    for found, mean in zip((nodes, pairs), example.mean(softmax(beta * (example.totals - top)))):
+        assert_allclose(found, mean, rtol=0, atol=1e-12 + beta * example.rounding)
+    assert not nodes[np.isneginf(example.scores)].any()
+    assert_array_equal(example.scores, scores_before)
+
+    structure, *rest = example.arguments()
+    assert soft_max(structure.fork(), *rest, beta, nodes[:0], pairs) == value
+
+
+@every_case
+@given(data=st.data())
+def test_hard_max_and_its_pair_counts(case, data):
+    example = data.draw(examples(case, "hard_max"))
+    labels = np.full(len(example.scores), 99, np.int32)
+    nodes, pairs = map(np.ones_like, example.buffers())
+    value = hard_max(*example.arguments(), labels, nodes, pairs)
+    (found,) = np.flatnonzero((example.enumerated.labellings == labels).all(axis=1))
+    assert_allclose([value, example.totals[found]], example.totals.max(), atol=example.rounding)
+    assert_array_equal(nodes, 1 - 2 * example.indicators[found])
+    assert_allclose(pairs, 1 - 2 * example.enumerated.pair_counts[found], rtol=0, atol=1e-13)
+
+
+@every_case
+@settings(max_examples=80)
+@given(data=st.data(), beta=betas)
+def test_covariance(case, data, beta):
+    example = data.draw(examples(case, "covariance"))
+    nodes, pairs = example.buffers()
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(nodes.shape), rng.standard_normal(pairs.shape)
+    mean = covariance(*example.arguments(), beta, *values, nodes, pairs)
+    masses = softmax(beta * (example.totals - example.totals.max()))
+    f = sum_of_parts(example.indicators, example.enumerated.pair_counts, *values)
+    atol = 1e-11 + 10 * beta * example.rounding
+    assert_allclose(mean, masses @ f, rtol=0, atol=atol)
+    for found, expected in zip((nodes, pairs), example.mean(masses * (f - masses @ f))):
+        assert_allclose(found, expected, rtol=0, atol=atol)
+
+
+@every_case
+@given(data=st.data(), beta=betas)
+def test_soft_max_of_no_labelling_is_minus_infinity(case, data, beta):
+    example = data.draw(examples(case, "soft_max"))
+    example.scores[:] = -np.inf
+    nodes, pairs = example.buffers()
+    assert soft_max(*example.arguments(), beta, nodes[:0], pairs) == -np.inf
