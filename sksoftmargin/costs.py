@@ -9,12 +9,13 @@ from sklearn.base import BaseEstimator
 
 from sksoftmargin._data.weights import balancing_weights
 from sksoftmargin._utils.parameters import check_number
+from sksoftmargin._utils.saving import Versioned
 from sksoftmargin._utils.typing import Array, Floats
 
 __all__ = ["Balanced", "Cost", "Ordinal", "PrecisionRecall"]
 
 
-class Cost(BaseEstimator, ABC):
+class Cost(Versioned, BaseEstimator, ABC):
     """The base of costs that are worked out from the labels of the training data.
 
     Examples

@@ -4,14 +4,15 @@ Compiled code allocates nothing. It writes into its caller's buffers, which spar
 counting and lets Ctrl-C through as soon as it returns.
 """
 
+import contextlib
 import functools
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import overload, register_jitable
+
+from sksoftmargin._compile.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,25 +27,11 @@ _OPTIONS = {
 _INLINED = {**_OPTIONS, "forceinline": True}
 
 
-@functools.cache
-def _source_digest() -> str:
-    """Hash every module that compiles, since numba looks at a kernel's own file alone."""
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        if b"sksoftmargin._compile" in source or b"import numba" in source:
-            digest.update(source)
-    return digest.hexdigest()[:12]
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    # numba names the cache file after the function, so this keys it on all kernel sources.
-    function.__qualname__ += f"_{_source_digest()}"
-    try:
-        compiled = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # No cache folder is writable.
-        compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
+    with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable.
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

@@ -13,6 +13,7 @@ from sksoftmargin._data.items import TEXT, is_list
 from sksoftmargin._data.node_features import NodeFeatures, pack_rows
 from sksoftmargin._data.sequences import Sequences, object_array, offsets_of
 from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Floats, Ints
 
 
@@ -33,6 +34,7 @@ def holds_named_features(sequences: list[Any]) -> bool:
     return named
 
 
+@public()
 class Vocabulary:
     """The column of each named feature. Its methods return new vocabularies and change none.
 
@@ -54,8 +56,6 @@ class Vocabulary:
     >>> vocabulary.encode([[{"word": "Lima", "vector": [1.0, 3.0]}]])[0].toarray()
     array([[0., 1., 3.]])
     """
-
-    __module__ = "sksoftmargin"
 
     def __init__(self) -> None:
         self._define([], [], {})

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE, as_matrix
 from sksoftmargin._data.tying import check_tying
+from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Floats, Ints
 
 
+@public()
 class Template:
     """Factors that share their weights.
 
@@ -43,8 +45,6 @@ class Template:
     <Template: 2 factors of 2 nodes, 1 features>
     """
 
-    __module__ = "sksoftmargin"
-
     def __init__(self, nodes: Any, features: ArrayLike | None = None, tying: Any = "full") -> None:
         self.nodes = _edges_of(nodes) if sp.issparse(nodes) else _read_nodes(nodes)
         self.features = _read_features(features, len(self.nodes))
@@ -58,6 +58,7 @@ class Template:
         )
 
 
+@public()
 class FactorGraph:
     """Nodes to be labelled, and the factors that join them.
 
@@ -84,8 +85,6 @@ class FactorGraph:
     >>> FactorGraph(np.eye(3), {"clique": Template([(0, 1, 2)], tying="symmetric")})
     <FactorGraph: 3 nodes, factors {'clique': 1}>
     """
-
-    __module__ = "sksoftmargin"
 
     def __init__(self, features: Any, templates: Any = None) -> None:
         self.features = _read_node_features(features)

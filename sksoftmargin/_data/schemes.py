@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sksoftmargin._utils.saving import public
+
 Span: TypeAlias = tuple[str, int, int]  # type, first token, one past the last token
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -100,6 +102,7 @@ def mark_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
     return tags
 
 
+@public()
 class Entity(NamedTuple):
     """A predicted span, as ``predict_spans`` returns it.
 
@@ -126,9 +129,6 @@ class Entity(NamedTuple):
     start: int
     stop: int
     probability: float
-
-
-Entity.__module__ = "sksoftmargin"
 
 
 class SpanPattern(NamedTuple):

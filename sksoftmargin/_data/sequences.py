@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.nouns import nouns
+from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Ints, Matrix
 
 
+@public()
 class Sequences:
     """The tokens of many sequences in one matrix, indexed by sequence.
 
@@ -40,8 +42,6 @@ class Sequences:
     >>> X[[1, 0]].lengths.tolist()
     [3, 2]
     """
-
-    __module__ = "sksoftmargin"
 
     def __init__(
         self,

@@ -2,6 +2,8 @@
 
 from typing import TypeVar
 
+from sksoftmargin._utils.saving import public
+
 Class = TypeVar("Class", bound=type)
 
 _SHARED = {
@@ -80,5 +82,4 @@ _SHARED = {
 def public_estimator(estimator: Class) -> Class:
     """Fill in the shared docstring parts, and give the class the module that pickles record."""
     estimator.__doc__ = (estimator.__doc__ or "") % _SHARED
-    estimator.__module__ = "sksoftmargin"
-    return estimator
+    return public()(estimator)

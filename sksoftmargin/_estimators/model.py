@@ -1,7 +1,6 @@
 """A fitted linear model over a structure: how it reads input, scores it, and is saved."""
 
 import contextlib
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -19,10 +18,8 @@ from sksoftmargin._estimators.settings import DECODERS, has_temperature
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.prediction import ScoredExamples, node_scores
 from sksoftmargin._utils.parameters import check_option, count_threads
+from sksoftmargin._utils.saving import Versioned
 from sksoftmargin._utils.typing import Array, Floats, Ints
-
-# Raise this, and migrate in __setstate__, whenever the meaning of the saved state changes.
-FORMAT_VERSION = 1
 
 
 class Inputs(NamedTuple):
@@ -46,7 +43,7 @@ def has_probabilities(model: Any) -> bool:
     return True
 
 
-class StructuredModel(BaseEstimator, ABC):
+class StructuredModel(Versioned, BaseEstimator, ABC):
     """Subclasses say how X and y are read, and which structure the labellings have."""
 
     _nouns = Nouns()
@@ -189,7 +186,7 @@ class StructuredModel(BaseEstimator, ABC):
             raise
 
     def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = dict(super().__getstate__(), _format_version=FORMAT_VERSION)
+        state: dict[str, Any] = super().__getstate__()
         state.pop("_solved", None)  # It grows with the training data.
         if "feature_names_in_" in state:
             names = state.pop("feature_names_in_")
@@ -198,17 +195,8 @@ class StructuredModel(BaseEstimator, ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version}, and this release of "
-                f"sksoftmargin reads up to format {FORMAT_VERSION}. Upgrade it."
-            )
         if "_packed_names" in state:
             packed = state.pop("_packed_names")
             names = state["vocabulary_"].names if packed is None else unpack_strings(packed)
             state["feature_names_in_"] = object_array(names)
-        # Parameters added since it was saved take their defaults.
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            state.setdefault(name, parameter.default)
         super().__setstate__(state)

@@ -17,6 +17,7 @@ from sksoftmargin._estimators.model import has_probabilities
 from sksoftmargin._estimators.settings import check_settings
 from sksoftmargin._inference.graph.elimination import eliminate_if_narrow
 from sksoftmargin._utils.parameters import check_option
+from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array, Floats
 
 # Labels often exclude each other, which a graph cut could not learn.
@@ -34,7 +35,10 @@ def _has_max_marginals(classifier: Any) -> bool:
     )
 
 
-class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseEstimator):
+@public()
+class MultiLabelSoftmaxMarginClassifier(
+    Versioned, ClassifierMixin, MultiOutputMixin, BaseEstimator
+):
     """A linear multi-label classifier that learns which labels go together.
 
     The score of a set of labels is the sum of their linear scores and of a weight for each pair
@@ -119,7 +123,6 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseE
     ((2, 4), (4, 4))
     """
 
-    __module__ = "sksoftmargin"
     _tagger: GraphSoftmaxMarginTagger
 
     def __init__(

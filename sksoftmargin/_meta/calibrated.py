@@ -17,6 +17,7 @@ from sksoftmargin._meta.folds import Labelled, map_folds
 from sksoftmargin._meta.temperature import best_temperature, score_held_out
 from sksoftmargin._meta.wrapped import fit_weighted, unwrap
 from sksoftmargin._utils.parameters import check_option
+from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array, Floats
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -30,7 +31,8 @@ def _as_in_tagger(method: Method) -> Method:
     return offered
 
 
-class CalibratedTagger(MetaEstimatorMixin, BaseEstimator):
+@public()
+class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     """Give a tagger of any loss probabilities that match how often it is right.
 
     A labelling's probability becomes proportional to ``exp(score / temperature_)``, with the one
@@ -78,7 +80,6 @@ class CalibratedTagger(MetaEstimatorMixin, BaseEstimator):
     (6, 10)
     """
 
-    __module__ = "sksoftmargin"
     _is_calibrator = True
 
     def __init__(

@@ -24,9 +24,11 @@ from sksoftmargin._estimators.settings import check_settings
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.search_path import Outcome, Parameters, Part, plan_paths, walk_path
 from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._utils.saving import Versioned, public
 
 
-class SoftmaxMarginSearchCV(GridSearchCV):
+@public()
+class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     """A grid search that encodes each fold once and warm-starts along beta, C and cost.
 
     It has the results and methods of :class:`~sklearn.model_selection.GridSearchCV`, and the same
@@ -76,8 +78,6 @@ class SoftmaxMarginSearchCV(GridSearchCV):
     >>> sorted(search.best_params_)
     ['C', 'beta']
     """
-
-    __module__ = "sksoftmargin"
 
     def __init__(
         self,

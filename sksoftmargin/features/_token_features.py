@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._data.sequences import Sequences, object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._spelling import BUILT_IN, BUILT_IN_NAMES, compose
@@ -35,7 +36,8 @@ MAX_REACH = 100  # of window, max_affix and ngram_range
 _EMBEDDING = "embedding"
 
 
-class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+@public("sksoftmargin.features")
+class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn sequences of words into the features that a tagger needs, in any language.
 
     X has one list of tokens per sequence. A token is a word, or a tuple of a word and further
@@ -98,8 +100,6 @@ class TokenFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     >>> X.feature_names[X[0][[1]].indices].tolist()
     ['suffix2[0]=sø', 'lower[-1]|shape[0]=in|Xx']
     """
-
-    __module__ = "sksoftmargin.features"
 
     def __init__(
         self,

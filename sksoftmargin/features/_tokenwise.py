@@ -14,10 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._data.dicts import holds_named_features
 from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences, object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array
 
 
-class Tokenwise(TransformerMixin, MetaEstimatorMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+@public("sksoftmargin.features")
+class Tokenwise(
+    Versioned, TransformerMixin, MetaEstimatorMixin, BaseEstimator, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
     """Run a transformer over the tokens of sequences, or over the instances of bags.
 
     The transformer sees all tokens at once, one after another: as a matrix, as a DataFrame if the
@@ -43,8 +47,6 @@ class Tokenwise(TransformerMixin, MetaEstimatorMixin, BaseEstimator, auto_wrap_o
     >>> X[0].tolist()
     [[0.0], [0.25]]
     """
-
-    __module__ = "sksoftmargin.features"
 
     def __init__(self, transformer: Any) -> None:
         self.transformer = transformer

@@ -16,6 +16,7 @@ from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._estimators.base_classifier import BaseClassifier
 from sksoftmargin._estimators.classifier import read_rows
 from sksoftmargin._meta.folds import rereadable
+from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Ints
 from sksoftmargin.inspection._names import (
     column_names,
@@ -26,6 +27,7 @@ from sksoftmargin.inspection._names import (
 )
 
 
+@public("sksoftmargin.inspection")
 class Contribution(NamedTuple):
     """One term of a score.
 
@@ -57,6 +59,7 @@ class Contribution(NamedTuple):
     score: float
 
 
+@public("sksoftmargin.inspection")
 class Explanation(NamedTuple):
     """A prediction, and the terms of its score. ``print`` shows the largest of them.
 
@@ -274,5 +277,4 @@ def _node_terms(
             yield Contribution(node, names[state], features[column], value, score)
 
 
-Contribution.__module__ = Explanation.__module__ = "sksoftmargin.inspection"
 explain_prediction.__module__ = "sksoftmargin.inspection"

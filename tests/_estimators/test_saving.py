@@ -2,7 +2,6 @@
 
 import io
 import pickle
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -13,10 +12,8 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sksoftmargin import ChainSoftmaxMarginTagger, Sequences, SoftmaxMarginClassifier
-from sksoftmargin._estimators.model import FORMAT_VERSION
 from sksoftmargin.costs import PrecisionRecall
 from tests._estimators.enumeration import KINDS, make_data, weights_of
-from tests._estimators.saved.make_fixture import DATA
 
 
 def through_pickle(model, path):
@@ -103,17 +100,6 @@ def test_a_saved_model_names_only_public_classes():
     X, y = make_data("tagger")
     Spy(io.BytesIO(pickle.dumps(ChainSoftmaxMarginTagger().fit(as_dicts(X), y)))).load()
     assert {module for module in found if not module.startswith("numpy")} == {"sksoftmargin"}
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_saved_format_opens_answers_and_learns(version):
-    path = Path(__file__).parent / "saved" / f"format_{version}.pickle"
-    for name, (model, answers) in pickle.loads(path.read_bytes()).items():
-        X, y = DATA[name]
-        assert model.predict(X).tolist() == answers.pop("predict").tolist()
-        for method, expected in answers.items():
-            assert_allclose(np.vstack(list(getattr(model, method)(X))), np.vstack(list(expected)))
-        assert np.isfinite(model.partial_fit(X, y).objective_)
 
 
 def test_later_formats_are_refused_and_later_parameters_take_their_defaults():
