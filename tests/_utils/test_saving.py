@@ -37,4 +37,4 @@ def test_later_formats_are_refused_and_later_parameters_take_their_defaults(name
         if parameter.default is not parameter.empty:
             loaded = object.__new__(type(model))
             loaded.__setstate__({other: state[other] for other in state if other != key})
-            assert getattr(loaded, key) == parameter.default
+            assert getattr(loaded, key) is parameter.default
