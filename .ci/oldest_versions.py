@@ -7,3 +7,4 @@ project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["pro
 for requirement in project["dependencies"] + project["optional-dependencies"]["plot"]:
     name, floor = requirement.split(">=")
     print(f"{name}=={floor}")
+print("pyarrow<19")  # The latest needs numpy 2, and does not tell pip so.

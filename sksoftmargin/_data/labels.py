@@ -1,17 +1,20 @@
 """From labels, some perhaps unknown or one of a set, to codes."""
 
 import numbers
+import warnings
 from collections.abc import Callable, Iterable, Set
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sksoftmargin._data.frames import is_frame
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._data.sequences import list_sequences, object_array
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 MAX_LABELS = 5000
+_PADDING = -100  # the label that PyTorch and Hugging Face ignore
 
 
 class Observations(NamedTuple):
@@ -54,6 +57,8 @@ def flatten_labellings(y: Any, offsets: Ints, name: str = "y") -> tuple[list[Any
             f"X has {len(offsets) - 1} {example}s, but {name} has {len(labellings)} label lists."
         )
     for index, (labels, length) in enumerate(zip(labellings, np.diff(offsets).tolist())):
+        if is_frame(labels):
+            raise ValueError(f"{name}[{index}] is a table; expected one column of labels.")
         if len(labels) != length:
             raise ValueError(
                 f"{example.capitalize()} {index} has {length} {part}s in X, but {len(labels)} "
@@ -100,6 +105,12 @@ def observe(
             raise ValueError(
                 f"{name} has {len(members):,} distinct labels; the limit is {MAX_LABELS:,}."
             )
+        if _PADDING in members and len(members) > 1:
+            warnings.warn(
+                f"{place(members[_PADDING])}, and {_PADDING} is fitted as a class like any other. "
+                "If it is padding, write None, which a tagger takes for an unknown label.",
+                stacklevel=2,
+            )
         classes = sorted_classes(members)
     position = {label: k for k, label in enumerate(classes.tolist())}
     for label in members.keys() - position.keys():
@@ -122,7 +133,7 @@ def _hashable(label: Any, describe: Callable[[int], str], row: int, name: str) -
         return frozenset(label)
     if isinstance(label, Iterable) and not isinstance(label, str):
         raise ValueError(
-            f"{name} has {label!r:.60} at {describe(row)}, where a label is due. One of several "
+            f"{name} has {label!r:.60} at {describe(row)}; expected a label. One of several "
             "labels is given as a set."
         )
     return label
@@ -155,10 +166,18 @@ def check_class_count(classes: Array) -> None:
 
 
 def check_names_can_be_labels(names: Iterable[Any], classes: Array, parameter: str) -> None:
-    """A fold may lack a label that a parameter names, but never has labels of another type."""
-    for name in names:
+    """Warn of labels that y lacks, as a fold may, and refuse labels of another type."""
+    known = set(classes.tolist())
+    unknown = [name for name in dict.fromkeys(names) if name not in known]
+    for name in unknown:
         if isinstance(name, str) != isinstance(classes[0], str):
             raise ValueError(
                 f"{parameter} names the label {name!r}, but the labels are of another type, "
                 f"such as {classes.tolist()[0]!r}."
             )
+    if unknown:
+        warnings.warn(
+            f"{parameter} names labels that y lacks, which are ignored: {sorted(unknown)!r:.200}. "
+            f"Check the spelling; the labels are {classes.tolist()!r:.200}.",
+            stacklevel=2,
+        )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from sksoftmargin._data.frames import to_array
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._utils.typing import Matrix
 
@@ -19,7 +20,7 @@ def as_matrix(matrix: Any, name: str) -> Matrix:
         check_sparse_indices(matrix, name)
     else:
         try:
-            matrix = np.asarray(matrix)
+            matrix = to_array(matrix)
             if matrix.dtype == object:
                 matrix = matrix.astype(np.float64)
         except (TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from sksoftmargin._data.frames import column_names, is_column, is_frame, to_array, to_list
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._utils.saving import public
@@ -54,13 +55,15 @@ class Sequences:
         self.matrix = as_matrix(matrix, "matrix")
         self.lengths = _check_lengths(lengths, self.matrix.shape[0])
         self.offsets = offsets_of(self.lengths)
-        self.dense = None if dense is None else as_matrix(np.asarray(dense), "dense")
+        self.dense = None if dense is None else as_matrix(to_array(dense), "dense")
         if self.dense is not None and len(self.dense) != self.matrix.shape[0]:
             raise ValueError(
                 f"dense has {len(self.dense)} rows, but matrix has {self.matrix.shape[0]}."
             )
         if feature_names is None and dense is None:
-            feature_names = _column_names(matrix)
+            feature_names = column_names(matrix)
+        if is_column(feature_names):
+            feature_names = to_array(feature_names)
         self.feature_names = None if feature_names is None else np.asarray(feature_names, object)
         if self.feature_names is not None and self.feature_names.shape != self.shape[1:]:
             raise ValueError(
@@ -110,24 +113,18 @@ class Sequences:
         )
 
 
-def _column_names(table: Any) -> list[str] | None:
-    """As in scikit-learn, only strings count as names."""
-    names = list(getattr(table, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
 def check_same_names(names: Any, expected: Any, place: str, other: str) -> None:
-    """Refuse as many columns as are due, under other names or in another order."""
-    for column, (name, due) in enumerate(zip(names, expected)):
-        if name != due:
+    """Refuse columns that have other names than expected, or another order."""
+    for column, (name, known) in enumerate(zip(names, expected)):
+        if name != known:
             raise ValueError(
-                f"{place} has the feature {name!r} in column {column}, but {other} had {due!r}. "
+                f"{place} has the feature {name!r} in column {column}, but {other} had {known!r}. "
                 "Features must have the same names, in the same order."
             )
 
 
 def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
-    given = np.asarray(lengths)
+    given = to_array(lengths)
     if given.ndim != 1 or (given.size and (given.dtype.kind not in "iu" or given.min() < 0)):
         raise ValueError("lengths must be a flat list of integers, none of them negative.")
     if given.sum(dtype=np.float64) != n_tokens:
@@ -168,20 +165,33 @@ def split_rows(rows: Any, offsets: Ints) -> Array:
 
 
 def list_sequences(X: Any, name: str = "X") -> list[Any]:
-    """Return the sequences of any iterable as a list, reading each generator once."""
+    """Return the sequences of any iterable as a list, reading each generator once.
+
+    Each is a list, a matrix or a frame.
+    """
+    return list(iterate_sequences(X, name))
+
+
+def iterate_sequences(X: Any, name: str = "X") -> Iterator[Any]:
+    """Yield what `list_sequences` returns, holding one sequence of a generator at a time."""
     example, part = nouns()
+    if sp.issparse(X) or is_frame(X):
+        raise ValueError(
+            f"{name} is one table; expected a list with one element per {example}. "
+            f"For one {example} pass [{name}], and for stacked ones Sequences({name}, lengths)."
+        )
+    if is_column(X):
+        X = to_list(X)
     if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
         raise TypeError(f"{name} must be a list of {example}s, but is of type {type(X).__name__}.")
-    if sp.issparse(X) or hasattr(X, "columns"):
-        raise ValueError(
-            f"{name} is one table, but a list with one element per {example} is due: "
-            f"pass [{name}] for a single {example}, or Sequences({name}, lengths) for stacked ones."
-        )
-    sequences = list(X)
-    for index, sequence in enumerate(sequences):
-        if type(sequence) is list or sp.issparse(sequence):
-            continue
-        if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
+    for index, sequence in enumerate(X):
+        if type(sequence) is list or sp.issparse(sequence) or is_frame(sequence):
+            yield sequence
+        elif is_column(sequence):
+            yield to_list(sequence)
+        elif type(sequence).__name__ == "ItemSequence":  # python-crfsuite's, which is not iterable
+            yield sequence.items()
+        elif isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
             advice = f"For a single {example}, pass [{name}]."
             if isinstance(sequence, str) and " " in sequence.strip():
                 advice = f"Split text into {part}s first. {advice}"
@@ -189,9 +199,8 @@ def list_sequences(X: Any, name: str = "X") -> list[Any]:
                 f"{name} must be a list of {example}s, [[{part}, ...], ...], but {name}[{index}] "
                 f"is {sequence!r:.60}. {advice}"
             )
-        if getattr(sequence, "ndim", 1) == 1:
-            sequences[index] = list(sequence)
-    return sequences
+        else:
+            yield list(sequence) if getattr(sequence, "ndim", 1) == 1 else sequence
 
 
 def as_sequences(X: Any) -> Sequences:
@@ -207,14 +216,14 @@ def as_sequences(X: Any) -> Sequences:
     names = None
     for index, sequence in enumerate(list_sequences(X)):
         place = f"{example.capitalize()} {index} of X"
+        if (isinstance(sequence, list) or is_frame(sequence)) and not len(sequence):
+            lengths.append(0)
+            continue
         if isinstance(sequence, list):
-            if not sequence:
-                lengths.append(0)
-                continue
             if np.isscalar(sequence[0]):
                 raise ValueError(
-                    f"{place} starts with {sequence[0]!r:.60}, where one {part}'s features are "
-                    f"due: X nests as [{example}][{part}][feature]. For a single {example} pass "
+                    f"{place} starts with {sequence[0]!r:.60}; expected one {part}'s features. "
+                    f"X nests as [{example}][{part}][feature]. For a single {example} pass "
                     "[X]; to turn words into features use TokenFeatures."
                 )
             if sp.issparse(sequence[0]):
@@ -226,7 +235,7 @@ def as_sequences(X: Any) -> Sequences:
                 f"{place} has {blocks[-1].shape[1]} features, but those before it have "
                 f"{blocks[0].shape[1]}."
             )
-        if own := _column_names(sequence):
+        if own := column_names(sequence):
             names = names or own
             check_same_names(own, names, place, "those before it")
     if any(map(sp.issparse, blocks)):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sksoftmargin._data.frames import is_column, is_frame, to_array, to_mapping
 from sksoftmargin._data.labels import check_names_can_be_labels
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._utils.typing import Array, Floats, Ints
@@ -17,16 +18,16 @@ def check_weights(sample_weight: ArrayLike | None, count: int, unit: str = "") -
     if sample_weight is None:
         return np.ones(count)
     unit = unit or nouns().example
-    due = f"sample_weight must be one weight per {unit}, {count} in all"
+    expected = f"sample_weight must be one weight per {unit}, {count} in all"
     advice = " To weigh labels, use cost." if unit in ("sequence", "graph") else ""
     given = list(sample_weight) if isinstance(sample_weight, Iterator) else sample_weight
     try:
-        weights = np.asarray(given, dtype=np.float64)
+        weights = np.asarray(to_array(given), dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{due}, but is ragged or not numeric.{advice}") from error
+        raise ValueError(f"{expected}, but is ragged or not numeric.{advice}") from error
     weights = np.full(count, weights) if weights.ndim == 0 else weights.copy()
     if weights.shape != (count,):
-        raise ValueError(f"{due}, but has shape {weights.shape}.{advice}")
+        raise ValueError(f"{expected}, but has shape {weights.shape}.{advice}")
     if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
         raise ValueError(
             f"sample_weight must be finite and not negative, but is {weights[bad[0]]} for "
@@ -50,6 +51,8 @@ def weigh_classes(class_weight: Any, classes: Array, codes: Ints, weights: Float
     if isinstance(class_weight, str) and class_weight == "balanced":
         counts = np.bincount(codes, weights).astype(np.float64)
         return np.asarray(weights * balancing_weights(counts)[codes])
+    if is_frame(class_weight) or is_column(class_weight):
+        class_weight = to_mapping(class_weight, "class_weight")
     if not isinstance(class_weight, Mapping):
         raise ValueError(
             f"class_weight must be None, 'balanced' or a mapping by label, not {class_weight!r}."

@@ -2,10 +2,12 @@
 
 import numbers
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from sksoftmargin._data.frames import is_frame, to_nested_mapping
 from sksoftmargin._data.labels import check_names_can_be_labels
 from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.costs import Cost
@@ -24,8 +26,8 @@ def cost_matrix(cost: Any, classes: Array, counts: Floats) -> Floats:
         if isinstance(cost, str) and cost != "hamming":
             raise ValueError(f"{_FORMS}, not {cost!r}.")
         return hamming * _checked(1 if isinstance(cost, str) else cost or 0, "every mistake")
-    if hasattr(cost, "columns"):
-        cost = cost.to_dict("index")
+    if is_frame(cost):
+        cost = to_nested_mapping(cost, labels, "cost")
     if isinstance(cost, Mapping):
         return _from_mapping(cost, classes)
     if isinstance(cost, Cost):
@@ -52,11 +54,11 @@ def _from_mapping(cost: Mapping[Any, Any], classes: Array) -> Floats:
     for true, row in cost.items():
         if not isinstance(row, Mapping):
             raise ValueError(f"{_FORMS}, but cost[{true!r}] is {row!r:.60}.")
-        check_names_can_be_labels([true, *row], classes, "cost")
         for predicted, value in row.items():
             checked = _checked_entry(value, true, predicted)
             if true in position and predicted in position:
                 matrix[position[true], position[predicted]] = checked
+    check_names_can_be_labels(chain(cost, *cost.values()), classes, "cost")
     return matrix
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._data.dicts import holds_named_features
+from sksoftmargin._data.frames import concat_frames, is_frame, to_list
 from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences, object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._utils.saving import Versioned, public
@@ -183,10 +184,9 @@ def _stack(X: Any) -> _Stack:
     """Return a copy of all tokens, since a transformer may write to them."""
     if not isinstance(X, Sequences):
         X = list_sequences(X)
-        if X and all(hasattr(sequence, "iloc") for sequence in X):
-            import pandas as pd
-
-            return _Stack(pd.concat(X, ignore_index=True), list(map(len, X)))
+        frames = [tokens for tokens in X if not isinstance(tokens, list) or tokens]
+        if frames and all(map(is_frame, frames)):
+            return _Stack(concat_frames(frames), list(map(len, X)))
         first = next((tokens[0] for tokens in X if isinstance(tokens, list) and tokens), None)
         if isinstance(first, str) or holds_named_features(X):
             return _Stack(list(chain.from_iterable(X)), list(map(len, X)))
@@ -203,13 +203,13 @@ def _flatten(y: Any, lengths: list[int]) -> Array | None:
     """Return one label per token."""
     if y is None:
         return None
-    y = list(y)
+    y = to_list(y)
     if len(y) != len(lengths):
         raise ValueError(f"X has {len(lengths)} sequences, but y has {len(y)}.")
     labels: list[Any] = []
     for index, (target, length) in enumerate(zip(y, lengths)):
         shared = isinstance(target, str | bytes | Set) or not isinstance(target, Iterable)
-        own = [target] * length if shared else list(target)
+        own = [target] * length if shared else to_list(target)
         if len(own) != length:
             raise ValueError(f"Sequence {index} has {length} tokens, but {len(own)} labels.")
         labels += own
