@@ -1,12 +1,15 @@
 """From the ``constraints`` parameter to the allowed transitions, and checking labels by them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, reduce
+from itertools import pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
 
 from sksoftmargin._data.labels import Observations, check_names_can_be_labels, is_label
-from sksoftmargin._data.schemes import allowed_transitions
+from sksoftmargin._data.schemes import allowed_transitions, check_scheme
 from sksoftmargin._utils.typing import Array, Ints
 
 
@@ -39,7 +42,7 @@ def allowed_table(constraints: Any, classes: Array) -> Array:
     matrix = np.asarray(constraints, object)
     if matrix.shape != table[:-2].shape or not all(entry in (0, 1) for entry in matrix.flat):
         raise ValueError(
-            "constraints must be None, 'bio', 'bioes', the allowed (label, next label) tuples, a "
+            "constraints must be None, a tag scheme, the allowed (label, next label) tuples, a "
             f"mapping from label to next labels, or a {len(labels)} x {len(labels)} array of bool."
         )
     table[:-2] = matrix
@@ -52,21 +55,33 @@ def check_paths_exist(
     """Refuse observations that no allowed labelling fits, naming the first token at fault."""
     if allowed.all():
         return
-    transitions, (start, end) = allowed[:-2].astype(np.float32), allowed[-2:]
-    lengths = np.diff(offsets)
-    # All sequences advance together, each with the set of labels that it can have reached.
-    alive = np.flatnonzero(lengths)
-    reachable = np.broadcast_to(start, (len(alive), len(start)))
-    for token in range(lengths.max(initial=0)):
-        given = observations.allows[observations.codes[offsets[alive] + token]]
-        is_last = lengths[alive] == token + 1
-        reachable = reachable & given & (end | ~is_last[:, np.newaxis])
-        for dead in np.flatnonzero(~reachable.any(axis=1)):
-            scheme = {"bio": "iob2", "bioes": "bioes"}.get(str(constraints))
-            advice = f" sksoftmargin.datasets.convert_tags(y, {scheme!r}) converts tags, IOB1 too."
-            raise ValueError(
-                f"No labelling that the constraints allow fits {name} at sequence {alive[dead]}, "
-                f"token {token}, which is {observations.classes[given[dead]].tolist()!r:.100}."
-                f"{advice if scheme else ''}"
-            )
-        alive, reachable = alive[~is_last], reachable[~is_last] @ transitions > 0
+    # A set of labels is the bits of an integer, so that a token costs one look-up and one "and".
+    *successors, start, end = _as_bits(allowed)
+    given = _as_bits(observations.allows)
+
+    @cache
+    def follow(labels: int) -> int:
+        return reduce(or_, (bits for k, bits in enumerate(successors) if labels >> k & 1), 0)
+
+    for sequence, (first, stop) in enumerate(pairwise(offsets.tolist())):
+        codes, possible = observations.codes[first:stop].tolist(), start
+        for token, code in enumerate(codes):
+            reached = possible & given[code]
+            if not (reached & end if token == len(codes) - 1 else reached):
+                labels = observations.classes[observations.allows[code]].tolist()
+                raise ValueError(
+                    f"No labelling that the constraints allow fits {name} at sequence {sequence}, "
+                    f"token {token}, which is {labels!r:.100}.{_advice(constraints)}"
+                )
+            possible = follow(reached)
+
+
+def _advice(constraints: Any) -> str:
+    if not isinstance(constraints, str):
+        return ""
+    scheme = check_scheme(constraints)
+    return f" sksoftmargin.datasets.convert_tags(y, {scheme!r}) converts tags, IOB1 too."
+
+
+def _as_bits(table: Array) -> list[int]:
+    return [int.from_bytes(row, "little") for row in np.packbits(table, axis=1, bitorder="little")]

@@ -1,22 +1,57 @@
-"""How tags such as ``B-PER`` mark spans: the one place that knows the tag schemes."""
+"""How tags such as ``B-PER`` mark spans: the one place that knows the tag schemes.
+
+The runtime shares this module, so it imports only numpy and the standard library.
+"""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sksoftmargin._utils.saving import public
 
-Span: TypeAlias = tuple[str, int, int]  # type, first token, one past the last token
+Span: TypeAlias = tuple[Any, int, int]  # type, first token, one past the last token
 Mask: TypeAlias = NDArray[np.bool_]
 
 OUTSIDE = "O"
-# Begin, inside, end, single. BILOU is BIOES with "last" and "unit" for the latter two.
-_ROLE_OF_PREFIX = {"B": "B", "I": "I", "E": "E", "S": "S", "L": "E", "U": "S"}
+RUNS = "runs"  # plain labels, of which each run is a span
+
+# The prefixes of a span's first, inner and last tokens, and of a span of one token.
+_PREFIXES = {"iob1": "IIII", "iob2": "BIIB", "bioes": "BIES", "bilou": "BILU", "bmes": "BMES"}
+_ALIASES = {
+    "bio": "iob2",
+    "bio2": "iob2",
+    "iobes": "bioes",
+    "bieos": "bioes",
+    "biluo": "bilou",
+    "bioul": "bilou",
+    "bmeso": "bmes",
+    "bmeos": "bmes",
+}
+# Begin, inside, end, single. BILOU and BMES are BIOES with other letters.
+_ROLE_OF_PREFIX = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
 _MAY_BE_CONTINUED = ("B", "I")
 _CONTINUES = ("I", "E")
-_ROLES_OF_CONSTRAINT = {"bio": ("O", "B", "I"), "bioes": ("O", "B", "I", "E", "S")}
+
+
+def check_scheme(scheme: object, name: str = "scheme", others: str = "") -> str:
+    """Return the standard name of a tag scheme, given any of its names in any case."""
+    standard = _ALIASES.get(str(scheme).lower(), str(scheme).lower())
+    if standard not in _PREFIXES:
+        raise ValueError(
+            f"{name} must be {others}a tag scheme, 'bio' (or 'iob2'), 'iob1', 'bioes', 'bilou' or "
+            f"'bmes', but is {scheme!r:.60}."
+        )
+    return standard
+
+
+def means_runs(scheme: object) -> bool:
+    """Check a ``scheme`` to read labels by. One rule reads all tags, so only "runs" differs."""
+    if scheme is not None and str(scheme).lower() != RUNS:
+        check_scheme(scheme, others="None, 'runs' or ")
+    return str(scheme).lower() == RUNS
 
 
 def split_tag(tag: object) -> tuple[str, str]:
@@ -29,37 +64,62 @@ def split_tag(tag: object) -> tuple[str, str]:
             return _ROLE_OF_PREFIX[prefix], span_type
         tag = str(tag)  # numpy's strings have a noisy repr
     raise ValueError(
-        f"The label {tag!r:.60} is not a span tag: 'O', or B, I, E or S with a type, as in 'B-PER'."
+        f"The label {tag!r:.60} is not a span tag: 'O', or B, I, E or S with a type, as in "
+        "'B-PER'. The span metrics and predict_spans take plain labels with scheme='runs'."
     )
+
+
+class SpanRules(NamedTuple):
+    """The rule of `find_spans` as tables over K labels, among which one may repeat."""
+
+    types: list[Any]
+    type_of: NDArray[np.intp]  # (K,): an index into types, or -1 for "O"
+    roles: NDArray[np.str_]  # (K,): B, I, O, E or S
+    continues: Mask  # (K, K): the column's label goes on with the span of the row's
+
+
+def span_rules(labels: Iterable[object], scheme: str | None = None) -> SpanRules:
+    """Tabulate how the labels mark spans."""
+    parts: list[tuple[str, Any]]
+    if means_runs(scheme):
+        parts = [(OUTSIDE if label == OUTSIDE else "I", label) for label in labels]
+    else:
+        parts = list(map(split_tag, labels))
+    types = sorted({span_type for role, span_type in parts if role != OUTSIDE})
+    index = {span_type: k for k, span_type in enumerate(types)}
+    type_of = np.array([-1 if role == OUTSIDE else index[kind] for role, kind in parts], np.intp)
+    roles = np.array([role for role, _ in parts], str)
+    joins = np.outer(np.isin(roles, _MAY_BE_CONTINUED), np.isin(roles, _CONTINUES))
+    return SpanRules(types, type_of, roles, joins & (type_of[:, np.newaxis] == type_of))
 
 
 def allowed_transitions(labels: Iterable[object], scheme: str) -> tuple[Mask, Mask, Mask]:
     """Return which labels may follow each other, start a sequence and end it.
 
-    The shapes are (K, K), from row to column, (K,) and (K,). "bio" means IOB2.
+    The shapes are (K, K), from row to column, (K,) and (K,).
     """
-    if scheme not in _ROLES_OF_CONSTRAINT:
-        raise ValueError(f"The tag scheme must be 'bio' or 'bioes', but is {scheme!r}.")
-    parts = []
-    for label in labels:
-        parts.append(split_tag(label))
-        if parts[-1][0] not in _ROLES_OF_CONSTRAINT[scheme]:
+    labels = list(labels)
+    standard = check_scheme(scheme, "A string as constraints")
+    _, type_of, roles, continues = span_rules(labels)
+    marks_ends = standard not in ("iob1", "iob2")
+    for label, role in zip(labels, roles):
+        if role in "ES" and not marks_ends:
             raise ValueError(
                 f"The label {str(label)!r} is not of the scheme {scheme!r}. Use 'bioes', or "
-                "convert the labels with sksoftmargin.datasets.convert_tags(y, 'iob2')."
+                f"convert the labels with sksoftmargin.datasets.convert_tags(y, {standard!r})."
             )
-    roles, types = np.array(parts, dtype=object).reshape(-1, 2).T
-    is_open, continues = np.isin(roles, _MAY_BE_CONTINUED), np.isin(roles, _CONTINUES)
-    may_end = ~is_open | (scheme == "bio")
-    within_span = np.outer(is_open, continues) & (types[:, None] == types)
-    return within_span | np.outer(may_end, ~continues), ~continues, may_end
+    may_end = ~np.isin(roles, _MAY_BE_CONTINUED) | (not marks_ends)
+    if standard == "iob1":  # B only parts two spans of one type.
+        return (roles != "B") | (type_of[:, np.newaxis] == type_of), roles != "B", may_end
+    may_start = ~np.isin(roles, _CONTINUES)
+    return continues | np.outer(may_end, may_start), may_start, may_end
 
 
 def find_spans(tags: Iterable[object]) -> list[Span]:
     """Return the spans of one sequence as the CoNLL evaluation counts them.
 
-    One rule reads IOB1, IOB2, BIOES and ill-formed mixtures: an I or E continues a B or I of its
-    own type, and every other tag but O starts a span.
+    One rule reads every scheme and ill-formed mixtures: an I or E continues a B or I of its own
+    type, and every other tag but O starts a span.
     """
     spans: list[Span] = []
     open_type = None
@@ -76,28 +136,41 @@ def find_spans(tags: Iterable[object]) -> list[Span]:
     return spans
 
 
-def find_all_spans(y: Iterable[Iterable[object]], name: str) -> list[list[Span]]:
+def find_runs(labels: Iterable[object]) -> list[Span]:
+    """Return each run of one label, other than "O", as a span of that type."""
+    runs, start = [], 0
+    for label, run in groupby(labels):
+        stop = start + len(list(run))
+        if label != OUTSIDE:
+            runs.append((label.item() if isinstance(label, np.generic) else label, start, stop))
+        start = stop
+    return runs
+
+
+def find_all_spans(
+    y: Iterable[Iterable[object]], name: str, scheme: str | None = None
+) -> list[list[Span]]:
     """Return the spans of each sequence; an error names its place in ``name``."""
+    find = find_runs if means_runs(scheme) else find_spans
     spans = []
     for index, tags in enumerate(y):
         try:
-            spans.append(find_spans(tags))
+            spans.append(find(tags))
         except ValueError as error:
             raise ValueError(f"{name}, sequence {index}, {error}") from None
     return spans
 
 
 def mark_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
-    """Return the tags, in "iob1", "iob2" or "bioes", of disjoint spans given from left to right."""
+    """Return the tags of disjoint spans, given from left to right, in a standard-named scheme."""
+    first, inner, last, single = _PREFIXES[scheme]
     tags = [OUTSIDE] * length
     previous_end = None
     for span_type, start, stop in spans:
-        roles = ["I"] * (stop - start)
-        if scheme != "iob1" or previous_end == (span_type, start):
-            roles[0] = "B"
-        if scheme == "bioes":
-            roles[-1] = "E" if len(roles) > 1 else "S"
-        tags[start:stop] = [f"{role}-{span_type}" if span_type else role for role in roles]
+        prefixes = [first, *inner * (stop - start - 2), last] if stop - start > 1 else [single]
+        if scheme == "iob1" and previous_end == (span_type, start):
+            prefixes[0] = "B"
+        tags[start:stop] = [f"{prefix}-{span_type}" if span_type else prefix for prefix in prefixes]
         previous_end = (span_type, stop)
     return tags
 
@@ -109,11 +182,11 @@ class Entity(NamedTuple):
     Attributes
     ----------
     type : str
-        What follows ``B-`` in its tags.
+        What follows ``B-`` in its tags; with ``scheme="runs"``, its label.
     start : int
-        Its first token.
+        Its first token, or from :class:`TextTagger` its first character.
     stop : int
-        The first token after it.
+        The first token, or character, after it.
     probability : float
         The probability that there is an entity of this type with these bounds.
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-from sksoftmargin._data.schemes import find_all_spans, mark_spans
+from sksoftmargin._data.schemes import check_scheme, find_all_spans, mark_spans
 from sksoftmargin._data.sequences import list_sequences
-
-_SCHEMES = {"iob1": "iob1", "iob2": "iob2", "bio": "iob2", "bioes": "bioes", "iobes": "bioes"}
 
 
 def convert_tags(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:
@@ -17,9 +15,9 @@ def convert_tags(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:
     Parameters
     ----------
     y : iterable of sequences of str
-        Tags in IOB1, IOB2, BIOES or BILOU.
-    scheme : {"iob1", "iob2", "bioes"}
-        The scheme to write, in either case. ``"bio"`` means IOB2, and ``"iobes"`` BIOES.
+        Tags in IOB1, IOB2, BIOES, BILOU or BMES.
+    scheme : {"iob1", "iob2", "bioes", "bilou", "bmes"}
+        The scheme to write, in any case. Other usual names work too: ``"bio"`` is IOB2.
 
     Returns
     -------
@@ -35,9 +33,7 @@ def convert_tags(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:
     >>> convert_tags(y, "bioes")
     [['B-LOC', 'E-LOC', 'S-LOC', 'O']]
     """
-    target = _SCHEMES.get(str(scheme).lower())
-    if target is None:
-        raise ValueError(f"scheme must be 'iob1', 'iob2' or 'bioes', but is {scheme!r}.")
+    target = check_scheme(scheme)
     sequences = list_sequences(y, "y")
     spans = find_all_spans(sequences, "y")
     return [mark_spans(found, len(tags), target) for found, tags in zip(spans, sequences)]

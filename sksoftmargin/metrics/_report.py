@@ -19,6 +19,7 @@ def span_classification_report(
     y_pred: Targets,
     *,
     types: Iterable[str] | None = None,
+    scheme: str | None = None,
     sample_weight: ArrayLike | None = None,
     digits: int = 3,
     output_dict: bool = False,
@@ -27,12 +28,14 @@ def span_classification_report(
 
     Parameters
     ----------
-    y_true : iterable of sequences of str
-        The true tags, in IOB1, IOB2, BIOES or BILOU, none of them unknown.
-    y_pred : iterable of sequences of str
-        The predicted tags, with the lengths of ``y_true``.
+    y_true, y_pred : iterable of sequences
+        The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
     types : iterable of str, default=None
         The types of span to count, such as ``["PER", "LOC"]``. By default all that occur.
+    scheme : str, default=None
+        With "runs", labels are plain and each run of one, other than "O", is a span. None, or
+        the name of any tag scheme, reads tags.
     sample_weight : array-like of shape (n_sequences,), default=None
         How many times each sequence counts.
     digits : int, default=3
@@ -59,8 +62,8 @@ def span_classification_report(
     weighted avg      0.500   0.500     0.500        2
     """
     check_scalar(digits, "digits", Integral, min_val=0)
-    names, counts = count_by_type(y_true, y_pred, types, sample_weight)
-    report = {name: _row(counts[:, [k]], "micro") for k, name in enumerate(names)}
+    names, counts = count_by_type(y_true, y_pred, types, scheme, sample_weight)
+    report = {str(name): _row(counts[:, [k]], "micro") for k, name in enumerate(names)}
     report |= {f"{average} avg": _row(counts, average) for average in AVERAGES}
     return report if output_dict else _format(report, digits)
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.schemes import Span, find_all_spans
+from sksoftmargin._data.schemes import Span, find_all_spans, means_runs
+from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._data.text import check_spans
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._utils.typing import Floats
 from sksoftmargin.metrics._targets import (
@@ -20,8 +23,31 @@ from sksoftmargin.metrics._targets import (
 AVERAGES = ("micro", "macro", "weighted")
 
 
-def match_spans(y_true: Labellings, y_pred: Labellings, name: str) -> list[list[list[Span]]]:
-    """Return the right, the true and the predicted spans of each sequence."""
+def match_spans(
+    y_true: Targets, y_pred: Targets, name: str, scheme: str | None = None
+) -> list[list[list[Span]]]:
+    """Check tags or spans, and return the right, true and predicted spans of each sequence."""
+    y_true, y_pred = list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
+    if _holds_spans(y_true) or _holds_spans(y_pred):
+        means_runs(scheme)  # It has nothing to read, but a wrong one is still an error.
+        if len(y_true) != len(y_pred):
+            raise ValueError(f"y_true has {len(y_true)} texts, but {name} has {len(y_pred)}.")
+        true, predicted = check_spans(y_true, "y_true"), check_spans(y_pred, name)
+    else:
+        y_true, y_pred = check_targets(y_true, y_pred, name)
+        _refuse_partial_labels(y_true)
+        true = find_all_spans(y_true, "y_true", scheme)
+        predicted = find_all_spans(y_pred, name, scheme)
+    right = [list(set(spans).intersection(found)) for spans, found in zip(true, predicted)]
+    return [right, true, predicted]
+
+
+def _holds_spans(y: list[Any]) -> bool:
+    first = next((row[0] for row in y if isinstance(row, list) and row), None)
+    return isinstance(first, tuple | list)
+
+
+def _refuse_partial_labels(y_true: Labellings) -> None:
     for index, tags in enumerate(y_true):
         for position, tag in enumerate(tags):
             if type(tag) is not str and is_partial(tag):
@@ -30,30 +56,31 @@ def match_spans(y_true: Labellings, y_pred: Labellings, name: str) -> list[list[
                     "the true spans are unknown. Score fully labelled sequences, or use "
                     "token_accuracy_score."
                 )
-    true, predicted = find_all_spans(y_true, "y_true"), find_all_spans(y_pred, name)
-    right = [list(set(spans).intersection(found)) for spans, found in zip(true, predicted)]
-    return [right, true, predicted]
 
 
 def count_by_type(
-    y_true: Targets, y_pred: Targets, types: Iterable[str] | None, sample_weight: ArrayLike | None
+    y_true: Targets,
+    y_pred: Targets,
+    types: Iterable[str] | None,
+    scheme: str | None,
+    sample_weight: ArrayLike | None,
 ) -> tuple[list[str], Floats]:
     """Return the types and their right, true and predicted spans' weight, of shape (3, n_types)."""
-    true, predicted = check_targets(y_true, y_pred)
-    weights = check_weights(sample_weight, len(true)).tolist()
+    matched = match_spans(y_true, y_pred, "y_pred", scheme)
+    weights = check_weights(sample_weight, len(matched[0])).tolist()
     totals: dict[str, list[float]] = {}
-    for row, sequences in enumerate(match_spans(true, predicted, "y_pred")):
+    for row, sequences in enumerate(matched):
         for spans, weight in zip(sequences, weights):
             for span_type, _, _ in spans if weight else ():
                 totals.setdefault(span_type, [0, 0, 0])[row] += weight
-    names = sorted(totals) if types is None else _check_types(types)
+    names = sorted(totals) if types is None else _check_types(types, scheme)
     counts = np.array([totals.get(name, [0, 0, 0]) for name in names], dtype=np.float64)
     return names, counts.reshape(-1, 3).T
 
 
-def _check_types(types: Iterable[str]) -> list[str]:
+def _check_types(types: Iterable[str], scheme: str | None) -> list[str]:
     names = [] if isinstance(types, str) else list(dict.fromkeys(types))
-    if not names or not all(isinstance(name, str) for name in names):
+    if not names or not (means_runs(scheme) or all(isinstance(name, str) for name in names)):
         raise ValueError(f"types must be a list of names such as ['PER'], but is {types!r}.")
     return names
 

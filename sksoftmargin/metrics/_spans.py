@@ -15,21 +15,24 @@ def span_precision_score(
     *,
     average: str = "micro",
     types: Iterable[str] | None = None,
+    scheme: str | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Compute the share of predicted spans that are right in type and both ends.
 
     Parameters
     ----------
-    y_true : iterable of sequences of str
-        The true tags, in IOB1, IOB2, BIOES or BILOU, none of them unknown.
-    y_pred : iterable of sequences of str
-        The predicted tags, with the lengths of ``y_true``.
+    y_true, y_pred : iterable of sequences
+        The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
     average : {"micro", "macro", "weighted"}, default="micro"
         "micro" pools all spans. "macro" is the mean of the types' scores, and "weighted" their
         mean weighted by the number of true spans.
     types : iterable of str, default=None
         The types of span to count, such as ``["PER", "LOC"]``. By default all that occur.
+    scheme : str, default=None
+        With "runs", labels are plain and each run of one, other than "O", is a span. None, or
+        the name of any tag scheme, reads tags.
     sample_weight : array-like of shape (n_sequences,), default=None
         How many times each sequence counts.
 
@@ -46,7 +49,8 @@ def span_precision_score(
     >>> span_precision_score(y_true, y_pred)
     1.0
     """
-    return average_fbeta(count_by_type(y_true, y_pred, types, sample_weight)[1], 0, average)
+    _, counts = count_by_type(y_true, y_pred, types, scheme, sample_weight)
+    return average_fbeta(counts, 0, average)
 
 
 def span_recall_score(
@@ -55,21 +59,24 @@ def span_recall_score(
     *,
     average: str = "micro",
     types: Iterable[str] | None = None,
+    scheme: str | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Compute the share of true spans that are predicted with their type and both ends.
 
     Parameters
     ----------
-    y_true : iterable of sequences of str
-        The true tags, in IOB1, IOB2, BIOES or BILOU, none of them unknown.
-    y_pred : iterable of sequences of str
-        The predicted tags, with the lengths of ``y_true``.
+    y_true, y_pred : iterable of sequences
+        The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
     average : {"micro", "macro", "weighted"}, default="micro"
         "micro" pools all spans. "macro" is the mean of the types' scores, and "weighted" their
         mean weighted by the number of true spans.
     types : iterable of str, default=None
         The types of span to count, such as ``["PER", "LOC"]``. By default all that occur.
+    scheme : str, default=None
+        With "runs", labels are plain and each run of one, other than "O", is a span. None, or
+        the name of any tag scheme, reads tags.
     sample_weight : array-like of shape (n_sequences,), default=None
         How many times each sequence counts.
 
@@ -86,7 +93,8 @@ def span_recall_score(
     >>> span_recall_score(y_true, y_pred)
     0.5
     """
-    return average_fbeta(count_by_type(y_true, y_pred, types, sample_weight)[1], np.inf, average)
+    _, counts = count_by_type(y_true, y_pred, types, scheme, sample_weight)
+    return average_fbeta(counts, np.inf, average)
 
 
 def span_f1_score(
@@ -95,6 +103,7 @@ def span_f1_score(
     *,
     average: str = "micro",
     types: Iterable[str] | None = None,
+    scheme: str | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Compute the F1 score of spans, as the CoNLL evaluation counts it.
@@ -103,15 +112,17 @@ def span_f1_score(
 
     Parameters
     ----------
-    y_true : iterable of sequences of str
-        The true tags, in IOB1, IOB2, BIOES or BILOU, none of them unknown.
-    y_pred : iterable of sequences of str
-        The predicted tags, with the lengths of ``y_true``.
+    y_true, y_pred : iterable of sequences
+        The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
     average : {"micro", "macro", "weighted"}, default="micro"
         "micro" pools all spans. "macro" is the mean of the types' scores, and "weighted" their
         mean weighted by the number of true spans.
     types : iterable of str, default=None
         The types of span to count, such as ``["PER", "LOC"]``. By default all that occur.
+    scheme : str, default=None
+        With "runs", labels are plain and each run of one, other than "O", is a span. None, or
+        the name of any tag scheme, reads tags.
     sample_weight : array-like of shape (n_sequences,), default=None
         How many times each sequence counts.
 
@@ -128,7 +139,8 @@ def span_f1_score(
     >>> round(span_f1_score(y_true, y_pred), 3)
     0.667
     """
-    return average_fbeta(count_by_type(y_true, y_pred, types, sample_weight)[1], 1, average)
+    _, counts = count_by_type(y_true, y_pred, types, scheme, sample_weight)
+    return average_fbeta(counts, 1, average)
 
 
 def span_fbeta_score(
@@ -138,16 +150,16 @@ def span_fbeta_score(
     beta: float,
     average: str = "micro",
     types: Iterable[str] | None = None,
+    scheme: str | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Compute the F-beta score of spans, which weighs recall against precision.
 
     Parameters
     ----------
-    y_true : iterable of sequences of str
-        The true tags, in IOB1, IOB2, BIOES or BILOU, none of them unknown.
-    y_pred : iterable of sequences of str
-        The predicted tags, with the lengths of ``y_true``.
+    y_true, y_pred : iterable of sequences
+        The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
     beta : float
         How many times recall matters more than precision: 0 gives precision and ``numpy.inf``
         recall. It has nothing to do with an estimator's ``beta``.
@@ -156,6 +168,9 @@ def span_fbeta_score(
         mean weighted by the number of true spans.
     types : iterable of str, default=None
         The types of span to count, such as ``["PER", "LOC"]``. By default all that occur.
+    scheme : str, default=None
+        With "runs", labels are plain and each run of one, other than "O", is a span. None, or
+        the name of any tag scheme, reads tags.
     sample_weight : array-like of shape (n_sequences,), default=None
         How many times each sequence counts.
 
@@ -172,4 +187,5 @@ def span_fbeta_score(
     >>> round(span_fbeta_score(y_true, y_pred, beta=2), 3)
     0.556
     """
-    return average_fbeta(count_by_type(y_true, y_pred, types, sample_weight)[1], beta, average)
+    _, counts = count_by_type(y_true, y_pred, types, scheme, sample_weight)
+    return average_fbeta(counts, beta, average)

@@ -22,7 +22,15 @@ def test_untyped_and_bilou_tags():
 
 
 @pytest.mark.parametrize(
-    ("constraint", "scheme", "labels"), [("bio", "iob2", BIO), ("bioes", "bioes", BIOES)]
+    ("constraint", "scheme", "labels"),
+    [
+        *((name, "iob2", BIO) for name in ("bio", "BIO", "iob2")),
+        ("IOB1", "iob1", BIO),
+        *((name, "bioes", BIOES) for name in ("bioes", "IOBES")),
+        *((name, "bilou", ["O", "B-x", "I-x", "L-x", "U-x", "U-y"]) for name in ("bilou", "BILUO")),
+        ("bmes", "bmes", ["O", "B-x", "M-x", "E-x", "S-x", "S-y"]),
+        ("BMES", "bmes", list("BMES")),
+    ],
 )
 @pytest.mark.parametrize("length", [1, 2, 3])
 def test_allowed_paths_are_the_well_formed_ones(constraint, scheme, labels, length):
@@ -40,7 +48,7 @@ def test_allowed_paths_are_the_well_formed_ones(constraint, scheme, labels, leng
         (["O", "NN"], "bio", "'NN' is not a span tag"),
         ([0, 1], "bioes", "0 is not a span tag"),
         (["O", "S-x"], "bio", "'S-x' is not of the scheme 'bio'.*convert_tags"),
-        (["O"], "iob", "must be 'bio' or 'bioes'"),
+        (["O"], "iob", "must be a tag scheme, 'bio' .*'iob1'"),
     ],
 )
 def test_labels_outside_the_scheme_are_refused(labels, scheme, message):

@@ -4,6 +4,7 @@ import seqeval.metrics as seqeval
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from sksoftmargin import Entity
 from sksoftmargin.datasets import read_conll
 from sksoftmargin.metrics import (
     span_classification_report,
@@ -96,3 +97,35 @@ def test_no_spans_score_zero(average):
 def test_errors(y_true, y_pred, options, message):
     with pytest.raises(ValueError, match=message):
         span_fbeta_score(y_true, y_pred, **{"beta": 1} | options)
+
+
+def test_runs_of_plain_labels_are_spans():
+    true, predicted = [["no", "st", "st", "O", "st"], []], [["no", "no", "st", "O", "st"], []]
+    assert span_f1_score(true, predicted, scheme="runs") == pytest.approx(1 / 3)
+    assert span_recall_score(true, predicted, scheme="RUNS", types=["st"]) == 0.5
+    true, predicted = np.array([[0, 0, 1, 2]]), [[0, 0, 1, 1]]
+    assert span_precision_score(true, predicted, scheme="runs", types=[0]) == 1
+    report = span_classification_report(true, predicted, scheme="runs")
+    assert [line.split()[0] for line in report.splitlines()[1:4]] == ["0", "1", "2"]
+    with pytest.raises(ValueError, match="scheme='runs'"):
+        span_f1_score(true, predicted)
+    with pytest.raises(ValueError, match="scheme must be None, 'runs' or a tag scheme"):
+        span_f1_score(true, predicted, scheme="run")
+
+
+@pytest.mark.parametrize("scheme", [None, "BMES", "bio"])
+def test_bmes_is_read_like_any_scheme(scheme):
+    true, predicted = [["B-ORG", "M-ORG", "E-ORG"]], [["B-ORG", "I-ORG", "I-ORG"]]
+    assert span_f1_score(true, predicted, scheme=scheme) == 1
+
+
+def test_spans_given_by_their_offsets():
+    true = [[], [(0, 4, "a"), [2, 9, "b"], (0, 4, "a")]]
+    predicted = [[Entity("a", 0, 4, 0.5)], [Entity("a", 0, 4, 0.9), Entity("b", 2, 8, 0.9)]]
+    assert span_precision_score(true, predicted) == pytest.approx(1 / 3)
+    assert span_recall_score(true, predicted) == 0.5
+    assert span_f1_score([[], []], predicted) == span_f1_score(true, [[], []]) == 0
+    with pytest.raises(ValueError, match="y_true has 2 texts, but y_pred has 1"):
+        span_f1_score(true, predicted[:1])
+    with pytest.raises(ValueError, match=r"y_pred\[1\] holds 'O'"):
+        span_f1_score(true, [[], ["O"]])
