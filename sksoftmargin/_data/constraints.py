@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._data.frames import is_frame, to_nested_mapping
 from sksoftmargin._data.labels import Observations, check_names_can_be_labels, is_label
 from sksoftmargin._data.schemes import allowed_transitions, check_scheme
 from sksoftmargin._utils.typing import Array, Ints
@@ -21,8 +22,10 @@ def allowed_table(constraints: Any, classes: Array) -> Array:
     table = np.ones((len(labels) + 2, len(labels)), bool)
     if constraints is None:
         return table
-    if hasattr(constraints, "columns"):
-        rows = constraints.to_dict("index")
+    if is_frame(constraints):
+        rows = to_nested_mapping(constraints, labels, "constraints")
+        if not all(entry in (0, 1) for row in rows.values() for entry in row.values()):
+            raise ValueError("A table given as constraints must hold only True and False.")
         constraints = {label: [key for key in row if row[key]] for label, row in rows.items()}
     if isinstance(constraints, Mapping):
         for label, row in constraints.items():

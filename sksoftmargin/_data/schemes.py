@@ -41,8 +41,8 @@ def check_scheme(scheme: object, name: str = "scheme", others: str = "") -> str:
     standard = _ALIASES.get(str(scheme).lower(), str(scheme).lower())
     if standard not in _PREFIXES:
         raise ValueError(
-            f"{name} must be {others}a tag scheme, 'bio' (or 'iob2'), 'iob1', 'bioes', 'bilou' or "
-            f"'bmes', but is {scheme!r:.60}."
+            f"{name} must be {others}a tag scheme such as 'bio' or 'bioes' (also 'iob1', 'iob2', "
+            f"'bilou', 'bmes'), but is {scheme!r:.60}."
         )
     return standard
 

@@ -1,6 +1,8 @@
 from itertools import pairwise, product
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 from sksoftmargin._data.constraints import allowed_table, check_paths_exist
@@ -40,3 +42,20 @@ def test_the_place_in_a_long_sequence_with_many_labels():
     check(allowed, classes, [labels])
     with pytest.raises(ValueError, match=r"token 200000, which is \['B-3'\].*\(y, 'bmes'\)"):
         check(allowed, classes, [[*labels, "B-3"]], "BMES")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"b": [True, True], "a": [False, True]}, index=["b", "a"]),
+        pl.DataFrame({"b": [True, True], "a": [False, True]}),
+        pl.DataFrame({"from": ["a", "b"], "b": [1, 1], "a": [1, 0]}),
+    ],
+)
+def test_frames_are_read_by_label(frame):
+    assert allowed_table(frame, np.array(["a", "b"]))[:2].tolist() == [[True, True], [False, True]]
+
+
+def test_a_missing_entry_of_a_frame_is_refused():
+    with pytest.raises(ValueError, match="only True and False"):
+        allowed_table(pd.DataFrame({"a": {"a": 1}, "b": {"b": 1}}), np.array(["a", "b"]))

@@ -48,7 +48,7 @@ def test_allowed_paths_are_the_well_formed_ones(constraint, scheme, labels, leng
         (["O", "NN"], "bio", "'NN' is not a span tag"),
         ([0, 1], "bioes", "0 is not a span tag"),
         (["O", "S-x"], "bio", "'S-x' is not of the scheme 'bio'.*convert_tags"),
-        (["O"], "iob", "must be a tag scheme, 'bio' .*'iob1'"),
+        (["O"], "iob", "must be a tag scheme such as 'bio' .*'iob1'"),
     ],
 )
 def test_labels_outside_the_scheme_are_refused(labels, scheme, message):
