@@ -1,0 +1,286 @@
+"""From CRFsuite's models to chain taggers, and back."""
+
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from sksoftmargin._data.dicts import Vocabulary
+from sksoftmargin._data.labels import sorted_classes
+from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin.datasets._files import FilePath, replacing
+from sksoftmargin.export._crfsuite_format import MAX_WEIGHT, Weights, pack_weights, read_weights
+
+# For each parameter that names a marker: the weights that such a feature shares, and usual names.
+_MARKERS = {
+    "bias": ("intercept_", ("bias",)),
+    "first": ("start_", ("BOS", "__BOS__")),
+    "last": ("end_", ("EOS", "__EOS__")),
+}
+# CRFsuite exponentiates a token's score, a sum of weights, as it is; exp(710) overflows.
+_LARGE_WEIGHT = 100.0
+_SAFE_PENALTY = 250.0
+
+
+def read_crfsuite(path: FilePath) -> ChainSoftmaxMarginTagger:
+    """Read a model that CRFsuite, python-crfsuite or sklearn-crfsuite has trained.
+
+    Every offset, count and name in the file is checked. The format has no checksum, so a change to
+    the digits of a weight cannot be noticed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The binary model. It may have up to 5,000 labels, and names of up to 100,000 bytes.
+
+    Returns
+    -------
+    ChainSoftmaxMarginTagger
+        A fitted tagger of feature dicts with CRFsuite's labellings and marginals; it may settle an
+        exact tie differently. The file does not say how it was trained, so ``C`` has its default.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, cut short, of another format or too large for the memory.
+
+    See Also
+    --------
+    write_crfsuite : The other way.
+
+    Examples
+    --------
+    >>> import usaddress
+    >>> from sksoftmargin.export import read_crfsuite
+    >>> tagger = read_crfsuite(usaddress.MODEL_PATH)
+    >>> tagger.predict([usaddress.tokens2features(["12", "Elm", "St"])])[0]
+    ['AddressNumber', 'StreetName', 'StreetNamePostType']
+    """
+    return tagger_of(load_weights(path))
+
+
+def write_crfsuite(
+    model: Any,
+    path: FilePath,
+    *,
+    bias: str | None = None,
+    first: str | None = None,
+    last: str | None = None,
+) -> None:
+    """Write a chain tagger as a CRFsuite model, with the same labellings and marginals.
+
+    CRFsuite has no intercepts, no start or end weights and no constraints. They are folded into
+    the transitions and the weights of a *marker*, a feature with the value 1 on every token, on
+    the first alone or on the last alone. Any one marker is enough, and it need not have occurred
+    in training. "bias", "BOS", "EOS", "__BOS__" and "__EOS__" are recognised if training gave them
+    the weights of the intercept, the start or the end. A model with ``fit_intercept=False`` needs
+    none, unless a tag scheme limits its first or last label.
+
+    Parameters
+    ----------
+    model : ChainSoftmaxMarginTagger or compat.CRF
+        A fitted model, without hidden states or features on its transitions.
+    path : str or path-like
+        The file, which is replaced only once it is complete.
+    bias : str, default=None
+        A feature that every token will have.
+    first : str, default=None
+        A feature that the first token of each sequence will have, and no other.
+    last : str, default=None
+        A feature that the last token of each sequence will have, and no other.
+
+    See Also
+    --------
+    read_crfsuite : The other way.
+
+    Notes
+    -----
+    The weights are multiplied by a finite ``beta``. At ``beta=inf`` only the labellings carry over.
+    Labels become strings. Unnamed columns are called "0", "1", ..., and the components of a vector
+    "key:0", "key:1", ...
+
+    What the constraints forbid gets a large negative weight. For a first or last label that has no
+    marker of its own it is -250, since a larger one would overflow CRFsuite's marginals.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> import pycrfsuite
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger
+    >>> from sksoftmargin.export import write_crfsuite
+    >>> X = [[{"bias": 1, "word": word} for word in words] for words in (["in", "Oslo"], ["in"])]
+    >>> model = ChainSoftmaxMarginTagger(constraints="bio").fit(X, [["O", "B-LOC"], ["O"]])
+    >>> tagger = pycrfsuite.Tagger()
+    >>> with TemporaryDirectory() as folder:
+    ...     write_crfsuite(model, f"{folder}/model.crfsuite")
+    ...     _ = tagger.open(f"{folder}/model.crfsuite")
+    >>> tagger.tag(X[0])
+    ['O', 'B-LOC']
+    """
+    save_weights(weights_of(model, bias=bias, first=first, last=last), path)
+    tagger = _plain_chain(model)
+    largest = tagger._beta * _largest(tagger.coef_) if tagger._beta < np.inf else 0.0
+    if largest > _LARGE_WEIGHT:
+        warnings.warn(
+            f"Times beta, the weights reach {largest:.3g}. CRFsuite will tag correctly, but its "
+            "marginals overflow where a score exceeds 709. Lower beta or C if you need them.",
+            stacklevel=2,
+        )
+
+
+def load_weights(path: FilePath) -> Weights:
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            return read_weights(file)
+        except ValueError as error:
+            problem = str(error).removesuffix(".")
+            raise ValueError(f"Cannot read {path} as a CRFsuite model: {problem}.") from None
+
+
+def save_weights(weights: Weights, path: FilePath) -> None:
+    content = pack_weights(weights)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
+    """Return the conditional random field that has these weights."""
+    n_labels = len(weights.labels)
+    order = sorted(range(n_labels), key=weights.labels.__getitem__)
+    tagger = ChainSoftmaxMarginTagger(cost=None, fit_intercept=False)
+    # A saved state of format 1, which every release can open whatever its own attributes are.
+    tagger.__setstate__(
+        {
+            "_format_version": 1,
+            "classes_": sorted_classes(weights.labels),
+            "vocabulary_": Vocabulary().extend([[weights.attributes]])[0],
+            "_packed_names": None,
+            "n_features_in_": len(weights.attributes),
+            "coef_": weights.state.take(order, axis=1).T,
+            "transition_": weights.transition[np.ix_(order, order)],
+            **{name: np.zeros(n_labels) for name in ("intercept_", "start_", "end_")},
+            "cost_": np.zeros((n_labels, n_labels)),
+            "_allowed": np.ones((n_labels + 2, n_labels), bool),
+            "_barrier": np.zeros((n_labels + 2, n_labels)),
+            "_beta": 1.0,
+            "_n_hidden": 1,
+            "_loss_name": "softmax_margin",
+            "_counts": np.zeros(n_labels),
+            "_n_examples_seen": 0,
+            **tagger.get_params(),
+        }
+    )
+    return tagger
+
+
+def weights_of(model: Any, **markers: str | None) -> Weights:
+    """Return the weights of a CRFsuite model that gives each labelling the same score."""
+    tagger = _plain_chain(model)
+    names, scale = _feature_names(tagger), tagger._beta if tagger._beta < np.inf else 1.0
+    markers = _find_markers(tagger, names, markers)
+    state, transition = scale * tagger.coef_.T, scale * (tagger.transition_ + tagger.intercept_)
+    start, end = scale * (tagger.start_ + tagger.intercept_), scale * tagger.end_
+    largest = _largest(state, transition, start, end)
+    if not largest < MAX_WEIGHT / 1e9:
+        raise ValueError(f"The model has a weight of {largest}, which cannot be written.")
+
+    is_forbidden, penalty = np.isneginf(tagger._barrier), 1e6 * max(largest, 1.0)
+    # What passes through the transitions is added there and taken away elsewhere.
+    mild = _SAFE_PENALTY if largest <= _LARGE_WEIGHT else penalty
+    start = start - is_forbidden[-2] * (penalty if "first" in markers else mild)
+    end = end - is_forbidden[-1] * (penalty if "last" in markers else mild)
+
+    # For any v:  v[y_T] - v[y_1] = sum_{t>1} (v[y_t] - v[y_{t-1}]),
+    #             v[y_1] = sum_t v[y_t] - sum_{t>1} v[y_t].
+    extra: dict[str, Floats] = {}
+    if "last" in markers:
+        extra[markers["last"]] = end
+    else:
+        transition, start = transition + (end - end[:, np.newaxis]), start + end
+    if "first" in markers:
+        extra[markers["first"]] = start
+    elif "bias" in markers:
+        extra[markers["bias"]], transition = start, transition - start
+    elif "last" in markers:
+        extra[markers["last"]], transition = (
+            end + start,
+            transition - (start - start[:, np.newaxis]),
+        )
+    elif np.ptp(start):
+        raise ValueError(
+            "CRFsuite has no intercepts and no weights or constraints for the first and last "
+            "label, so a feature must carry them. Name one that is 1 on every token (bias=...), on "
+            "the first alone (first=...) or on the last alone (last=...); it may be a new one that "
+            "you add when tagging. Or fit with fit_intercept=False and no tag scheme."
+        )
+    transition[is_forbidden[:-2]] = -10 * penalty
+
+    unseen = [name for name in extra if name not in names]
+    names, state = names + unseen, np.vstack([state, np.zeros((len(unseen), len(start)))])
+    for name, added in extra.items():
+        state[names.index(name)] += added
+    return Weights([str(label) for label in tagger.classes_.tolist()], names, state, transition)
+
+
+def _largest(*weights: Array) -> float:
+    return float(np.max([np.abs(array).max(initial=0.0) for array in weights]))
+
+
+def _plain_chain(model: Any) -> Any:
+    """Return the fitted tagger, if CRFsuite can do what it does."""
+    tagger = model._fitted_chain() if hasattr(model, "_fitted_chain") else model
+    if not isinstance(tagger, ChainSoftmaxMarginTagger):
+        raise TypeError(
+            f"Expected a ChainSoftmaxMarginTagger or a compat.CRF, not a {type(model).__name__}. "
+            "CRFsuite computes no features: of a pipeline pass the last step, and of a search its "
+            "best_estimator_."
+        )
+    check_is_fitted(tagger)
+    if len(tagger.coef_) > len(tagger.classes_):
+        raise ValueError("CRFsuite has no hidden states. Fit with n_hidden_states=1.")
+    if np.size(getattr(tagger, "transition_coef_", ())):
+        raise ValueError(
+            "CRFsuite has no features on transitions, so it cannot hold transition_coef_. Fit "
+            "with transition_features=None."
+        )
+    if tagger.decoder != "map":
+        raise ValueError(
+            f"CRFsuite predicts the labelling with the highest score, unlike "
+            f"decoder={tagger.decoder!r}. Call set_params(decoder='map') first."
+        )
+    return tagger
+
+
+def _feature_names(tagger: Any) -> list[str]:
+    """Return a name for each column of ``coef_``."""
+    known = getattr(tagger, "feature_names_in_", range(tagger.n_features_in_))
+    names = [str(known[column]) for column in getattr(tagger, "kept_features_", range(len(known)))]
+    if len(names) != tagger.coef_.shape[1]:
+        raise ValueError(f"coef_ has {tagger.coef_.shape[1]} columns for {len(names)} features.")
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise ValueError(f"{count} features are called {name!r:.60}. Give each its own name.")
+    return names
+
+
+def _find_markers(tagger: Any, names: list[str], given: dict[str, str | None]) -> dict[str, str]:
+    """Return the markers that are given or, if none is, those that are recognised."""
+    markers = {role: name for role, name in given.items() if name is not None}
+    for role, name in markers.items():
+        if not isinstance(name, str):
+            raise TypeError(f"{role} must be the name of a feature, not {name!r}.")
+    if len(set(markers.values())) < len(markers):
+        raise ValueError(f"bias, first and last must be different features, not {markers}.")
+    if markers:
+        return markers
+    # A name is no proof. But columns that are equal in training get equal weights, up to tol.
+    for role, (attribute, usual) in _MARKERS.items():
+        own = getattr(tagger, attribute)
+        for name in filter(names.__contains__, usual):
+            if _largest(tagger.coef_[:, names.index(name)] - own) < 0.05 * _largest(own):
+                markers[role] = name
+    return markers
