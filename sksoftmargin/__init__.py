@@ -1,6 +1,6 @@
 """Structured prediction with the softmax-margin loss, from CRF to structured SVM."""
 
-from sksoftmargin import costs, datasets, features, inspection, metrics
+from sksoftmargin import costs, datasets, export, features, inspection, metrics
 from sksoftmargin._data.dicts import Vocabulary
 from sksoftmargin._data.graphs import FactorGraph, Template
 from sksoftmargin._data.grids import grid_graph
@@ -33,6 +33,7 @@ __all__ = [
     "costs",
     "cross_val_marginals",
     "datasets",
+    "export",
     "features",
     "grid_graph",
     "inspection",
