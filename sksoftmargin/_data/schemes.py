@@ -78,9 +78,8 @@ class SpanRules(NamedTuple):
     continues: Mask  # (K, K): the column's label goes on with the span of the row's
 
 
-def span_rules(labels: Iterable[object], scheme: str | None = None) -> SpanRules:
+def span_rules(labels: Iterable[Any], scheme: str | None = None) -> SpanRules:
     """Tabulate how the labels mark spans."""
-    parts: list[tuple[str, Any]]
     if means_runs(scheme):
         parts = [(OUTSIDE if label == OUTSIDE else "I", label) for label in labels]
     else:
@@ -163,7 +162,7 @@ def find_all_spans(
 
 def mark_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
     """Return the tags of disjoint spans, given from left to right, in a standard-named scheme."""
-    first, inner, last, single = _PREFIXES[scheme]
+    first, inner, last, single = list(_PREFIXES[scheme])
     tags = [OUTSIDE] * length
     previous_end = None
     for span_type, start, stop in spans:

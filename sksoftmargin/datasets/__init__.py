@@ -4,6 +4,7 @@ from sksoftmargin.datasets._conll import read_conll
 from sksoftmargin.datasets._conllu import read_conllu
 from sksoftmargin.datasets._digit_dates import make_digit_dates
 from sksoftmargin.datasets._ocr import load_ocr_letters
+from sksoftmargin.datasets._spans import read_spans
 from sksoftmargin.datasets._tags import convert_tags
 from sksoftmargin.datasets._wnut17 import fetch_wnut17
 from sksoftmargin.datasets._write import write_conll
@@ -15,5 +16,6 @@ __all__ = [
     "make_digit_dates",
     "read_conll",
     "read_conllu",
+    "read_spans",
     "write_conll",
 ]

@@ -1,21 +1,19 @@
 """What the column formats share: rows of fields, cut into sentences and documents."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from sksoftmargin.datasets._files import FilePath, empty_error, line_error
+from sksoftmargin.datasets._files import Source, empty_error, line_error
 
 
 class Boundary(Enum):
     SENTENCE = auto()
     DOCUMENT = auto()
 
-
-Row: TypeAlias = tuple[int, list[str]]  # the number of a line, and its fields
 
 ASCII_SPACE = " \t\f\v"
 # Not str.split, which would also cut at a no-break space.
@@ -29,14 +27,13 @@ def check_delimiter(delimiter: str | None) -> None:
         )
 
 
-def resolve_columns(columns: Any, index_of: Callable[[Any], int]) -> int | list[int]:
-    """Return the index of one column, or those of several."""
+def list_columns(columns: Any) -> tuple[list[Any], bool]:
+    """Return the token's columns as a list, and whether a token is a tuple of them."""
     if isinstance(columns, str) or not isinstance(columns, Iterable):
-        return index_of(columns)
-    indices = list(map(index_of, columns))
-    if not indices:
+        return [columns], False
+    if not (listed := list(columns)):
         raise ValueError("columns must name at least one column.")
-    return indices
+    return listed, True
 
 
 def split_fields(line: str, delimiter: str | None) -> list[str]:
@@ -46,17 +43,23 @@ def split_fields(line: str, delimiter: str | None) -> list[str]:
     return [field.strip(" ") or field for field in line.rstrip(" \t").split(delimiter)]
 
 
+def pick(path: Source, number: int, fields: list[str], chosen: list[int]) -> list[str]:
+    """Return the chosen fields of a line, none of which may be empty."""
+    values = [fields[column] for column in chosen]
+    if "" in values:
+        problem = f"column {chosen[values.index('')]} is empty. Fill it, with '_' if need be."
+        raise line_error(path, number, problem)
+    return values
+
+
 def gather(
-    path: FilePath,
-    rows: Iterable[Row | Boundary],
-    columns: int | list[int],
-    label: int | None,
+    path: Source,
+    rows: Iterable[list[str] | Boundary],
+    as_tuples: bool,
+    has_label: bool,
     return_documents: bool,
 ) -> tuple[Any, ...]:
-    """Return ``(X, y)`` or ``(X, y, documents)`` from rows that all have the same width."""
-    chosen = [columns] if isinstance(columns, int) else list(columns)
-    n_token_columns = len(chosen)
-    chosen += [] if label is None else [label]
+    """Return ``(X, y)`` or ``(X, y, documents)`` from rows of a token's columns and its label."""
     X: list[list[Any]] = []
     y: list[list[str]] = []
     starts_document: list[bool] = []
@@ -65,39 +68,15 @@ def gather(
         if isinstance(row, Boundary):
             boundary = boundary if boundary is Boundary.DOCUMENT else row
             continue
-        number, fields = row
-        if not X:
-            _check_width(path, row, chosen, label)
-        values = [fields[column] for column in chosen]
-        if "" in values:
-            problem = f"column {chosen[values.index('')]} is empty. Fill it, with '_' if need be."
-            raise line_error(path, number, problem)
         if boundary:
             X.append([])
             y.append([])
             starts_document.append(boundary is Boundary.DOCUMENT)
             boundary = None
-        X[-1].append(values[0] if isinstance(columns, int) else tuple(values[:n_token_columns]))
-        y[-1].append(values[-1])
+        if has_label:
+            y[-1].append(row.pop())
+        X[-1].append(tuple(row) if as_tuples else row[0])
     if not X:
         raise empty_error(path)
-    result = (X, None if label is None else y)
+    result = (X, y if has_label else None)
     return (*result, np.cumsum(starts_document, dtype=np.int64) - 1) if return_documents else result
-
-
-def _check_width(path: FilePath, row: Row, chosen: list[int], label: int | None) -> None:
-    number, fields = row
-    width = len(fields)
-    found = f"{fields!r:.80} has {width} column(s)"
-    for column in chosen:
-        if not -width <= column < width:
-            problem = f"{found}, so there is no column {column}. They count from 0."
-            raise line_error(path, number, problem)
-    if label is not None and label % width in [column % width for column in chosen[:-1]]:
-        raise line_error(
-            path,
-            number,
-            f"{found}, so the label would be part of the token. Separate columns by tabs or "
-            "spaces, and choose them with columns= and label=; label=None reads unlabelled text, "
-            "and comment='#' skips comments.",
-        )

@@ -3,27 +3,35 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from sksoftmargin.datasets._columns import (
     ASCII_SPACE,
     Boundary,
-    Row,
     check_delimiter,
     gather,
-    resolve_columns,
+    list_columns,
+    pick,
     split_fields,
 )
-from sksoftmargin.datasets._files import FilePath, line_error, read_lines
+from sksoftmargin.datasets._files import Source, line_error, name_of, read_lines
 
 DOCUMENT_START = "-DOCSTART-"
 _QUOTED = re.compile(r'".+"')
+_CSV_ADVICE = "This looks like a CSV file: read it with pandas or the csv module."
+_QUOTES_DOUBT = (
+    "every field is in quotes, which are read as part of it. If a spreadsheet added them, save "
+    "the file without."
+)
+_COMMENT_DOUBT = (
+    "read as a token, but it starts with '#' and is unlike the other rows. If it is a comment, "
+    "pass comment='#'."
+)
 
 
 def read_conll(
-    path: FilePath,
+    path: Source,
     *,
     columns: int | Sequence[int] = 0,
     label: int | None = -1,
@@ -36,11 +44,12 @@ def read_conll(
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or open file
         The file, plain or gzipped.
     columns : int or sequence of int, default=0
         The column of the tokens, counted from 0, or from the end if negative. With a sequence
-        of columns, each token is a tuple.
+        of columns, each token is a tuple. If this and ``label`` count from the left, sentences may
+        differ in width.
     label : int or None, default=-1
         The column of the labels, or None for a file without any.
     delimiter : {None, "\t"}, default=None
@@ -80,12 +89,11 @@ def read_conll(
     check_delimiter(delimiter)
     if comment is not None and not (isinstance(comment, str) and comment):
         raise ValueError(f"comment must be None or a string such as '#', but is {comment!r}.")
-    chosen = resolve_columns(columns, partial(_index, name="columns"))
+    listed, as_tuples = list_columns(columns)
+    chosen = [_index(column, "columns") for column in listed]
     label = None if label is None else _index(label, "label")
-    # Without labels, a lone no-break space is a token; with them it can only be a blank line.
-    blank = ASCII_SPACE if label is None else None
-    rows = _read_rows(path, encoding, delimiter, comment, blank)
-    return gather(path, rows, chosen, label, return_documents)
+    rows = _read_rows(path, encoding, delimiter, comment, _Layout(path, chosen, label))
+    return gather(path, rows, as_tuples, label is not None, return_documents)
 
 
 def _index(column: Any, name: str) -> int:
@@ -95,45 +103,116 @@ def _index(column: Any, name: str) -> int:
 
 
 def _read_rows(
-    path: FilePath, encoding: str, delimiter: str | None, comment: str | None, blank: str | None
-) -> Iterator[Row | Boundary]:
-    first: Row | None = None
-    likely_comment = 0
-    has_tab: set[bool] = set()
+    path: Source, encoding: str, delimiter: str | None, comment: str | None, layout: "_Layout"
+) -> Iterator[list[str] | Boundary]:
+    # Without labels, a lone no-break space is a token; with them it can only be a blank line.
+    blank = ASCII_SPACE if layout.label is None else None
+    starts_sentence = True
     for number, line in read_lines(path, encoding):
-        if not line.strip(blank):
-            yield Boundary.SENTENCE
-        elif starts_document(line):
-            yield Boundary.DOCUMENT
+        if not line.strip(blank) or starts_document(line):
+            starts_sentence = True
+            yield Boundary.DOCUMENT if line.strip(blank) else Boundary.SENTENCE
         elif not (comment and line.lstrip(" \t").startswith(comment)):
-            fields = split_fields(line, delimiter)
-            if first is None and len(fields) > 1 and all(map(_QUOTED.fullmatch, fields)):
-                warnings.warn(
-                    f"{path}, line {number}: every field is in quotes, which are read as part of "
-                    "it. If a spreadsheet added them, save the file without.",
-                    stacklevel=4,
-                )
-            first = first or (number, fields)
-            if len(fields) != len(first[1]):
-                raise line_error(
-                    path,
-                    number,
-                    f"{fields!r:.80} has {len(fields)} column(s), but line {first[0]}, "
-                    f"{first[1]!r:.80}, has {len(first[1])}. Mend the row; or pass comment='#' "
-                    "if one is a comment, or delimiter='\\t' if tokens hold spaces.",
-                )
-            if line.startswith("#") and "\t" not in line:
-                likely_comment = likely_comment or number
-            else:
-                has_tab.add("\t" in line)
-            yield number, fields
-    # A comment with as many words as there are columns passes for a row, but for its spaces.
-    if likely_comment and has_tab == {True}:
-        warnings.warn(
-            f"{path}, line {likely_comment}: read as a token, but it starts with '#' and lacks "
-            "the other rows' tabs. If it is a comment, pass comment='#'.",
-            stacklevel=4,
+            row = _Row(number, line, split_fields(line, delimiter))
+            layout.check(row, starts_sentence)
+            starts_sentence = False
+            yield pick(path, number, row.fields, layout.chosen)
+    for number, doubt in layout.doubts():
+        warnings.warn(f"{name_of(path)}, line {number}: {doubt}", stacklevel=4)
+
+
+class _Row(NamedTuple):
+    number: int
+    line: str
+    fields: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.fields!r:.80} has {len(self.fields)} column(s)"
+
+
+class _Layout:
+    """Refuses rows that do not fit the others, and notes those that fit but look misread."""
+
+    def __init__(self, path: Source, columns: list[int], label: int | None) -> None:
+        self.path, self.label = path, label
+        self.chosen = columns if label is None else [*columns, label]
+        self.model: _Row | None = None  # the first row of the present width
+        self.is_csv = True
+        # The rows that start with "#" are compared with what the others have.
+        self.hashed: list[tuple[_Row, bool]] = []
+        self.spacings: set[tuple[bool, bool]] = set()
+        self.labels: set[str] = set()
+
+    def check(self, row: _Row, starts_sentence: bool) -> None:
+        if self.model is None or len(row.fields) != len(self.model.fields):
+            if self.model is not None:
+                self._check_new_width(row, self.model, starts_sentence)
+            self._check_columns(row)
+            self.model = row
+        self.is_csv = self.is_csv and _looks_like_csv(row.fields[0])
+        if row.line.startswith("#"):
+            self.hashed.append((row, starts_sentence))
+        else:
+            self.spacings.add(_spacing(row.line))
+            self.labels.add(self._label_of(row))
+
+    def _label_of(self, row: _Row) -> str:
+        return "" if self.label is None else row.fields[self.label]
+
+    def _check_new_width(self, row: _Row, model: _Row, starts_sentence: bool) -> None:
+        """Sentences may differ in width, as in OntoNotes, if columns count from the left."""
+        may_be_uneven = starts_sentence and "#" not in (row.line[0], model.line[0])
+        if may_be_uneven and min(self.chosen) >= 0:
+            return
+        advice = (
+            "Mend the row; or pass comment='#' if one is a comment, or delimiter='\\t' if tokens "
+            "hold spaces."
         )
+        if _looks_like_csv(row.line) and _looks_like_csv(model.line):
+            advice = _CSV_ADVICE
+        elif may_be_uneven:
+            advice += " If sentences differ in width, count columns= and label= from the left."
+        raise line_error(
+            self.path, row.number, f"{row}, but line {model.number}, {model}. {advice}"
+        )
+
+    def _check_columns(self, row: _Row) -> None:
+        width = len(row.fields)
+        if missing := [column for column in self.chosen if not -width <= column < width]:
+            problem = f"there is no column {missing[0]}. They count from 0."
+        elif self.label is not None and self.label % width in [k % width for k in self.chosen[:-1]]:
+            problem = (
+                "the label would be part of the token. Separate columns by tabs or spaces, and "
+                "choose them with columns= and label=; label=None reads unlabelled text, and "
+                "comment='#' skips comments."
+            )
+        else:
+            return
+        advice = f" {_CSV_ADVICE}" if _looks_like_csv(row.line) else ""
+        raise line_error(self.path, row.number, f"{row}, so {problem}{advice}")
+
+    def doubts(self) -> Iterator[tuple[int, str]]:
+        if (row := self.model) is None:
+            return
+        if len(row.fields) > 1 and all(map(_QUOTED.fullmatch, row.fields)):
+            yield row.number, _QUOTES_DOUBT
+        if self.is_csv:
+            yield row.number, f"every token holds a comma or a semicolon. {_CSV_ADVICE}"
+        for row, starts_sentence in self.hashed if self.spacings else ():
+            # A comment with as many words as there are columns passes for a row, but for these.
+            has_own_label = self._label_of(row) not in self.labels and self._label_of(row) != "#"
+            is_heading = starts_sentence and row.fields[0] == "#" and has_own_label
+            if is_heading or _spacing(row.line) not in self.spacings:
+                yield row.number, _COMMENT_DOUBT
+                break
+
+
+def _spacing(line: str) -> tuple[bool, bool]:
+    return "\t" in line, " " in line
+
+
+def _looks_like_csv(text: str) -> bool:
+    return len(text) > 1 and "\t" not in text and ("," in text or ";" in text)
 
 
 def starts_document(line: str) -> bool:

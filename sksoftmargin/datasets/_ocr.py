@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin.datasets._files import FilePath, empty_error, line_error, read_lines
+from sksoftmargin.datasets._files import Source, empty_error, line_error, read_lines
 
 _N_PIXELS = 128
 _END_OF_WORD = "-1"
@@ -15,7 +15,7 @@ _ROW = re.compile(
 )
 
 
-def load_ocr_letters(path: FilePath, *, return_folds: bool = False) -> tuple[Any, ...]:
+def load_ocr_letters(path: Source, *, return_folds: bool = False) -> tuple[Any, ...]:
     """Read the handwritten words of the OCR data set from your copy of ``letter.data``.
 
     The 6,877 words were collected by Rob Kassel and prepared by Ben Taskar. A row of the file
@@ -24,7 +24,7 @@ def load_ocr_letters(path: FilePath, *, return_folds: bool = False) -> tuple[Any
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or open file
         The file, plain or gzipped.
     return_folds : bool, default=False
         Whether to return ``folds`` too.
@@ -66,7 +66,7 @@ def load_ocr_letters(path: FilePath, *, return_folds: bool = False) -> tuple[Any
                 f"fold and {_N_PIXELS} pixels of 0 or 1, separated by tabs or spaces.",
             )
         if word and word[-1]["next"] != row["id"]:
-            problem = f"the id is {row['id']}, where {word[-1]['next']} is due. Restore the order."
+            problem = f"the id is {row['id']}; expected {word[-1]['next']}. Restore the order."
             raise line_error(path, number, problem)
         word.append(row)
         if row["next"] == _END_OF_WORD:

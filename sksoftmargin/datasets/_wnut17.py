@@ -4,20 +4,16 @@ import hashlib
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import urlopen
 
-from sklearn.datasets import get_data_home
+from sklearn.datasets import fetch_file, get_data_home
 
 from sksoftmargin.datasets._conll import read_conll
-from sksoftmargin.datasets._files import FilePath, replacing
+from sksoftmargin.datasets._files import FilePath
 
 
 class _RemoteFile(NamedTuple):
     name: str
     sha256: str
-
-    def matches(self, content: bytes) -> bool:
-        return hashlib.sha256(content).hexdigest() == self.sha256
 
 
 _BASE_URL = (
@@ -36,8 +32,6 @@ _FILES = {
         "2aa79b764e56ec9264a1b30fdd9b70195bd00ff400b62edd8f399d5f13c178f0",
     ),
 }
-_MAX_BYTES = 1_000_000  # twice the largest file
-_TIMEOUT_SECONDS = 30.0
 
 
 def fetch_wnut17(
@@ -82,25 +76,17 @@ def fetch_wnut17(
         raise ValueError(f"subset must be 'train', 'dev' or 'test', but is {subset!r}.")
     remote = _FILES[subset]
     path = Path(get_data_home(data_home), "wnut17", remote.name)
-    if not (path.is_file() and remote.matches(path.read_bytes())):
+    if not (path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == remote.sha256):
         url = _BASE_URL + remote.name
         remedy = f"To work offline, save {url} as {path}."
         if not download_if_missing:
             raise OSError(
                 f"{path} is missing or damaged, and download_if_missing is False. {remedy}"
             )
+        path.parent.mkdir(exist_ok=True)
         try:
-            with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                content = response.read(_MAX_BYTES)
+            fetch_file(url, path.parent, remote.name, remote.sha256, n_retries=0)
         except (OSError, HTTPException) as error:
             raise OSError(f"Could not download WNUT-17 ({error}). {remedy}") from error
-        if not remote.matches(content):
-            raise OSError(
-                f"The download does not have the SHA-256 sum {remote.sha256}: it was cut short or "
-                f"changed on the way, and is not kept. {remedy}"
-            )
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as file:
-            file.write(content)
     X, y = read_conll(path)
     return X, y

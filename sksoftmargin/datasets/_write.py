@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin.datasets._columns import ASCII_SPACE, check_delimiter, split_fields
 from sksoftmargin.datasets._conll import DOCUMENT_START, starts_document
-from sksoftmargin.datasets._files import MAX_LINE_LENGTH, FilePath, strip_mark, write_text
+from sksoftmargin.datasets._files import MAX_LINE_LENGTH, Source, strip_mark, write_text
 
 
 def write_conll(
-    path: FilePath,
+    path: Source,
     X: Iterable[Any],
     *labels: Iterable[Any],
     documents: ArrayLike | None = None,
@@ -29,7 +29,7 @@ def write_conll(
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or open file
         The file to write or replace. It is gzipped if its name ends in ``.gz``.
     X : iterable of sequences of str or of tuple
         The tokens. A tuple fills several columns.

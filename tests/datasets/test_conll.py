@@ -1,10 +1,11 @@
 import gzip
+import io
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sksoftmargin.datasets import load_ocr_letters, read_conll, read_conllu
+from sksoftmargin.datasets import load_ocr_letters, read_conll, read_conllu, write_conll
 
 CLEAN = "Zoë NNP B-PER\n#1 CD O\n\n\xa0 SYM O\n10\xa0000 CD O\n"
 EXPECTED = [["Zoë", "#1"], ["\xa0", "10\xa0000"]], [["B-PER", "O"], ["O", "O"]]
@@ -115,7 +116,19 @@ def test_documents(saved, start):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("a N O\n\nb O\n", {}, "line 3: .* has 2 column.*line 1.* has 3"),
+        ("a N O\n\nb O\n", {}, "line 3: .* has 2 column.*line 1.* has 3.*from the left"),
+        ("a O x\n\nb O\nc O x\n", {"label": 1}, "line 4: .* has 3 column.*line 3"),
+        ("a O x\n\nb\n", {"label": 1}, "line 3: .*no column 1"),
+        ("a O\n\n# a remark\n\nb O\n", {"label": 1}, "line 3: .*comment='#'"),
+        ("word;tag\na;O\n", {}, "line 1: .*CSV"),
+        ("a,N,O\n", {"label": 2}, "line 1: .*CSV"),
+        ("Sentence #,Word,Tag\n,of,O\n", {}, "line 2: .*CSV"),
+        (
+            "a O\r\n".encode("utf-16") + "b O\r\n".encode("utf-16-le") * 5000 + b"\0\xdc",
+            {},
+            "line 5002",
+        ),
+        (b"a O\r\xff O\r", {}, "line 2: .*not utf-8"),
         ("a O\n# a remark\n", {}, "line 2: .*comment='#'"),
         ("# a remark\na O\n", {}, "line 2: .*'remark'.*comment='#'"),
         ("a\tO\nNew York\tLOC\n", {}, "line 2: .*delimiter="),
@@ -161,6 +174,48 @@ def test_the_quotes_of_a_spreadsheet_get_a_warning(saved):
         ("wnut17/wnut17train.conll", (3394, 62730, 1)),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_sizes_of_public_corpora(data_dir, name, sizes):
     X, _, documents = read_conll(data_dir / name, return_documents=True)
     assert (len(X), sum(map(len, X)), len(set(documents))) == sizes
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# id 1\tdomain=en\nrain _ _ O\n",
+        "# id 1\tdomain=en\nrain\t_\t_\tO\n",
+        "# sent_id = 1\nrain NN B-NP O\n",
+    ],
+)
+def test_comments_above_sentences_get_the_warning(saved, content):
+    with pytest.warns(UserWarning, match="line 1: read as a token.*comment='#'"):
+        read_conll(saved(content))
+    assert read_conll(saved(content), comment="#") == ([["rain"]], [["O"]])
+
+
+@pytest.mark.parametrize(("content", "label"), [("a, O\nb, O\n", -1), ("a,O\nb,O\n", None)])
+def test_a_csv_that_can_be_read_gets_a_warning(saved, content, label):
+    with pytest.warns(UserWarning, match="looks like a CSV"):
+        read_conll(saved(content), label=label)
+
+
+def test_sentences_of_different_widths(saved):
+    content = "#begin document (d); part 0\nd 0 0 It PRP * -\nd 0 1 is VBZ * -\n\nd 0 0 Hi UH -\n"
+    X, y = read_conll(saved(content + "\n#end document\n"), columns=3, label=4, comment="#")
+    assert (X, y) == ([["It", "is"], ["Hi"]], [["PRP", "VBZ"], ["UH"]])
+
+
+def test_open_files_are_used_and_left_open(saved):
+    with saved(CLEAN).open(encoding="utf-8") as text, saved(CLEAN).open("rb") as binary:
+        for file in text, binary, io.StringIO(FORMS["crlf"]), io.BytesIO(FORMS["gzip of utf-16"]):
+            assert read_conll(file) == EXPECTED
+            assert not file.closed
+    for file in io.StringIO(), io.BytesIO():
+        write_conll(file, *EXPECTED)
+        file.seek(0)
+        assert read_conll(file) == EXPECTED
+    with saved("a O\nb\n").open() as file, pytest.raises(ValueError, match=r"sample\.txt, line 2"):
+        read_conll(file)
+    with pytest.raises(TypeError, match="a path or an open file"):
+        read_conll(["a O"])

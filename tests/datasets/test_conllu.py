@@ -56,8 +56,8 @@ def test_any_form_survives(saved, sentences):
     ("content", "message"),
     [
         (row(1, "a") + row(2, "b").replace("\t", " "), "line 2: .*1 column.*tabs"),
-        (row(1, "a") + row(1, "b"), "line 2: the ID is '1', where 2 is due"),
-        (row("1.0", "a"), "line 1: the ID is '1.0', where 1 is due"),
+        (row(1, "a") + row(1, "b"), "line 2: the ID is '1'; expected 2"),
+        (row("1.0", "a"), "line 1: the ID is '1.0'; expected 1"),
         (row(1, "a", upos=""), "line 1: column 3 is empty"),
     ],
 )
@@ -73,3 +73,14 @@ def test_a_treebank(data_dir):
     words = [line.split("\t") for line in text.split("\n") if line.split("\t")[0].isdigit()]
     assert [pair for s in zip(X, y) for pair in zip(*s)] == [(w[1], w[4]) for w in words]
     assert (len(X), len(set(documents))) == (text.count("# sent_id"), text.count("# newdoc"))
+
+
+def test_the_header_of_conllu_plus_is_obeyed(saved):
+    swapped = "# global.columns = ID FORM UPOS LEMMA XPOS FEATS HEAD DEPREL DEPS MISC\n"
+    short = "# global.columns = FORM ID PARSEME:MWE UPOS\n# a\n#a\t1\t*\tX\nb\t2\t1:VID\tY\n"
+    joined = saved(f"{swapped}{row(1, 'a')}\n{short}")
+    assert read_conllu(joined) == ([["a"], ["#a", "b"]], [["lemma"], ["X", "Y"]])
+    assert read_conllu(saved(short), "parseme:mwe")[1] == [["*", "1:VID"]]
+    assert read_conllu(saved("# global.columns = FORM NE\na\tO\n"), "NE") == ([["a"]], [["O"]])
+    with pytest.raises(ValueError, match=r"no column 'lemma'. Choose from form, id, parseme:mwe"):
+        read_conllu(saved(short), "lemma")

@@ -18,7 +18,7 @@ def test_words_pixels_and_folds(saved):
     ("content", "message"),
     [
         (ROWS[0], "line 1: the file ends inside a word"),
-        (ROWS[0] + ROWS[2], "line 2: the id is 3, where 2 is due"),
+        (ROWS[0] + ROWS[2], "line 2: the id is 3; expected 2"),
         (ROWS[0] + ROWS[1][:-4], "line 2: .*128 pixels"),
     ],
     ids=["cut", "row lost", "pixel lost"],

@@ -53,29 +53,26 @@ def test_downloads_once_and_again_if_damaged(server, home):
     cached.write_bytes(CONTENT[:-5])
     with pytest.raises(OSError, match="missing or damaged"):
         fetch_wnut17(download_if_missing=False)
-    assert fetch_wnut17() == EXPECTED
+    with pytest.warns(UserWarning, match="re-downloading"):
+        assert fetch_wnut17() == EXPECTED
     assert len(server.requested) == 2
 
 
 @pytest.mark.parametrize(
     ("status", "body", "message"),
-    [(200, CONTENT.upper(), "SHA-256"), (200, CONTENT[:5], "cut short"), (404, CONTENT, "404")],
+    [(200, CONTENT.upper(), "SHA256"), (200, CONTENT[:5], "incomplete"), (404, CONTENT, "404")],
 )
 def test_a_bad_download_is_not_kept(server, home, status, body, message):
     server.status, server.body = status, body
     with pytest.raises(OSError, match=message):
         fetch_wnut17()
-    assert not list(home.iterdir())
+    assert not list((home / "wnut17").iterdir())
 
 
-@pytest.mark.parametrize("silent", [False, True])
-def test_offline_message(monkeypatch, home, silent):
+def test_offline_message(monkeypatch, home):
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
-        if silent:
-            own.listen()
         monkeypatch.setattr(_wnut17, "_BASE_URL", f"http://127.0.0.1:{own.getsockname()[1]}/")
-        monkeypatch.setattr(_wnut17, "_TIMEOUT_SECONDS", 0.05)
         with pytest.raises(OSError, match=r"Could not download.*offline, save http.* as .*wnut17"):
             fetch_wnut17()
 
