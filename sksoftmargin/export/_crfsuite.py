@@ -15,11 +15,12 @@ from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.export._crfsuite_format import MAX_WEIGHT, Weights, pack_weights, read_weights
 
-# For each parameter that names a marker: the weights that such a feature shares, and usual names.
+# For each kind of marker: its usual names, the weights that it shares, and by how much they may
+# differ. The solvers precondition the start and the end unlike features, so those agree less well.
 _MARKERS = {
-    "bias": ("intercept_", ("bias",)),
-    "first": ("start_", ("BOS", "__BOS__")),
-    "last": ("end_", ("EOS", "__EOS__")),
+    "bias": (("bias",), "intercept_", 0.01),
+    "first": (("BOS", "__BOS__"), "start_", 0.25),
+    "last": (("EOS", "__EOS__"), "end_", 0.25),
 }
 # CRFsuite exponentiates a token's score, a sum of weights, as it is; exp(710) overflows.
 _LARGE_WEIGHT = 100.0
@@ -177,11 +178,11 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
     return tagger
 
 
-def weights_of(model: Any, **markers: str | None) -> Weights:
+def weights_of(model: Any, **given: str | None) -> Weights:
     """Return the weights of a CRFsuite model that gives each labelling the same score."""
     tagger = _plain_chain(model)
     names, scale = _feature_names(tagger), tagger._beta if tagger._beta < np.inf else 1.0
-    markers = _find_markers(tagger, names, markers)
+    markers = _find_markers(tagger, names, given)
     state, transition = scale * tagger.coef_.T, scale * (tagger.transition_ + tagger.intercept_)
     start, end = scale * (tagger.start_ + tagger.intercept_), scale * tagger.end_
     largest = _largest(state, transition, start, end)
@@ -277,10 +278,10 @@ def _find_markers(tagger: Any, names: list[str], given: dict[str, str | None]) -
         raise ValueError(f"bias, first and last must be different features, not {markers}.")
     if markers:
         return markers
-    # A name is no proof. But columns that are equal in training get equal weights, up to tol.
-    for role, (attribute, usual) in _MARKERS.items():
+    # A name is no proof. But columns that are equal in training get equal weights.
+    for role, (usual, attribute, tolerance) in _MARKERS.items():
         own = getattr(tagger, attribute)
         for name in filter(names.__contains__, usual):
-            if _largest(tagger.coef_[:, names.index(name)] - own) < 0.05 * _largest(own):
+            if _largest(tagger.coef_[:, names.index(name)] - own) < tolerance * _largest(own):
                 markers[role] = name
     return markers
