@@ -1,19 +1,50 @@
 """Structured prediction with the softmax-margin loss, from CRF to structured SVM."""
 
-from sksoftmargin import costs, datasets, export, features, inspection, metrics
-from sksoftmargin._data.dicts import Vocabulary
-from sksoftmargin._data.graphs import FactorGraph, Template
-from sksoftmargin._data.grids import grid_graph
-from sksoftmargin._data.schemes import Entity
-from sksoftmargin._data.sequences import Sequences
-from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
-from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
-from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
-from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
-from sksoftmargin._meta.calibrated import CalibratedTagger
-from sksoftmargin._meta.folds import cross_val_marginals
-from sksoftmargin._meta.search import SoftmaxMarginSearchCV
+from typing import TYPE_CHECKING
+
+from sksoftmargin._utils.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from sksoftmargin import costs, datasets, export, features, inspection, metrics
+    from sksoftmargin._data.dicts import Vocabulary
+    from sksoftmargin._data.graphs import FactorGraph, Template
+    from sksoftmargin._data.grids import grid_graph
+    from sksoftmargin._data.schemes import Entity
+    from sksoftmargin._data.sequences import Sequences
+    from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+    from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
+    from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
+    from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
+    from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
+    from sksoftmargin._meta.calibrated import CalibratedTagger
+    from sksoftmargin._meta.folds import cross_val_marginals
+    from sksoftmargin._meta.search import SoftmaxMarginSearchCV
+else:  # Nothing is imported before its first use, so that the runtime needs numpy alone.
+    __getattr__, __dir__ = lazy_exports(
+        __name__,
+        {
+            "CalibratedTagger": "_meta.calibrated",
+            "ChainSoftmaxMarginTagger": "_estimators.chain_tagger",
+            "Entity": "_data.schemes",
+            "FactorGraph": "_data.graphs",
+            "GraphSoftmaxMarginTagger": "_estimators.graph_tagger",
+            "MultiInstanceSoftmaxMarginClassifier": "_estimators.multi_instance",
+            "MultiLabelSoftmaxMarginClassifier": "_estimators.multi_label",
+            "Sequences": "_data.sequences",
+            "SoftmaxMarginClassifier": "_estimators.classifier",
+            "SoftmaxMarginSearchCV": "_meta.search",
+            "Template": "_data.graphs",
+            "Vocabulary": "_data.dicts",
+            "costs": None,
+            "cross_val_marginals": "_meta.folds",
+            "datasets": None,
+            "export": None,
+            "features": None,
+            "grid_graph": "_data.grids",
+            "inspection": None,
+            "metrics": None,
+        },
+    )
 
 __version__ = "0.1.0"
 

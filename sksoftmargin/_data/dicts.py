@@ -1,6 +1,7 @@
 """Feature dicts and lists of feature names, as matrices."""
 
-from collections.abc import Mapping, Set
+import copy
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.item_reader import Codes, Reader
+from sksoftmargin._data.item_reader import Reader
 from sksoftmargin._data.items import TEXT, is_list
 from sksoftmargin._data.node_features import NodeFeatures, pack_rows
-from sksoftmargin._data.sequences import Sequences, object_array, offsets_of
-from sksoftmargin._data.strings import pack_strings, unpack_strings
+from sksoftmargin._data.offsets import object_array, offsets_of
+from sksoftmargin._data.sequences import Sequences, iterate_sequences
+from sksoftmargin._data.string_table import StringTable
+from sksoftmargin._data.strings import Utf8Strings, pack_strings, unpack_strings
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Floats, Ints
 
@@ -73,12 +76,12 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"<Vocabulary: {self.n_sparse} sparse, {len(self) - self.n_sparse} dense features>"
 
-    def encode(self, sequences: list[Any]) -> Sequences:
+    def encode(self, sequences: Iterable[Any]) -> Sequences:
         """Turn sequences of tokens into numbers, ignoring unknown features.
 
         Parameters
         ----------
-        sequences : list of lists
+        sequences : iterable of lists
             Each token is a feature dict or a list of feature names.
 
         Returns
@@ -86,14 +89,16 @@ class Vocabulary:
         Sequences
             The sparse features in ``matrix``, and the vectors in ``dense``.
         """
-        return self._assemble(Reader(sequences, self._codes, self._vector_sizes))
+        return self._assemble(
+            Reader(iterate_sequences(sequences), self._table.find, self._vector_sizes)
+        )
 
-    def extend(self, sequences: list[Any]) -> tuple["Vocabulary", Sequences, Ints]:
+    def extend(self, sequences: Iterable[Any]) -> tuple["Vocabulary", Sequences, Ints]:
         """Add the features of some sequences, and encode them.
 
         Parameters
         ----------
-        sequences : list of lists
+        sequences : iterable of lists
             Each token is a feature dict or a list of feature names.
 
         Returns
@@ -105,12 +110,13 @@ class Vocabulary:
         columns : ndarray of shape (n_old_features,)
             The new column of each old feature.
         """
-        index = GrowingIndex(zip(self.names, range(self.n_sparse)))
-        reader = Reader(sequences, Codes(index.__getitem__), self._vector_sizes)
-        reader.codes.clear()  # it is a reference cycle, which would outlive the fit
-        sizes = self._vector_sizes | reader.new_sizes
+        table = copy.deepcopy(self._table)
+        reader = Reader(iterate_sequences(sequences), table.add, self._vector_sizes)
+        sparse = self.names[: self.n_sparse].tolist() + unpack_strings(table.packed(self.n_sparse))
+        sizes = reader.vector_sizes
         dense = [f"{key}:{i}" for key, size in sizes.items() for i in range(size)]
-        extended = Vocabulary()._define(list(index), dense, sizes)
+        extended = Vocabulary()._define(sparse, dense, sizes)
+        extended._table = table
         columns = np.arange(len(self))
         position = {name: extended.n_sparse + i for i, name in enumerate(dense)}
         columns[self.n_sparse :] = [position[name] for name in self.names[self.n_sparse :]]
@@ -138,8 +144,8 @@ class Vocabulary:
         return Vocabulary()._define(names[:n_sparse], names[n_sparse:], sizes)
 
     @cached_property
-    def _codes(self) -> Codes:
-        return Codes(dict(zip(self.names, range(self.n_sparse))).get)
+    def _table(self) -> StringTable:
+        return StringTable(Utf8Strings.of(self.names[: self.n_sparse]))
 
     @cached_property
     def _vector_layout(self) -> dict[str, tuple[slice, Ints]]:
@@ -156,12 +162,14 @@ class Vocabulary:
 
     def _encode_packed(self, sequences: list[Any]) -> tuple[NodeFeatures, Ints]:
         """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
-        reader = Reader(sequences, self._codes, self._vector_sizes)
+        reader = Reader(sequences, self._table.find, self._vector_sizes)
         tokens = pack_rows(reader.csr, self.n_sparse, self._dense_block(reader))
         return tokens, offsets_of(reader.lengths)
 
     def _assemble(self, reader: Reader) -> Sequences:
-        matrix = sp.csr_array(reader.csr, shape=(sum(reader.lengths), self.n_sparse))
+        values, columns, indptr = reader.csr
+        indptr = indptr.astype(np.int32 if len(columns) < 2**31 else np.int64)
+        matrix = sp.csr_array((values, columns, indptr), shape=(sum(reader.lengths), self.n_sparse))
         dense = self._dense_block(reader) if self._vector_sizes else None
         return Sequences(matrix, reader.lengths, dense=dense, feature_names=self.names)
 
@@ -185,11 +193,3 @@ class Vocabulary:
         names, n_sparse = unpack_strings(state["names"]), state["n_sparse"]
         sizes = dict(zip(unpack_strings(state["vector_keys"]), state["vector_sizes"].tolist()))
         self._define(names[:n_sparse], names[n_sparse:], sizes)
-
-
-class GrowingIndex(dict[str, int]):
-    """Gives each new name the next column."""
-
-    def __missing__(self, name: str) -> int:
-        column = self[name] = len(self)
-        return column

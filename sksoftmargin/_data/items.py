@@ -1,15 +1,16 @@
-"""What one item of a feature dict means, by python-crfsuite's conventions."""
+"""What the items of a feature dict mean, by python-crfsuite's conventions."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.matrices import MAX_FEATURE_VALUE
 from sksoftmargin._utils.typing import Array
 
+# Squares of features, summed over the data, must stay within double precision.
+MAX_FEATURE_VALUE = 1e100
 MAX_NESTING = 32
 NUMBER = (float, int, np.floating, np.integer, np.bool_, Decimal, Real)
 TEXT = (str, bytes)
@@ -43,6 +44,35 @@ def list_names(names: Any) -> Any:
     return sorted(names, key=repr) if isinstance(names, Set) else names
 
 
+def flatten_token(
+    token: Any, place: Callable[[int], str], row: int
+) -> Iterator[tuple[str, float | Array]]:
+    """Yield the features of a dict or a list of names. Errors name ``place(row)``."""
+    if isinstance(token, Mapping):
+        for key, value in token.items():
+            if type(key) is type(value) is str:
+                yield f"{key}:{value}", 1.0
+                continue
+            try:
+                yield from flatten(as_text(key), value)
+            except (TypeError, ValueError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"In X at {place(row)}, key {key!r:.60}: {error}.") from None
+    elif is_list(token) or isinstance(token, Set):
+        for name in list_names(token):
+            if not isinstance(name, TEXT):
+                raise TypeError(
+                    f"X has {name!r:.60} at {place(row)}; expected a feature name. Numbers go in "
+                    "a dict, {name: number}, or in a matrix for a model fitted on one."
+                )
+            yield as_text(name), 1.0
+    else:
+        raise ValueError(
+            f"X has {token!r:.60} at {place(row)}; expected a feature dict or a list of feature "
+            "names. To turn words into features use TokenFeatures."
+        )
+
+
 def flatten(name: str, value: Any, depth: int = 1) -> Iterator[tuple[str, float | Array]]:
     """Yield the features of ``{name: value}``, each with its number or its vector."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -65,8 +95,8 @@ def flatten(name: str, value: Any, depth: int = 1) -> Iterator[tuple[str, float 
             yield name, _as_vector(value)
     elif not isinstance(value, NUMBER):
         raise TypeError(
-            f"a value of type {type(value).__name__} is no feature. Give a string, a number, None, "
-            "a dict, a list of strings or a vector of numbers"
+            f"a value of type {type(value).__name__} is not a feature. Give a string, a number, "
+            "None, a dict, a list of strings or a vector of numbers"
         )
     elif in_range(value):
         yield name, float(value)

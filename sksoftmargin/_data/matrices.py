@@ -7,11 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._data.frames import to_array
+from sksoftmargin._data.items import MAX_FEATURE_VALUE as MAX_FEATURE_VALUE
 from sksoftmargin._data.nouns import nouns
 from sksoftmargin._utils.typing import Matrix
-
-# Squares of features, summed over the data, must stay within double precision.
-MAX_FEATURE_VALUE = 1e100
 
 
 def as_matrix(matrix: Any, name: str) -> Matrix:

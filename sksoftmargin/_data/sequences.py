@@ -1,5 +1,7 @@
 """The container for sequences of feature vectors."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,8 +12,25 @@ from numpy.typing import ArrayLike
 from sksoftmargin._data.frames import column_names, is_column, is_frame, to_array, to_list
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.nouns import nouns
+from sksoftmargin._data.offsets import describe_token as describe_token
+from sksoftmargin._data.offsets import object_array as object_array
+from sksoftmargin._data.offsets import offsets_of as offsets_of
+from sksoftmargin._data.offsets import rows_of as rows_of
+from sksoftmargin._data.offsets import split_rows as split_rows
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Ints, Matrix
+
+
+class LazyNames(ABC):
+    """Feature names that take long to spell out, and are seldom read."""
+
+    shape: tuple[int]
+    state: dict[str, Any]  # plain arrays from which they can be rebuilt
+
+    @property
+    @abstractmethod
+    def array(self) -> Array:
+        """The names."""
 
 
 @public()
@@ -50,7 +69,7 @@ class Sequences:
         lengths: ArrayLike,
         *,
         dense: ArrayLike | None = None,
-        feature_names: ArrayLike | None = None,
+        feature_names: "ArrayLike | LazyNames | None" = None,
     ) -> None:
         self.matrix = as_matrix(matrix, "matrix")
         self.lengths = _check_lengths(lengths, self.matrix.shape[0])
@@ -62,13 +81,23 @@ class Sequences:
             )
         if feature_names is None and dense is None:
             feature_names = column_names(matrix)
-        if is_column(feature_names):
-            feature_names = to_array(feature_names)
-        self.feature_names = None if feature_names is None else np.asarray(feature_names, object)
-        if self.feature_names is not None and self.feature_names.shape != self.shape[1:]:
+        self._names: Array | LazyNames | None = None
+        self.feature_names = feature_names
+
+    @property
+    def feature_names(self) -> Array | None:
+        """The name of each feature, or None."""
+        return self._names.array if isinstance(self._names, LazyNames) else self._names
+
+    @feature_names.setter
+    def feature_names(self, names: Any) -> None:
+        if names is not None and not isinstance(names, LazyNames):
+            names = np.asarray(to_array(names) if is_column(names) else names, object)
+        if names is not None and names.shape != self.shape[1:]:
             raise ValueError(
-                f"There are {self.feature_names.size} feature_names for {self.shape[1]} features."
+                f"There are {math.prod(names.shape)} feature_names for {self.shape[1]} features."
             )
+        self._names = names
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -102,9 +131,18 @@ class Sequences:
             self.matrix[rows],
             lengths,
             dense=None if self.dense is None else self.dense[rows],
-            feature_names=self.feature_names,
+            feature_names=self._names,
         )
         return selection.stacked() if isinstance(key, int | np.integer) else selection
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self), feature_names=self.feature_names)
+        del state["_names"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._names = vars(self).pop("feature_names")
 
     def __repr__(self) -> str:
         return (
@@ -130,38 +168,6 @@ def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
     if given.sum(dtype=np.float64) != n_tokens:
         raise ValueError(f"lengths add up to {given.sum()}, but the matrix has {n_tokens} rows.")
     return given.astype(np.int64)
-
-
-def offsets_of(lengths: ArrayLike) -> Ints:
-    """Return the row at which each sequence starts, and last the number of rows."""
-    counts = np.asarray(lengths, np.int64)
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=offsets[1:])
-    return offsets
-
-
-def rows_of(starts: Ints, lengths: Ints) -> Ints:
-    """Return the ranges ``start .. start + length``, one after another."""
-    offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-
-
-def describe_token(offsets: Ints, row: int) -> str:
-    """Name the place of a row of the stacked tokens, for an error message."""
-    sequence = int(np.searchsorted(offsets, row, "right")) - 1
-    example, part = nouns()
-    return f"{example} {sequence}, {part} {row - offsets[sequence]}"
-
-
-def object_array(items: Iterable[Any]) -> Array:
-    """Return a 1-D object array, also of items that numpy would stack."""
-    return np.fromiter(items, dtype=object)
-
-
-def split_rows(rows: Any, offsets: Ints) -> Array:
-    """Cut a list or an array with one entry per token into an object array of sequences."""
-    bounds = offsets.tolist()
-    return object_array(rows[start:stop] for start, stop in zip(bounds, bounds[1:]))  # noqa: RUF007
 
 
 def list_sequences(X: Any, name: str = "X") -> list[Any]:
@@ -206,7 +212,7 @@ def iterate_sequences(X: Any, name: str = "X") -> Iterator[Any]:
 def as_sequences(X: Any) -> Sequences:
     """Stack a 3-D array or a list of (T, n_features) matrices; check ``Sequences`` anew."""
     if isinstance(X, Sequences):
-        return Sequences(X.matrix, X.lengths, dense=X.dense, feature_names=X.feature_names)
+        return Sequences(X.matrix, X.lengths, dense=X.dense, feature_names=X._names)
     if isinstance(X, np.ndarray) and X.ndim == 3:
         n_sequences, length, n_features = X.shape
         return Sequences(X.reshape(n_sequences * length, n_features), [length] * n_sequences)

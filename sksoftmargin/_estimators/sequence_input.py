@@ -1,7 +1,8 @@
 """Reading X where each example is a list of feature vectors: a sequence, a bag or a graph."""
 
 import functools
-from itertools import repeat
+from collections.abc import Iterator
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,18 @@ from sksoftmargin._data.matrices import check_finite
 from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import (
+    LazyNames,
     Sequences,
     as_sequences,
     check_same_names,
     describe_token,
-    list_sequences,
+    iterate_sequences,
 )
 from sksoftmargin._estimators.model import Inputs, StructuredModel
 from sksoftmargin._utils.typing import Array
+from sksoftmargin.features._names import FeatureNames
+
+_LOOK_AHEAD = 100  # sequences of a generator that are read to tell dicts from matrices
 
 
 class NodeInput(StructuredModel):
@@ -34,12 +39,19 @@ class NodeInput(StructuredModel):
     @in_own_nouns
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         is_stacked = isinstance(X, Sequences) or (isinstance(X, np.ndarray) and X.ndim == 3)
-        source = X if is_stacked else list_sequences(X)
+        source: Any = X if is_stacked else iterate_sequences(X)
         vocabulary, moved = getattr(self, "vocabulary_", None), None
-        if is_stacked or not holds_named_features(source):
+        head = [] if is_stacked else list(islice(source, _LOOK_AHEAD))
+        # Training needs a stream of dicts only once, so nothing is kept but its encoded form.
+        is_stream = reset and isinstance(X, Iterator) and holds_named_features(head)
+        if not is_stacked:
+            source = chain(iter(head), source) if is_stream else [*head, *source]
+        del head
+        names: Array | LazyNames | None
+        if not is_stream and (is_stacked or not holds_named_features(source)):
             sequences = as_sequences(source)
-            names = sequences.feature_names if reset else None
-            if names is not None and not all(map(isinstance, names, repeat(str))):
+            names = sequences._names if reset else None
+            if isinstance(names, np.ndarray) and not all(map(isinstance, names, repeat(str))):
                 names = None  # As in scikit-learn, only strings count as names.
             vocabulary = None if reset else vocabulary
             if not is_stacked:
@@ -69,21 +81,43 @@ class NodeInput(StructuredModel):
                 f"X has {sequences.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        elif sequences.feature_names is not None and isinstance(sequences.matrix, np.ndarray):
+        elif isinstance(sequences.matrix, np.ndarray) and sequences.feature_names is not None:
             # Sparse features may be millions, whose names take longer to compare than to score.
             seen = getattr(self, "feature_names_in_", ())
             check_same_names(sequences.feature_names, seen, "X", "the training data")
         tokens = pack_features(sequences.matrix, sequences.dense)
-        return Inputs(tokens, sequences.offsets, source, moved=moved)
+        return Inputs(tokens, sequences.offsets, sequences if is_stream else source, moved=moved)
 
     def _remember_features(
-        self, count: int, names: Array | None, vocabulary: Vocabulary | None
+        self, count: int, names: Array | LazyNames | None, vocabulary: Vocabulary | None
     ) -> None:
         self.n_features_in_ = count
-        for attribute, value in ("feature_names_in_", names), ("vocabulary_", vocabulary):
-            self._forget(attribute)
-            if value is not None:
-                setattr(self, attribute, value)
+        self._forget("feature_names_in_", "_lazy_names", "vocabulary_")
+        if isinstance(names, LazyNames):
+            self._lazy_names = names
+        elif names is not None:
+            self.feature_names_in_ = names
+        if vocabulary is not None:
+            self.vocabulary_ = vocabulary
+
+    @functools.cached_property
+    def feature_names_in_(self) -> Array:
+        """The names of the features, if X had any."""
+        if not hasattr(self, "_lazy_names"):
+            raise AttributeError(f"This {type(self).__name__} has no feature_names_in_.")
+        return self._lazy_names.array
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not hasattr(self, "_lazy_names"):
+            return super().__getstate__()
+        twin = self._shallow_copy()
+        twin._forget("feature_names_in_", "_lazy_names")
+        return twin.__getstate__() | {"_lazy_names": self._lazy_names.state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_lazy_names" in state:
+            self._lazy_names = FeatureNames(state["_lazy_names"])
 
     def _keep_features(self, used: Array) -> None:
         if not hasattr(self, "vocabulary_"):

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, repeat
 from operator import itemgetter, ne
@@ -10,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.sequences import offsets_of, rows_of
+from sksoftmargin._data.offsets import offsets_of, rows_of
 from sksoftmargin._utils.typing import Ints
-from sksoftmargin.features._cuts import Cuts, code_points
 
 MAX_NGRAM_SPAN = 128  # or one stray blob of text would set the size of all buffers
 BUILT_IN = re.compile(r"word|lower|shape|long_shape|lower_seen|(prefix|suffix|ngram)([1-9]\d{0,2})")
@@ -48,6 +48,18 @@ def compose(words: Iterable[str]) -> list[str]:
     return [unicodedata.normalize("NFC", word) for word in words]
 
 
+@dataclass(frozen=True)
+class Substrings:
+    """The strings ``text[start:stop]``, which a `StringTable` can look up without making each."""
+
+    text: str
+    starts: Ints
+    stops: Ints
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.text.__getitem__, map(slice, self.starts.tolist(), self.stops.tolist()))
+
+
 class Values(NamedTuple):
     """The values of an attribute for some rows: row r has the next ``counts[r]`` strings."""
 
@@ -74,11 +86,11 @@ class Spellings:
         return list(map(short.__getitem__, self.long_shape))
 
     @cached_property
-    def _marked(self) -> tuple[str, Ints, Ints]:
-        """All of ``<lower>`` as one text and as code points, and where each word begins."""
+    def _marked(self) -> tuple[str, Ints]:
+        """All of ``<lower>`` as one text, and where each word begins."""
         text = f"<{'><'.join(self.lower)}>"
         lengths = np.fromiter(map(len, self.lower), np.int64, len(self.lower))
-        return text, code_points(text), offsets_of(lengths + 2)
+        return text, offsets_of(lengths + 2)
 
     def values(self, attribute: str) -> Values:
         """Return the values of a built-in attribute, with a row for each word."""
@@ -90,7 +102,7 @@ class Spellings:
         if kind == attribute:
             return Values(getattr(self, attribute), self._one_each)
         n = int(attribute[len(kind) :])
-        text, characters, bounds = self._marked
+        text, bounds = self._marked
         first, last, counts = bounds[:-1] + 1, bounds[1:] - 1, self._one_each
         if kind == "prefix":
             starts, stops = first, np.minimum(first + n, last)
@@ -100,4 +112,4 @@ class Spellings:
             counts = np.maximum(np.minimum(last - first + 2, MAX_NGRAM_SPAN) - n + 1, 0)
             starts = rows_of(bounds[:-1], counts)
             stops = starts + n
-        return Values(Cuts(text, characters, starts, stops), counts)
+        return Values(Substrings(text, starts, stops), counts)

@@ -3,11 +3,14 @@
 import re
 from typing import NamedTuple
 
-MAX_PARTS = 8
-_PART = re.compile(r"\s*([^\[\]|]+?)\[([+-]?\d{1,6})(?:\.\.([+-]?\d{1,6}))?\]\s*")
+MAX_TERMS = 8
+MAX_TOKEN_FEATURES = 10_000_000
+EDGE = "<EDGE>"  # the value of every attribute beyond the ends of a sequence
+_ESCAPES = str.maketrans({"|": r"\|", "\\": r"\\"})
+_TERM = re.compile(r"\s*([^\[\]|]+?)\[([+-]?\d{1,6})(?:\.\.([+-]?\d{1,6}))?\]\s*")
 
 
-class Part(NamedTuple):
+class Term(NamedTuple):
     """An attribute of the tokens from offset ``first`` to offset ``last``."""
 
     attribute: str
@@ -19,35 +22,48 @@ class Part(NamedTuple):
         return f"{self.attribute}[{offsets}]"
 
 
-Template = tuple[Part, ...]
+FeatureTemplate = tuple[Term, ...]
 
 
-def parse_template(text: str) -> Template:
-    """Split a template into its parts."""
+def parse_template(text: str) -> FeatureTemplate:
+    """Split a template into its terms."""
     if not isinstance(text, str):
         raise TypeError(f"A template must be a string, but one is {text!r:.60}.")
-    parts = []
-    for match in map(_PART.fullmatch, text.split("|")):
+    terms = []
+    for match in map(_TERM.fullmatch, text.split("|")):
         if match is None or int(match[2]) > int(match[3] or match[2]):
             raise ValueError(
-                f"{text!r:.60} is no template. Write attribute[offset] or attribute[first..last], "
-                "and join several with |, as in 'lower[-1]|shape[0]'."
+                f"{text!r:.60} is not a template. Write attribute[offset] or "
+                "attribute[first..last], and join several with |, as in 'lower[-1]|shape[0]'."
             )
-        parts.append(Part(match[1], int(match[2]), int(match[3] or match[2])))
-    if len(parts) > MAX_PARTS:
-        raise ValueError(f"The template {text!r:.60} joins more than {MAX_PARTS} parts.")
-    return tuple(parts)
+        terms.append(Term(match[1], int(match[2]), int(match[3] or match[2])))
+    if len(terms) > MAX_TERMS:
+        raise ValueError(f"The template {text!r:.60} joins more than {MAX_TERMS} terms.")
+    return tuple(terms)
 
 
-def format_template(template: Template) -> str:
+def format_template(template: FeatureTemplate) -> str:
     """Undo `parse_template`."""
     return "|".join(map(str, template))
+
+
+def escape(value: str) -> str:
+    """Spell a value for the name of a conjunction, in which a bar separates the values."""
+    return value.translate(_ESCAPES) if "|" in value or "\\" in value else value
+
+
+def check_feature_count(count: int, template: FeatureTemplate) -> None:
+    if count > MAX_TOKEN_FEATURES:
+        raise ValueError(
+            f"With the template {format_template(template)!r}, one token could have more "
+            f"than {MAX_TOKEN_FEATURES:,} features. Join fewer ranges, n-grams or lists."
+        )
 
 
 def standard_templates(
     window: int, max_affix: int, ngram_sizes: range, attributes: list[str]
 ) -> list[str]:
-    """Return the default templates; ``attributes`` are those that the user brings."""
+    """Return the default templates; ``attributes`` are the user's own."""
     templates = ["word[0]", "lower[0]", "long_shape[0]", "lower_seen[0]|shape[0]"]
     templates += [f"{end}{n}[0]" for end in ("prefix", "suffix") for n in range(1, max_affix + 1)]
     templates += [f"ngram{n}[0]" for n in ngram_sizes]

@@ -1,5 +1,6 @@
 """From words to features."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, Self
@@ -9,31 +10,26 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.sequences import Sequences, object_array
+from sksoftmargin._data.sequences import Sequences
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array
+from sksoftmargin.features._attributes import EMBEDDING, Sources, name_components
+from sksoftmargin.features._frames import list_tokens
 from sksoftmargin.features._index import FeatureIndex
-from sksoftmargin.features._spelling import BUILT_IN, BUILT_IN_NAMES, compose
-from sksoftmargin.features._symbols import Attribute, Symbols
+from sksoftmargin.features._names import FeatureNames
+from sksoftmargin.features._spelling import BUILT_IN, BUILT_IN_NAMES
+from sksoftmargin.features._symbols import Symbols
 from sksoftmargin.features._templates import (
-    Template,
+    FeatureTemplate,
     format_template,
     parse_template,
     standard_templates,
 )
-from sksoftmargin.features._tokens import (
-    Column,
-    Tokens,
-    as_categories,
-    as_vectors,
-    holds_numbers,
-    look_up_vectors,
-)
+from sksoftmargin.features._tokens import TokenTable, holds_numbers
 from sksoftmargin.features._word_lists import WordList, normalize_entries
 
 MAX_REACH = 100  # of window, max_affix and ngram_range
-_EMBEDDING = "embedding"
 
 
 @public("sksoftmargin.features")
@@ -41,7 +37,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
     """Turn sequences of words into the features that a tagger needs, in any language.
 
     X has one list of tokens per sequence. A token is a word, or a tuple of a word and further
-    columns. Each token has *attributes*, and *templates* combine them into features:
+    columns; a sequence may also be a frame with a row for each token. Each token has
+    *attributes*, and *templates* combine them into features:
 
     ========================== ================================================================
     ``word``, ``lower``        the word, as it is and in lower case
@@ -72,6 +69,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         Templates to use as well.
     columns : list of str, default=None
         Names for the columns after the word; by default ``column1``, ``column2`` and so on.
+        In frames they are found by name, and the remaining column holds the words.
         A column holds categories (a string, an integer, a bool, None or a list of strings), or
         else floats or vectors, which become dense features.
     word_lists : dict of str to collection of str, default=None
@@ -160,7 +158,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             The features of templates in the sparse ``matrix``, and vectors in ``dense``.
         """
         self._check_parameters()
-        tokens = Tokens(X)
+        sequences, header = list_tokens(X, None if self.columns is None else list(self.columns))
+        tokens = TokenTable(sequences)
         if not tokens.words.values:
             raise ValueError("X holds no tokens.")
         columns = self._name_columns(len(tokens.columns))
@@ -172,20 +171,17 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         own = [*columns, *word_lists, *(self.functions or {})]
         _check_attribute_names(own)
         templates = self._list_templates([name for name in own if name not in dense])
-        used = [part.attribute for template in templates for part in template]
+        used = [term.attribute for template in templates for term in template]
         index = FeatureIndex(templates, Symbols.learn(used, tokens))
-        sizes = dict.fromkeys(dense if self.embeddings is None else [*dense, _EMBEDDING])
-        vectors = self._vectors(tokens, columns, sizes)
-        attributes = self._attributes(tokens, columns, word_lists, index.symbols.brought)
-        matrix = index.fit(tokens, attributes, self.min_count)
+        sizes = dict.fromkeys(dense if self.embeddings is None else [*dense, EMBEDDING])
+        sources = self._sources(columns, word_lists)
+        vectors = sources.vectors(tokens, sizes)
+        matrix = index.fit(tokens, sources.attributes(tokens, index.symbols.custom), self.min_count)
         if not matrix.shape[1] and not vectors:
             raise ValueError("No feature is left: lower min_count, or give more templates.")
 
-        self.templates_ = list(map(format_template, index.templates))
-        self.columns_ = columns
-        self._index, self._word_lists = index, word_lists
-        self._sizes = {name: block.shape[1] for name, block in zip(sizes, vectors)}
-        self._names: Array | None = None
+        self.columns_, self._header, self._word_lists = columns, header, word_lists
+        self._store(index, {name: block.shape[1] for name, block in zip(sizes, vectors)}, None)
         return self._join(matrix, vectors, tokens)
 
     def transform(self, X: Any) -> Sequences:
@@ -202,19 +198,13 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             The features of templates in the sparse ``matrix``, and vectors in ``dense``.
         """
         check_is_fitted(self)
-        tokens = Tokens(X)
-        if not tokens.words.values:
-            tokens.columns = [[] for _ in self.columns_]
-        if len(tokens.columns) != len(self.columns_):
-            raise ValueError(
-                f"The tokens of X have {len(tokens.columns)} columns after the word, but those in "
-                f"training had {len(self.columns_)}."
-            )
-        attributes = self._attributes(
-            tokens, self.columns_, self._word_lists, self._index.symbols.brought
-        )
+        columns = None if self.columns is None else self.columns_
+        tokens = TokenTable(list_tokens(X, columns, self._header)[0])
+        tokens.require_columns(len(self.columns_))
+        sources = self._sources(self.columns_, self._word_lists)
+        attributes = sources.attributes(tokens, self._index.symbols.custom)
         matrix = self._index.transform(tokens, attributes)
-        return self._join(matrix, self._vectors(tokens, self.columns_, self._sizes), tokens)
+        return self._join(matrix, sources.vectors(tokens, self._sizes), tokens)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the features, as ``template=value`` or, in a vector, ``name:component``.
@@ -230,14 +220,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             The names.
         """
         check_is_fitted(self)
-        return self._feature_names().copy()
-
-    def _feature_names(self) -> Array:
-        if self._names is None:
-            dense = [f"{name}:{i}" for name, size in self._sizes.items() for i in range(size)]
-            self._names = object_array(self._index.names() + dense)
-            self._names.flags.writeable = False
-        return self._names
+        return self._names.array.copy()
 
     def _check_parameters(self) -> None:
         check_scalar(self.window, "window", Integral, min_val=0, max_val=MAX_REACH)
@@ -275,7 +258,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             )
         return names
 
-    def _list_templates(self, own: list[str]) -> list[Template]:
+    def _list_templates(self, own: list[str]) -> list[FeatureTemplate]:
         texts = self.templates
         if texts is None:
             low, high = (1, 0) if self.ngram_range is None else self.ngram_range
@@ -283,69 +266,68 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         extra = () if self.extra_templates is None else self.extra_templates
         templates = list(dict.fromkeys(map(parse_template, [*texts, *extra])))
         for template in templates:
-            for part in template:
-                if part.attribute not in own and not BUILT_IN.fullmatch(part.attribute):
+            for term in template:
+                if term.attribute not in own and not BUILT_IN.fullmatch(term.attribute):
                     raise ValueError(
-                        f"The template {format_template(template)!r} uses {part.attribute!r}, but "
+                        f"The template {format_template(template)!r} uses {term.attribute!r}, but "
                         f"the attributes with categories are {', '.join([BUILT_IN_NAMES, *own])}."
                     )
         return templates
 
-    def _attributes(
-        self,
-        tokens: Tokens,
-        columns: list[str],
-        word_lists: dict[str, WordList],
-        names: Iterable[str],
-    ) -> dict[str, Attribute]:
-        words, rows = tokens.words
-        functions = self.functions or {}
-        attributes = {}
-        for name in names:
-            if name in columns:
-                column = Column.of(tokens.columns[columns.index(name)])
-            elif name in word_lists:
-                lower = Column(list(map(str.lower, compose(words))), rows)
-                column = word_lists[name].match(lower, tokens.offsets)
-            else:
-                column = Column(list(map(functions[name], words)), rows)
-            values = as_categories(column.values, name, tokens.place_in(column))
-            attributes[name] = Attribute(values, column.rows)
-        return attributes
+    def _sources(self, columns: list[str], word_lists: dict[str, WordList]) -> Sources:
+        return Sources(columns, word_lists, self.functions or {}, self.embeddings)
 
-    def _vectors(
-        self, tokens: Tokens, columns: list[str], sizes: Mapping[str, int | None]
-    ) -> list[Array]:
-        """Return an (n_tokens, size) block for each column of numbers, and the embeddings."""
-        blocks = []
-        for name, size in sizes.items():
-            if name == _EMBEDDING:
-                vectors = look_up_vectors(self.embeddings, tokens.words.values)
-                stacked = as_vectors(vectors, size, "embeddings", tokens.place_in(tokens.words))
-                blocks.append(stacked[tokens.words.rows])
-            else:
-                values = tokens.columns[columns.index(name)]
-                blocks.append(as_vectors(values, size, f"Column {name!r}", tokens.place))
-        return blocks
-
-    def _join(self, matrix: Any, vectors: list[Array], tokens: Tokens) -> Sequences:
+    def _join(self, matrix: Any, vectors: list[Array], tokens: TokenTable) -> Sequences:
         dense = np.hstack(vectors) if len(vectors) > 1 else next(iter(vectors), None)
-        return Sequences(matrix, tokens.lengths, dense=dense, feature_names=self._feature_names())
+        if dense is not None and self._kept_dense is not None:
+            dense = dense[:, self._kept_dense]
+        return Sequences(matrix, tokens.lengths, dense=dense, feature_names=self._names)
+
+    def _store(self, index: FeatureIndex, sizes: dict[str, int], kept_dense: Array | None) -> None:
+        self.templates_ = list(map(format_template, index.templates))
+        self._index, self._sizes, self._kept_dense = index, sizes, kept_dense
+        dense = name_components(sizes)[slice(None) if kept_dense is None else kept_dense]
+        self._names = FeatureNames(index.state() | {"dense": pack_strings(dense)})
+
+    def _select(self, mask: Array) -> Self:
+        """Return a copy that makes only the features that a mask marks."""
+        sparse, dense = np.split(mask, [self._index.n_columns])
+        kept = np.ones(len(dense), bool) if self._kept_dense is None else self._kept_dense.copy()
+        kept[kept] = dense
+        blocks = dict(zip(self._sizes, np.split(kept, np.cumsum(list(self._sizes.values())))))
+        blocks = {name: block for name, block in blocks.items() if block.any()}
+        selected = copy.copy(self)
+        selected._store(
+            self._index.select(sparse),
+            {name: len(block) for name, block in blocks.items()},
+            np.concatenate([kept[:0], *blocks.values()]),
+        )
+        used = selected._index.symbols.custom
+        selected._word_lists = {
+            name: self._word_lists[name] for name in self._word_lists if name in used
+        }
+        return selected
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if "_index" in state:
-            state["_index"], state["_names"] = self._index.state(), None
+            state["_index"] = state.pop("_names").state
             state["_word_lists"] = {
                 name: pack_strings(sorted(words.entries))
                 for name, words in self._word_lists.items()
             }
         return state
 
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "_index" in state:
+            dense = pack_strings(name_components(state["_sizes"]))
+            state.update(_index=state["_index"] | {"dense": dense}, _header=None, _kept_dense=None)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(dict(state))
         if "_index" in state:
-            self._index = FeatureIndex.from_state(state["_index"])
+            self._names = FeatureNames(vars(self)["_index"])
+            self._index = FeatureIndex.from_state(self._names.state)
             self._word_lists = {
                 name: WordList(unpack_strings(packed))
                 for name, packed in state["_word_lists"].items()
@@ -365,5 +347,5 @@ def _check_attribute_names(names: list[str]) -> None:
                 f"{name!r:.60} cannot name a column, word list or function: use a string without "
                 "[, ] and |, and with no space at either end."
             )
-        if names.count(name) > 1 or name == _EMBEDDING or BUILT_IN.fullmatch(name):
+        if names.count(name) > 1 or name == EMBEDDING or BUILT_IN.fullmatch(name):
             raise ValueError(f"The name {name!r} of a column, word list or function is taken.")

@@ -1,4 +1,4 @@
-"""Tokens as columns of distinct values, so that nothing is computed twice for one word."""
+"""TokenTable as columns of distinct values, so that nothing is computed twice for one word."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.items import NUMBER, as_text, is_list, list_names
-from sksoftmargin._data.matrices import MAX_FEATURE_VALUE
-from sksoftmargin._data.sequences import describe_token, list_sequences, offsets_of
+from sksoftmargin._data.items import MAX_FEATURE_VALUE, NUMBER, as_text, is_list, list_names
+from sksoftmargin._data.offsets import describe_token, offsets_of
 from sksoftmargin._utils.typing import Array, Ints
 from sksoftmargin.features._spelling import Values
 
@@ -34,17 +33,10 @@ class Column(NamedTuple):
         return cls(list(index), rows)
 
 
-class Tokens:
+class TokenTable:
     """The ``words`` of X, and its further ``columns`` with one entry per token."""
 
-    def __init__(self, X: Any) -> None:
-        sequences = [
-            sequence if isinstance(sequence, list) else np.asarray(sequence, object).tolist()
-            for sequence in list_sequences(X)
-        ]
-        for index, sequence in enumerate(sequences):
-            if not isinstance(sequence, list):
-                raise TypeError(f"Sequence {index} of X is no list of words.")
+    def __init__(self, sequences: list[list[Any]]) -> None:
         self.lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
         self.offsets = offsets_of(self.lengths)
         words = list(chain.from_iterable(sequences))
@@ -53,17 +45,29 @@ class Tokens:
             width = len(words[0])
             if not set(map(type, words)) <= {tuple, list} or set(map(len, words)) != {width}:
                 fits = [is_list(token) and len(token) == width for token in words]
-                self._require(fits, words, f"a tuple of {width} columns, like the first token,")
+                self._require(fits, words, f"a tuple of {width} columns, like the first token")
             words, *self.columns = (list(map(itemgetter(i), words)) for i in range(width))
         self.words = Column.of(words)
         if not set(map(type, self.words.values)) <= {str}:
             self._require([isinstance(word, str) for word in words], words, "a word (str)")
             self.words = Column.of(list(map(as_text, words)))
 
-    def _require(self, fits: list[bool], tokens: list[Any], due: str) -> None:
+    def require_columns(self, count: int) -> None:
+        """Refuse tokens with another number of columns than those in training had."""
+        if not self.words.values:
+            self.columns = [[] for _ in range(count)]
+        if len(self.columns) != count:
+            raise ValueError(
+                f"The tokens of X have {len(self.columns)} columns after the word, but those in "
+                f"training had {count}."
+            )
+
+    def _require(self, fits: list[bool], tokens: list[Any], expected: str) -> None:
         if not all(fits):
             row = fits.index(False)
-            raise ValueError(f"X has {tokens[row]!r:.60} at {self.place(row)}, where {due} is due.")
+            raise ValueError(
+                f"X has {tokens[row]!r:.60} at {self.place(row)}; expected {expected}."
+            )
 
     def place(self, row: int) -> str:
         """Name the place of a token."""
@@ -102,7 +106,7 @@ def as_categories(values: list[Any], name: str, place: Place) -> Values:
             groups.append(list_names(value))
         else:
             raise TypeError(
-                f"{name!r} is {value!r:.60} at {place(index)}, where a category is due: a string, "
+                f"{name!r} is {value!r:.60} at {place(index)}; expected a category: a string, "
                 "an integer, a bool, None or a list of strings. Real numbers go in embeddings, or "
                 "in a column of their own."
             )
@@ -120,8 +124,8 @@ def as_vectors(values: list[Any], size: int | None, name: str, place: Place) -> 
     for index, vector in zip(present, vectors):
         if vector.shape != (size,) or vector.dtype.kind not in "biuf":
             raise ValueError(
-                f"{name} is {values[index]!r:.60} at {place(index)}, where a vector of {size} "
-                "numbers is due."
+                f"{name} is {values[index]!r:.60} at {place(index)}; expected a vector of {size} "
+                "numbers."
             )
     single = all(vector.dtype == np.float32 for vector in vectors)
     stacked = np.zeros((len(values), size), np.float32 if single else np.float64)

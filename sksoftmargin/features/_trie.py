@@ -1,6 +1,6 @@
 """Kernels that apply templates to tokens.
 
-A feature is a template and one symbol for each of its parts: a path in a trie. The node for the
+A feature is a template and one symbol for each of its terms: a path in a trie. The node for the
 first symbol is ``root + symbol``, so that plain templates need no search. Deeper nodes are found in
 a hash table with rows (parent, symbol, child), whose length is a power of two.
 """
@@ -30,7 +30,7 @@ class SymbolLists(NamedTuple):
     symbols: Ints
 
 
-class Text(NamedTuple):
+class TokenSymbols(NamedTuple):
     """Attribute a of token t is row ``r = rows[sources[a], t]`` of fresh, or ``~r`` of known."""
 
     starts: Ints  # (n_tokens,), of the token's sequence
@@ -73,38 +73,38 @@ def _find_slot(table: Ints, parent: int, symbol: int) -> int:
 
 
 # Writes the (token, node) of every feature of the tokens begin..end to paths[0], and returns how
-# many there are; paths[1] and paths[2] hold unfinished ones. A row of parts is (attribute, first
-# offset, last offset, root), with root = -1 for a part that continues a template. Unknown features
+# many there are; paths[1] and paths[2] hold unfinished ones. A row of terms is (attribute, first
+# offset, last offset, root), with root = -1 for a term that continues a template. Unknown features
 # get new nodes, counted in n_nodes[0], unless n_nodes is empty.
 #
-# It takes one part at a time for many tokens, so that the processor can overlap cache misses.
+# It takes one term at a time for many tokens, so that the processor can overlap cache misses.
 @kernel
 def walk(
-    text: Text, parts: Ints, table: Ints, n_nodes: Ints, begin: int, end: int, paths: Ints
+    text: TokenSymbols, terms: Ints, table: Ints, n_nodes: Ints, begin: int, end: int, paths: Ints
 ) -> int:
     n_done = n_open = 0
     side = 1
-    for part in range(len(parts)):
-        root = parts[part, 3]
+    for term in range(len(terms)):
+        root = terms[term, 3]
         if root >= 0:
             n_open = end - begin
             for k in range(n_open):
                 paths[side, k, TOKEN], paths[side, k, NODE] = begin + k, root
         parents, side = paths[side, :n_open], 3 - side
-        is_last = part + 1 == len(parts) or parts[part + 1, 3] >= 0
+        is_last = term + 1 == len(terms) or terms[term + 1, 3] >= 0
         children = paths[0, n_done:] if is_last else paths[side]
-        n_open = _extend(text, parts[part], parents, children)
+        n_open = _extend(text, terms[term], parents, children)
         if root < 0:
             n_open = _descend(table, n_nodes, children[:n_open])
         n_done += n_open * is_last
     return n_done
 
 
-# Pairs each path with each symbol of its next part. Below a root, that finds the child already.
+# Pairs each path with each symbol of its next term. Below a root, that finds the child already.
 @routine
-def _extend(text: Text, part: Ints, parents: Ints, children: Ints) -> int:
-    attribute, first, last = part[0], part[1], part[2]
-    is_root, is_bag = part[3] >= 0, first < last
+def _extend(text: TokenSymbols, term: Ints, parents: Ints, children: Ints) -> int:
+    attribute, first, last = term[0], term[1], term[2]
+    is_root, is_bag = term[3] >= 0, first < last
     rows, fresh, known = text.rows[text.sources[attribute]], text.fresh, text.known
     fresh_table, known_table = fresh.tables[attribute] + 1, known.tables[attribute] + 1
     n = 0

@@ -24,7 +24,7 @@ def normalize_entries(entries: Any, name: str) -> list[str]:
     for entry in entries:
         words = entry.split() if isinstance(entry, str) else entry
         if not is_list(words) or not all(isinstance(word, str) for word in words):
-            raise TypeError(f"word_lists[{name!r}] holds {entry!r:.60}, which is no string.")
+            raise TypeError(f"word_lists[{name!r}] holds {entry!r:.60}, which is not a string.")
         phrases.add(" ".join(words).lower())
     return sorted(compose(phrases - {""}))
 

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import os
 import pickle
@@ -17,7 +18,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pycrfsuite import ItemSequence
 
 from sksoftmargin import Vocabulary
+from sksoftmargin._compile import cpython
 from sksoftmargin._data.dicts import holds_named_features
+from sksoftmargin._data.item_kernel import SKIPPED, list_features
 from sksoftmargin._data.sequences import list_sequences
 
 # A small alphabet makes names collide, as in {"a": "b:a"} and {"a:b": "a"}.
@@ -73,6 +76,37 @@ def test_agrees_with_crfsuite(train, test):
     assert train == before
 
 
+@given(data)
+def test_the_kernel_and_plain_python_read_alike(sequences):
+    wrapped = [[MappingProxyType(t) if isinstance(t, dict) else t for t in x] for x in sequences]
+    (quick, X, _), (plain, expected, _) = map(Vocabulary().extend, [sequences, wrapped])
+    assert quick.names.tolist() == plain.names.tolist()
+    assert_array_equal(X.matrix.toarray(), expected.matrix.toarray())
+
+
+@pytest.mark.skipif(not cpython.IS_AVAILABLE, reason="the JIT is off")
+def test_the_kernel_reads_nested_dicts_and_numbers_and_keeps_no_reference():
+    inner = {"é": np.float32(0.5), "n": -1, "none": None, "list": ["a", np.str_("b")]}
+    tokens = [{"k": inner, "long": "x" * 100_000}, {"set": {"a"}}, ("a",), Counter("aa")]
+    references = sys.getrefcount(inner), sys.getrefcount(Counter)
+    features = list_features(tokens)
+    assert (sys.getrefcount(inner), sys.getrefcount(Counter)) == references
+    assert features.counts.tolist() == [5, SKIPPED, 1, 1]
+    assert features.values.tolist() == [0.5, -1, 1, 1, 1, 1, 2]
+    data, starts, stops = features.names
+    names = [data[start:stop].tobytes().decode() for start, stop in zip(starts, stops)]
+    assert names == ["k:é", "k:n", "k:list:a", "k:list:b", "long:" + "x" * 100_000, "a", "a"]
+
+
+@pytest.mark.parametrize("depth", [32, 33])
+def test_the_limit_of_nesting(depth):
+    token = "v"
+    for _ in range(depth):
+        token = {"k": token}
+    with pytest.raises(ValueError, match="32 deep") if depth > 32 else contextlib.nullcontext():
+        assert Vocabulary().extend([[token]])[0].names.tolist() == ["k:" * depth + "v"]
+
+
 def test_many_batches_of_mixed_tokens():
     sequence = [{"w": str(i % 7), "x": i / 8, "even": i % 2 == 0} for i in range(1500)]
     sequence[700] = {"w": ["1", "2"], "n": {"x": 3}}
@@ -90,6 +124,7 @@ def test_many_batches_of_mixed_tokens():
         ({"a": np.float32(0.5), "b": np.True_, "c": np.array(3)}, {"a": 0.5, "b": 1, "c": 3}),
         ({"k": ("a", "a"), "s": np.array(["b"]), "e": []}, {"k:a": 2, "s:b": 1}),
         ({"v": (1, 2), "n": {"v": np.float32([3])}}, {"v:0": 1, "v:1": 2, "n:v:0": 3}),
+        ({"\ud800": "a", "k": "\udfff"}, {"\ud800:a": 1, "k:\udfff": 1}),
         (frozenset("ab"), {"a": 1, "b": 1}),
     ],
 )
@@ -137,7 +172,7 @@ def holds_itself():
         ({"v": [1, 2, 3]}, ValueError, "key 'v'.*3 numbers.*had 2"),
         ({3: "a"}, TypeError, "key 3.*strings"),
         (holds_itself(), ValueError, "key 'again'.*32 deep"),
-        (["a", 1.0], TypeError, "feature name is due"),
+        (["a", 1.0], TypeError, "expected a feature name"),
         ("word", ValueError, "TokenFeatures"),
     ],
 )

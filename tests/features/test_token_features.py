@@ -211,13 +211,13 @@ def test_skops_and_clone():
     [
         ({}, ["one", "sentence"], r"pass \[X\]"),
         ({}, [[], []], "no tokens"),
-        ({}, [["a"], ["b", None]], "sequence 1, token 1, where a word"),
-        ({}, [[{"word": "a"}]], "sequence 0, token 0, where a word"),
-        ({}, [[("a", "N"), ("b",)]], "token 1, where a tuple of 2"),
+        ({}, [["a"], ["b", None]], "sequence 1, token 1; expected a word"),
+        ({}, [[{"word": "a"}]], "sequence 0, token 0; expected a word"),
+        ({}, [[("a", "N"), ("b",)]], "token 1; expected a tuple of 2"),
         ({}, [[("a", "N"), ("b", 0.5)]], "'column1' is 0.5 at sequence 0, token 1"),
         ({}, [[("a", 0.5), ("b", np.nan)]], "NaN.*token 1"),
-        ({}, [[("a", [1, 2]), ("b", [1])]], "token 1, where a vector of 2"),
-        ({}, [[("a", [1, 2]), ("b", [1, [2]])]], "token 1, where a vector of 2"),
+        ({}, [[("a", [1, 2]), ("b", [1])]], "token 1; expected a vector of 2"),
+        ({}, [[("a", [1, 2]), ("b", [1, [2]])]], "token 1; expected a vector of 2"),
         ({"embeddings": {"a": [1], "b": [np.inf]}}, [["a", "a", "b"]], "infinity.*token 2"),
         ({"embeddings": {"b": [1]}}, [["a"]], "no vector for any word"),
         ({"embeddings": "vectors.txt"}, [["a"]], "mapping or a function"),
@@ -228,7 +228,7 @@ def test_skops_and_clone():
         ({"word_lists": {"city": "oslo"}}, [["a"]], "list of words"),
         ({"word_lists": {"city": iter(["oslo"])}}, [["a"]], "only once"),
         ({"templates": "word[0]"}, [["a"]], "list of strings"),
-        ({"templates": ["word[2..1]"]}, [["a"]], "no template"),
+        ({"templates": ["word[2..1]"]}, [["a"]], "not a template"),
         ({"templates": ["pos[0]"]}, [["a"]], "uses 'pos'"),
         ({"templates": []}, [["a"]], "No feature is left"),
         ({"templates": ["|".join(["ngram1[0]"] * 8)]}, [["a" * 30]], "more than 10,000,000"),
@@ -254,3 +254,16 @@ def test_a_huge_word_has_few_features():
     X = TokenFeatures().fit_transform([["ab" * 100_000]])
     assert X.matrix.nnz < 300
     assert by_name(X)[0]["suffix2[0]=ab"] == 1
+
+
+@given(corpora, corpora, st.integers(0, 99), st.sampled_from([0, 0.05, 0.5, 1]))
+def test_a_selection_makes_those_columns_and_no_other(train, test, seed, share):
+    features = TokenFeatures(extra_templates=EXTRA, columns=["tags"], embeddings={"a": [1, 2, 3]})
+    features.fit([*train, [("a", ["N"])]])
+    for _ in range(2):
+        X = features.transform(train + test)
+        mask = np.random.default_rng(seed).random(X.shape[1]) < share
+        features = pickle.loads(pickle.dumps(features._select(mask)))
+        selected = features.transform(train + test)
+        assert_array_equal(selected.feature_names, X.feature_names[mask])
+        assert_array_equal(selected.stacked().toarray(), X.stacked().toarray()[:, mask])

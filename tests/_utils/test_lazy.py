@@ -1,0 +1,18 @@
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("name", ["sksoftmargin", "sksoftmargin.features"])
+def test_type_checkers_and_users_see_the_same_names(name):
+    package = importlib.import_module(name)
+    tree = ast.parse(Path(package.__file__).read_text(encoding="utf-8"))
+    (block,) = (node for node in tree.body if isinstance(node, ast.If))
+    declared = {alias.name: line.module for line in block.body for alias in line.names}
+    assert sorted(declared) == sorted(package.__all__)
+    assert set(declared) <= set(dir(package))
+    for export, module in declared.items():
+        assert getattr(package, export) is getattr(importlib.import_module(module), export)
+    assert not hasattr(package, "no_such_name")
