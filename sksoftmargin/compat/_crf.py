@@ -1,0 +1,364 @@
+"""The stand-in for ``sklearn_crfsuite.CRF``."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from sksoftmargin._data.sequences import list_sequences, object_array
+from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._utils.saving import Versioned, public
+from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin.compat._training import fit_frequent, holdout_scores, make_tagger, number
+from sksoftmargin.compat.utils import flatten
+from sksoftmargin.export._crfsuite import load_weights, save_weights, tagger_of, weights_of
+from sksoftmargin.export._crfsuite_format import Weights, pack_weights
+
+Pairs = dict[tuple[Any, Any], float]
+
+
+class _Views:
+    """A fitted tagger in CRFsuite's terms. Each view is made when it is first asked for."""
+
+    def __init__(self, tagger: Any, labels: list[Any]) -> None:
+        self.tagger, self.labels = tagger, labels
+
+    @cached_property
+    def weights(self) -> Weights:
+        weights, classes = weights_of(self.tagger), self.tagger.classes_.tolist()
+        order = [classes.index(label) for label in self.labels]
+        used = np.flatnonzero(weights.state.any(axis=1))
+        return Weights(
+            [weights.labels[k] for k in order],
+            [weights.attributes[row] for row in used],
+            weights.state[np.ix_(used, order)],
+            weights.transition[np.ix_(order, order)],
+        )
+
+    @cached_property
+    def state_features(self) -> Pairs:
+        return self._by_name(self.weights.state, self.weights.attributes)
+
+    @cached_property
+    def transition_features(self) -> Pairs:
+        return self._by_name(self.weights.transition, self.labels)
+
+    def _by_name(self, matrix: Floats, sources: list[Any]) -> Pairs:
+        rows, columns = np.nonzero(matrix)
+        keys = zip(object_array(sources)[rows], object_array(self.labels)[columns])
+        return dict(zip(keys, matrix[rows, columns].tolist()))
+
+    @cached_property
+    def content(self) -> bytes:
+        return pack_weights(self.weights)
+
+    @cached_property
+    def peer(self) -> Any:
+        try:
+            import pycrfsuite
+        except ImportError:
+            raise AttributeError("tagger_ needs python-crfsuite; estimator_ does not.") from None
+        # CRFsuite does not copy the bytes, so they must live as long as its tagger.
+        peer = type("Tagger", (pycrfsuite.Tagger,), {"content": self.content})()
+        peer.open_inmemory(self.content)
+        return peer
+
+    @cached_property
+    def _with_probabilities(self) -> tuple[Any, list[int]]:
+        """A tagger that has marginals, and the column of each label in them."""
+        tagger = self.tagger if hasattr(self.tagger, "predict_proba") else tagger_of(self.weights)
+        names = [str(label) for label in tagger.classes_.tolist()]
+        return tagger, [names.index(str(label)) for label in self.labels]
+
+    def marginals(self, X: Any) -> Array:
+        tagger, columns = self._with_probabilities
+        return object_array(
+            [dict(zip(self.labels, row)) for row in marginals[:, columns].tolist()]
+            for marginals in tagger.predict_proba(X)
+        )
+
+
+def _none_until_fitted(view: Callable[[_Views], Any], doc: str) -> Any:
+    return property(lambda crf: view(crf._views) if crf.__sklearn_is_fitted__() else None, doc=doc)
+
+
+@public("sksoftmargin.compat")
+class CRF(Versioned, BaseEstimator):
+    """A conditional random field with the interface of ``sklearn_crfsuite.CRF``.
+
+    It fits a :class:`~sksoftmargin.ChainSoftmaxMarginTagger`, which minimises CRFsuite's objective
+    with ``all_possible_states`` and ``all_possible_transitions`` on. Fitted attributes are None
+    before ``fit``. Options that steer CRFsuite's own solvers are accepted and have no effect.
+
+    Parameters
+    ----------
+    algorithm : {"lbfgs", "l2sgd", "ap", "pa", "arow"}, default=None
+        None, "lbfgs" and "l2sgd" have the same optimum, for which the solver is chosen by the
+        problem. "ap" is the averaged perceptron. "pa" and "arow" are averaged MIRA, whose margin
+        is the cost where CRFsuite takes its square root.
+    min_freq : float, default=None
+        Keep the features that occur at least this often with some label. CRFsuite sums their
+        values instead, and drops single (feature, label) weights.
+    all_possible_states, all_possible_transitions : bool, default=None
+        No effect: every pair has a weight, unless ``c1`` sets it to zero.
+    c1, c2 : float, default=None
+        The penalty is ``c1 * |w|_1 + c2 * |w|^2``; None is 0 for ``c1`` and 1 for ``c2``. If both
+        are 0 there may be no optimum, so ``c2`` becomes 0.001. Only for "lbfgs" and "l2sgd".
+    max_iterations : int, default=None
+        The most passes over the data. None is 100 for "ap", "pa" and "arow". The others stop when
+        they have proved that they are near the optimum, and warn if this cuts them short.
+    num_memories, epsilon, period, delta, linesearch, max_linesearch : object, default=None
+        No effect.
+    calibration_eta, calibration_rate, calibration_samples : object, default=None
+        No effect.
+    calibration_candidates, calibration_max_trials : object, default=None
+        No effect.
+    pa_type : {0, 1, 2}, default=None
+        0 lifts the limit ``c``; the others keep it.
+    c : float, default=None
+        The longest step of "pa" and "arow". None is 1.
+    error_sensitive, averaging, variance, gamma : object, default=None
+        No effect.
+    verbose : bool, default=False
+        Show a progress bar, and the scores on ``X_dev``.
+    model_filename : str or path-like, default=None
+        A model in CRFsuite's format. ``fit`` writes it, and an unfitted estimator reads it.
+    keep_tempfiles, trainer_cls : object, default=None
+        No effect.
+    beta : float, default=1.0
+        The inverse temperature, up to ``numpy.inf`` for a structured SVM.
+    cost : str, float, array, mapping, callable or Cost, default=None
+        What each mistake costs in training, as for the tagger. Where a cost is needed, at
+        ``beta=inf`` and for "pa" and "arow", None is "hamming".
+
+    Examples
+    --------
+    >>> from sksoftmargin.compat import CRF
+    >>> X = [[{"word": "they"}, {"word": "fish"}], [{"word": "the"}, {"word": "fish"}]]
+    >>> crf = CRF(c1=0.1, c2=0.1).fit(X, [["PRON", "VERB"], ["DET", "NOUN"]])
+    >>> crf.predict_single([{"word": "the"}, {"word": "boat"}])
+    ['DET', 'NOUN']
+    >>> crf.transition_features_["DET", "NOUN"] > 0
+    True
+    """
+
+    def __init__(
+        self,
+        algorithm: str | None = None,
+        min_freq: float | None = None,
+        all_possible_states: bool | None = None,
+        all_possible_transitions: bool | None = None,
+        c1: float | None = None,
+        c2: float | None = None,
+        max_iterations: int | None = None,
+        num_memories: int | None = None,
+        epsilon: float | None = None,
+        period: int | None = None,
+        delta: float | None = None,
+        linesearch: str | None = None,
+        max_linesearch: int | None = None,
+        calibration_eta: float | None = None,
+        calibration_rate: float | None = None,
+        calibration_samples: int | None = None,
+        calibration_candidates: int | None = None,
+        calibration_max_trials: int | None = None,
+        pa_type: int | None = None,
+        c: float | None = None,
+        error_sensitive: bool | None = None,
+        averaging: bool | None = None,
+        variance: float | None = None,
+        gamma: float | None = None,
+        verbose: bool = False,
+        model_filename: Any = None,
+        keep_tempfiles: bool = False,
+        trainer_cls: Any = None,
+        *,
+        beta: float = 1.0,
+        cost: Any = None,
+    ) -> None:
+        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+
+    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+        """Fit the model. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : list of lists of dicts
+            The features of each token, in python-crfsuite's forms.
+        y : list of lists of str
+            Their labels.
+        X_dev : list of lists of dicts, default=None
+            Held-out sequences. As in CRFsuite they do not change the model. Its scores on them are
+            in ``training_log_.last_iteration``.
+        y_dev : list of lists of str, default=None
+            Their labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("X_dev and y_dev must be given together.")
+        tagger, min_freq = make_tagger(self), number(self, "min_freq", 0)
+        y = list_sequences(y, "y")
+        if min_freq > 1 and any(map(len, y)):
+            fit_frequent(tagger, list_sequences(X), y, min_freq)
+        else:
+            tagger.fit(X, y)
+        if tagger.l1_ratio:
+            tagger.prune()
+        holdout = {}
+        if X_dev is not None:
+            holdout = holdout_scores(list_sequences(y_dev, "y_dev"), tagger.predict(X_dev))
+            if self.verbose:
+                print(*(f"{name}={score:.3f}" for name, score in holdout.items()))
+        place = {str(label): i for i, label in reversed(list(enumerate(flatten(y))))}
+        labels = sorted(tagger.classes_.tolist(), key=lambda label: place.get(str(label), np.inf))
+        views = _Views(tagger, labels)
+        if self.model_filename is not None:
+            save_weights(views.weights, self.model_filename)
+        self._views, self._holdout = views, holdout
+        return self
+
+    @cached_property
+    def _views(self) -> _Views:
+        if self.model_filename is None:
+            raise NotFittedError("This CRF is not fitted yet; call fit first.")
+        weights = load_weights(self.model_filename)
+        return _Views(tagger_of(weights), weights.labels)
+
+    def _fitted_chain(self) -> ChainSoftmaxMarginTagger:
+        tagger: ChainSoftmaxMarginTagger = self._views.tagger
+        return tagger
+
+    def predict(self, X: Any) -> Array:
+        """Predict the best labelling of each sequence.
+
+        Parameters
+        ----------
+        X : list of lists of dicts
+            The sequences.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            A list of labels for each.
+        """
+        return self._fitted_chain().predict(X)
+
+    def predict_single(self, xseq: Any) -> Any:
+        """Predict the best labelling of one sequence.
+
+        Parameters
+        ----------
+        xseq : list of dicts
+            The features of each token.
+
+        Returns
+        -------
+        list of str
+            The labels.
+        """
+        return self.predict([xseq])[0]
+
+    def predict_marginals(self, X: Any) -> Array:
+        """Compute the probability of each label at each token.
+
+        As in CRFsuite, a model that was trained without probabilities uses ``exp(score)``.
+
+        Parameters
+        ----------
+        X : list of lists of dicts
+            The sequences.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            For each a list of dicts ``{label: probability}``.
+        """
+        return self._views.marginals(X)
+
+    def predict_marginals_single(self, xseq: Any) -> Any:
+        """Compute the probability of each label at each token of one sequence.
+
+        Parameters
+        ----------
+        xseq : list of dicts
+            The features of each token.
+
+        Returns
+        -------
+        list of dicts
+            ``{label: probability}`` for each token.
+        """
+        return self.predict_marginals([xseq])[0]
+
+    def score(self, X: Any, y: Any) -> float:
+        """Compute the share of the labels that are predicted right.
+
+        Parameters
+        ----------
+        X : list of lists of dicts
+            The sequences.
+        y : list of lists of str
+            Their true labels.
+
+        Returns
+        -------
+        float
+            The token accuracy.
+        """
+        return self._fitted_chain().score(X, y)
+
+    estimator_ = _none_until_fitted(lambda v: v.tagger, "The fitted chain tagger.")
+    tagger_ = _none_until_fitted(lambda v: v.peer, "The model as a ``pycrfsuite.Tagger``.")
+    classes_ = _none_until_fitted(lambda v: list(v.labels), "The labels, in the order first seen.")
+    size_ = _none_until_fitted(lambda v: len(v.content), "The bytes of CRFsuite's file.")
+    attributes_ = _none_until_fitted(
+        lambda v: list(v.weights.attributes), "The names of the features that have a weight."
+    )
+    num_attributes_ = _none_until_fitted(
+        lambda v: len(v.weights.attributes), "The number of features that have a weight."
+    )
+    state_features_ = _none_until_fitted(
+        lambda v: v.state_features, "``{(feature, label): weight}``, without the zeros."
+    )
+    transition_features_ = _none_until_fitted(
+        lambda v: v.transition_features, "``{(label, next label): weight}``, without the zeros."
+    )
+
+    @property
+    def training_log_(self) -> SimpleNamespace | None:
+        """``iterations``, a dict with "num" and "loss" for each pass, and ``last_iteration``."""
+        if not hasattr(self, "_holdout"):
+            return None
+        tagger = self._fitted_chain()
+        losses = tagger.history_["objective"].tolist()
+        iterations = [{"num": num, "loss": loss} for num, loss in enumerate(losses, 1)]
+        iterations[-1].update(self._holdout)
+        return SimpleNamespace(iterations=iterations, last_iteration=iterations[-1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        path = self.model_filename
+        return "_views" in vars(self) or (path is not None and Path(path).expanduser().is_file())
+
+    def __sklearn_tags__(self) -> Any:
+        return ChainSoftmaxMarginTagger().__sklearn_tags__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if views := state.pop("_views", None):
+            state["_tagger"], state["_labels"] = views.tagger, views.labels
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if "_tagger" in state:
+            state["_views"] = _Views(state.pop("_tagger"), state.pop("_labels"))
+        super().__setstate__(state)
