@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sksoftmargin._utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from sksoftmargin import costs, datasets, export, features, inspection, metrics
+    from sksoftmargin import compat, costs, datasets, export, features, inspection, metrics
     from sksoftmargin._data.dicts import Vocabulary
     from sksoftmargin._data.graphs import FactorGraph, Template
     from sksoftmargin._data.grids import grid_graph
@@ -35,6 +35,7 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "SoftmaxMarginSearchCV": "_meta.search",
             "Template": "_data.graphs",
             "Vocabulary": "_data.dicts",
+            "compat": None,
             "costs": None,
             "cross_val_marginals": "_meta.folds",
             "datasets": None,
@@ -61,6 +62,7 @@ __all__ = [
     "SoftmaxMarginSearchCV",
     "Template",
     "Vocabulary",
+    "compat",
     "costs",
     "cross_val_marginals",
     "datasets",

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sksoftmargin._data.sequences import list_sequences, object_array
+from sksoftmargin._data.offsets import object_array
+from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array, Floats
@@ -181,7 +182,7 @@ class CRF(Versioned, BaseEstimator):
         beta: float = 1.0,
         cost: Any = None,
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        self.__dict__.update((name, value) for name, value in locals().items() if name != "self")
 
     def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
         """Fit the model. If that fails, the estimator stays as it was.
