@@ -1,154 +1,190 @@
-"""Fitting and scoring many candidates on one fold, each from the solution of the one before."""
+"""The work that candidates share on one fold: transforming, reading, and the last solution.
 
-import time
-import traceback
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+Each candidate is a throw-away clone, which keeps its class and runs its own methods. What is shared
+reaches it through a pipeline's ``memory``, and through attributes that shadow single methods.
+"""
 
-from sklearn import get_config
-from sklearn.base import clone
+import collections
+import contextlib
+import functools
+import operator
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.validation import check_memory
 
-from sksoftmargin._data.dicts import Vocabulary, holds_named_features
-from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences
-from sksoftmargin._estimators.sequence_input import SequenceInput
-from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin._utils.typing import Ints
+from sksoftmargin._meta.wrapped import TaggerWrapper, innermost
+from sksoftmargin._utils.saving import Versioned
 
-Parameters = dict[str, Any]
+# Under a lower limit, a warm start might converge where GridSearchCV's cold one would not.
+_AMPLE_PASSES = 10_000
 
 
-class Part(NamedTuple):
-    """Examples, with the keyword arguments that go with them into ``fit`` and the scorer."""
-
-    X: Any
-    y: Any
-    fit_params: Parameters
-    score_params: Parameters
-
-    def take(self, indices: Ints) -> "Part":
-        n_examples = _length(self.y)
-
-        def split(params: Parameters) -> Parameters:
-            return {
-                name: safe_indexing(value, indices)
-                if _length(value) == n_examples and not name.endswith("_val")
-                else value
-                for name, value in params.items()
-            }
-
-        X, y = safe_indexing(self.X, indices), safe_indexing(self.y, indices)
-        return Part(X, y, split(self.fit_params), split(self.score_params))
+def is_ours(model: Any) -> bool:
+    """Tell whether an estimator is one of this package's learners."""
+    return isinstance(model, Versioned) and hasattr(model, "beta") and hasattr(model, "warm_start")
 
 
-class Outcome(NamedTuple):
-    """One candidate on one fold."""
+class Path:
+    """Fits candidates that get the same data, and differ only in parameters of the model."""
 
-    fit_time: float
-    score_time: float = 0.0
-    scores: Any = None  # {"test": ..., "train": ...}, each a number or a dict of them
-    error: str = ""
+    def __init__(self) -> None:
+        self._memories: dict[int, _StepMemory] = {}  # of each pipeline, by its depth
+        self._reading: tuple[Any, dict[str, Any]] | None = None  # with the attributes it set
+        self._held_out = _Recent()
+        self._solution: dict[str, Any] = {}
 
+    def join(self, estimator: Any, depth: int = 0) -> Any:
+        """Make the next ``fit`` of an estimator a step of this path."""
+        if is_ours(estimator) or isinstance(estimator, Pipeline | TaggerWrapper):
+            estimator.fit = functools.partial(self._fit, estimator, depth)
+        return estimator
 
-def plan_paths(candidates: list[Parameters], prefix: str) -> list[list[int]]:
-    """Group the candidates that differ only in what a warm start bridges, and order each group."""
-    bridged = {f"{prefix}{name}" for name in ("beta", "C", "cost", "decoder", "l1_ratio")}
-    groups: dict[frozenset[tuple[str, int]], list[int]] = {}
-    for index, candidate in enumerate(candidates):
-        others = [name for name in candidate if name not in bridged]
-        others = [name for name in others if not name.startswith(f"{prefix}cost__")]
-        # A grid repeats the same objects, which need be neither hashable nor comparable.
-        key = frozenset((name, id(candidate[name])) for name in others)
-        groups.setdefault(key, []).append(index)
+    def _fit(self, estimator: Any, depth: int, /, *data: Any, **params: Any) -> Any:
+        del estimator.fit
+        if is_ours(estimator):
+            return self._fit_model(estimator, *data, **params)
+        shared: dict[str, Any] = {}
+        if isinstance(estimator, TaggerWrapper):
+            shared["_fit_inner"] = lambda inner, *a, **k: self.join(inner, depth + 1).fit(*a, **k)
+        elif is_ours(innermost(estimator)[0]):
+            memory = self._memories.setdefault(depth, _StepMemory(estimator.memory))
+            shared["memory"] = memory.rewound()
+            self.join(estimator[-1], depth + 1)
+        with _assigned(estimator, **shared):
+            return estimator.fit(*data, **params)
 
-    def position(index: int) -> list[float]:
-        values = (candidates[index].get(f"{prefix}{name}") for name in ("beta", "C"))
-        return [value if isinstance(value, int | float) else 0.0 for value in values]
+    def _fit_model(self, model: Any, /, *data: Any, **params: Any) -> Any:
+        def fit(start: dict[str, Any]) -> Any:
+            twin = clone(model).set_params(warm_start=True)
+            vars(twin).update(start)
+            with _assigned(twin, _read_X=functools.partial(self._read_once, twin)):
+                return twin.fit(*data, **params)
 
-    return [sorted(group, key=position) for group in groups.values()]
+        fitted, start, self._solution = None, self._solution, {}
+        if start and (model.max_iter is None or model.max_iter >= _AMPLE_PASSES):
+            quietly = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+            with quietly, contextlib.suppress(Exception):  # The cold fit reports what is wrong.
+                fitted = fit(start)
+        if fitted is None or not _is_optimal(fitted):
+            fitted = fit({})
 
+        parameters = model.get_params(deep=False)
+        state = {name: value for name, value in vars(fitted).items() if name not in parameters}
+        self._solution = state if _is_optimal(fitted) else {}
+        vars(model).update(state)
+        if self._reading is not None:
+            model._read_X = _Remembering(model, "_read_X", self._held_out, self._reading[1])
+        return model
 
-def walk_path(
-    estimator: Any,
-    candidates: list[Parameters],
-    data: Part,
-    split: tuple[Ints, Ints],
-    scorer: Callable[..., Any],
-    scored_parts: Iterable[str],
-    raises: bool,
-) -> list[Outcome]:
-    """Encode a fold once, then fit and score each candidate."""
-    outcomes: list[Outcome] = []
-    parts: dict[str, Part] = {}
-    solved: dict[str, Any] = {}
-    for candidate in candidates:
-        started = time.perf_counter()
-        try:
-            configured = clone(estimator).set_params(**clone(candidate, safe=False))
-            parts = parts or _encode(configured, data.take(split[0]), data.take(split[1]))
-            model, train = unwrap(configured).model, parts["train"]
-            model.set_params(warm_start=True)
-            vars(model).update(solved)
-            model.fit(train.X, train.y, **train.fit_params)
-            # Only a convex fit that ends on its gap is sure to forget where it started.
-            if hasattr(model, "dual_gap_") and "validation_score" not in model.history_:
-                parameters = model.get_params(deep=False)
-                solved = {
-                    name: each for name, each in vars(model).items() if name not in parameters
-                }
-            fitted = time.perf_counter()
-            scores = {
-                name: scorer(model, parts[name].X, parts[name].y, **parts[name].score_params)
-                for name in scored_parts
-            }
-            outcomes.append(Outcome(fitted - started, time.perf_counter() - fitted, scores))
-        except Exception:
-            if raises:
-                raise
-            outcomes.append(Outcome(time.perf_counter() - started, error=traceback.format_exc()))
-    return outcomes
+    def _read_once(self, model: Any, X: Any, **options: Any) -> Any:
+        read = functools.partial(type(model)._read_X, model, X, **options)
+        if not options.get("reset"):
+            return read()
+        if self._reading is None:
+            before, inputs = dict(vars(model)), read()
+            changed = (item for item in vars(model).items() if item[1] is not before.get(item[0]))
+            self._reading = inputs, dict(changed)
+        inputs, attributes = self._reading
+        vars(model).update(attributes)
+        return inputs
 
 
-def _encode(estimator: Any, train: Part, test: Part) -> dict[str, Part]:
-    """Do all the work on X that comes before the solver."""
-    X, X_test, params = train.X, test.X, train.fit_params
-    while isinstance(estimator, Pipeline):
-        by_step = _params_by_step(estimator, params)
-        *earlier, (name, estimator) = estimator.steps
-        for step_name, step in earlier:
-            if step not in (None, "passthrough"):
-                X = step.fit_transform(X, train.y, **by_step[step_name])
-                X_test = step.transform(X_test)
-        params = by_step[name]
-    if isinstance(estimator, SequenceInput) and not isinstance(X, Sequences):
-        X, X_test = list_sequences(X), list_sequences(X_test)
-        if holds_named_features(X):
-            vocabulary, X, _ = Vocabulary().extend(X)
-            X_test = vocabulary.encode(X_test)
-            if params.get("X_val") is not None:
-                params = params | {"X_val": vocabulary.encode(list_sequences(params["X_val"]))}
-        else:
-            X, X_test = as_sequences(X), as_sequences(X_test)
-    return {"train": train._replace(X=X, fit_params=params), "test": test._replace(X=X_test)}
+def _is_optimal(model: Any) -> bool:
+    """Only a convex fit that ended on its duality gap is sure to have forgotten its start."""
+    if not hasattr(model, "dual_gap_") or not getattr(model, "gap_is_proof_", True):
+        return False
+    return (
+        "validation_score" not in model.history_
+        and model.n_iter_ < (model.max_iter or _AMPLE_PASSES)
+        and model.dual_gap_ <= model.tol * model.objective_
+    )
 
 
-def _params_by_step(pipeline: Pipeline, params: Parameters) -> dict[str, Parameters]:
-    by_step: dict[str, Parameters] = {name: {} for name, _ in pipeline.steps}
-    if get_config()["enable_metadata_routing"] and params:
-        for name, routed in process_routing(pipeline, "fit", **params).items():
-            by_step[name] = routed.get("fit_transform") or routed["fit"]
-        return by_step
-    for key, value in params.items():
-        step, _, name = key.partition("__")
-        if not name or step not in by_step:
-            raise ValueError(f"A pipeline takes fit parameters as step__name, not {key!r}.")
-        by_step[step][name] = value
-    return by_step
+@contextlib.contextmanager
+def _assigned(owner: Any, **attributes: Any) -> Iterator[None]:
+    """Set attributes of an object for the length of a block."""
+    before = {name: value for name, value in vars(owner).items() if name in attributes}
+    vars(owner).update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            vars(owner).pop(name, None)
+        vars(owner).update(before)
 
 
-def _length(value: Any) -> int | None:
-    if getattr(value, "shape", ()):
-        return int(value.shape[0])
-    return len(value) if isinstance(value, list | tuple) else None
+class _StepMemory:
+    """A ``memory`` for pipelines whose transformers and data are known to be the same."""
+
+    def __init__(self, own_memory: Any) -> None:
+        self._own_memory = own_memory
+        self._results: list[Any] = []
+        self._step = 0
+
+    def rewound(self) -> "_StepMemory":
+        self._step = 0
+        return self
+
+    def cache(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        fit_transform = check_memory(self._own_memory).cache(function, **options)
+
+        def cached(*arguments: Any, **params: Any) -> Any:
+            if self._step == len(self._results):
+                *_, transformer = result = fit_transform(*arguments, **params)
+                # A frozen transformer is its own clone, and so the user's.
+                if hasattr(type(transformer), "transform") and _is_own(transformer):
+                    transformer.transform = _Remembering(transformer, "transform", _Recent(), {})
+                self._results.append(result)
+            self._step += 1
+            return self._results[self._step - 1]
+
+        return cached
+
+
+def _is_own(transformer: Any) -> bool:
+    return isinstance(transformer, BaseEstimator) and clone(transformer) is not transformer
+
+
+class _Recent:
+    """The results for the last few inputs, which are told apart by identity."""
+
+    def __init__(self) -> None:
+        self._entries: collections.deque[tuple[list[Any], Any]] = collections.deque(maxlen=2)
+
+    def get(self, X: Any, compute: Callable[[Any], Any]) -> Any:
+        # Each candidate gets a new list of the same examples.
+        is_list = isinstance(X, list) or (
+            isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1
+        )
+        key = list(X) if is_list else [X, None]
+        for known, result in self._entries:
+            if len(known) == len(key) and all(map(operator.is_, known, key)):
+                return result
+        self._entries.append((key, compute(X)))
+        return self._entries[-1][1]
+
+
+class _Remembering:
+    """A method of X that recalls its results, while the attributes that they rest on stand."""
+
+    def __init__(self, owner: Any, name: str, recent: _Recent, rests_on: dict[str, Any]) -> None:
+        self._owner = weakref.ref(owner)  # A cycle would keep each candidate's weights for long.
+        self._name, self._recent, self._rests_on = name, recent, rests_on
+
+    def __call__(self, X: Any, *arguments: Any, **options: Any) -> Any:
+        owner = self._owner()
+        method = functools.partial(getattr(type(owner), self._name), owner)
+        now = map(vars(owner).get, self._rests_on)
+        if arguments or options or not all(map(operator.is_, now, self._rests_on.values())):
+            return method(X, *arguments, **options)
+        return self._recent.get(X, method)
+
+    def __reduce__(self) -> Any:
+        return getattr, (self._owner(), self._name)  # A copy gets the plain method.

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from sklearn import config_context
 from sklearn.metrics import make_scorer
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from sksoftmargin.metrics._spans import span_f1_score, span_precision_score, span_recall_score
 from sksoftmargin.metrics._tokens import sequence_accuracy_score, token_accuracy_score
@@ -13,8 +13,16 @@ from sksoftmargin.metrics._tokens import sequence_accuracy_score, token_accuracy
 def _make_weighted_scorer(metric: Callable[..., float]) -> Any:
     # These objects are shared, so a user's set_score_request would reach every other search.
     # They ask for routed weights from the start.
-    with config_context(enable_metadata_routing=True):
-        return make_scorer(metric).set_score_request(sample_weight=True)
+    scorer = make_scorer(metric)
+    scorer._metadata_request = _request_weights(metric.__name__)
+    return scorer
+
+
+def _request_weights(owner: str) -> MetadataRequest:
+    # set_score_request makes the scorer itself the owner: a cycle, which skops cannot save.
+    request = MetadataRequest(owner=owner)
+    request.score.add_request(param="sample_weight", alias=True)
+    return request
 
 
 span_precision_scorer = _make_weighted_scorer(span_precision_score)

@@ -1,25 +1,37 @@
 import os
 import pickle
+import warnings
 
 import joblib
 import numpy as np
 import pytest
 from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.datasets import load_iris
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier, SoftmaxMarginSearchCV
+from sksoftmargin import (
+    CalibratedTagger,
+    ChainSoftmaxMarginTagger,
+    SoftmaxMarginClassifier,
+    SoftmaxMarginSearchCV,
+    metrics,
+)
 from sksoftmargin.costs import Balanced
 from sksoftmargin.datasets import make_digit_dates
-from sksoftmargin.features import Tokenwise
+from sksoftmargin.features import TokenFeatures, Tokenwise
 
 IRIS = load_iris(return_X_y=True)
 DATES = make_digit_dates(30, random_state=0)
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best candidate")
 
 
 def minus_objective(estimator, X, y):
@@ -72,6 +84,111 @@ def test_a_pipeline_is_encoded_once_for_each_fold_and_setting():
     assert sorted(calls) == [False] * 3 + [True] * 3
 
 
+def test_warm_starts_save_passes():
+    def passes(estimator, X, y):
+        return estimator.n_iter_
+
+    tagger = ChainSoftmaxMarginTagger(solver="dual", random_state=0)
+    grid = {"C": [0.1, 0.11, 0.12], "decoder": ["map", "min_cost"]}
+    warm, cold = (
+        kind(tagger, grid, scoring=passes, cv=2, refit=False).fit(*DATES).cv_results_
+        for kind in (SoftmaxMarginSearchCV, GridSearchCV)
+    )
+    assert warm["mean_test_score"][0] == cold["mean_test_score"][0]
+    assert warm["mean_test_score"].sum() < 0.7 * cold["mean_test_score"].sum()
+
+
+def test_each_part_of_a_fold_is_transformed_and_read_once():
+    calls = []
+
+    class Dicts(TransformerMixin, BaseEstimator):
+        def fit(self, X, y):
+            return self
+
+        def transform(self, X):
+            calls.append("transform")
+            return as_dicts(X)
+
+    class Tagger(ChainSoftmaxMarginTagger):
+        def _read_X(self, X, **options):
+            calls.append("read")
+            return super()._read_X(X, **options)
+
+    pipeline, grid = make_pipeline(Dicts(), Tagger()), {"tagger__C": [0.01, 0.1, 1]}
+    SoftmaxMarginSearchCV(pipeline, grid, cv=2, refit=False).fit(list(DATES[0]), DATES[1])
+    assert calls == ["transform", "read"] * 4
+
+
+def test_fits_that_do_not_converge_score_and_warn_as_cold_ones():
+    model, grid = SoftmaxMarginClassifier(max_iter=2, solver="lbfgs"), {"C": [0.01, 0.1, 1, 10]}
+    with pytest.warns(ConvergenceWarning) as caught:
+        assert_same_search(model, grid, *IRIS, rtol=0, scoring="neg_log_loss", refit=False)
+    assert len(caught) == 2 * 8
+
+
+def test_a_scorer_gets_the_pipeline_and_raw_input_or_else_the_last_step():
+    def of_pipeline(pipeline, X, y):
+        return pickle.loads(pickle.dumps(pipeline)).score(X, y) + X.mean() + len(pipeline)
+
+    def of_last_step(model, X, y):
+        return np.mean((X @ model.coef_.T + model.intercept_).argmax(axis=1) == y)
+
+    pipeline = make_pipeline(StandardScaler(), SoftmaxMarginClassifier(tol=1e-8))
+    grid = {"softmaxmarginclassifier__C": [0.01, 1]}
+    assert_same_search(pipeline, grid, *IRIS, scoring=of_pipeline)
+    scoring = {"own": of_last_step, "usual": "accuracy"}
+    search = SoftmaxMarginSearchCV(pipeline, grid, scoring=scoring, refit="own").fit(*IRIS)
+    results = search.cv_results_
+    np.testing.assert_allclose(results["mean_test_own"], results["mean_test_usual"])
+    assert search.scorer_["own"] is of_last_step
+
+
+def test_a_scorer_may_prune_the_model():
+    def pruned(model, X, y):
+        return model.score(X, y) - model.prune().score(X, y)
+
+    tagger, X = ChainSoftmaxMarginTagger(l1_ratio=0.5, tol=0.01), as_dicts(DATES[0])
+    search = SoftmaxMarginSearchCV(tagger, {"C": [0.1, 0.2]}, scoring=pruned, cv=2)
+    assert not search.fit(X, DATES[1]).cv_results_["mean_test_score"].any()
+
+
+def test_frozen_steps_are_left_alone():
+    frozen = FrozenEstimator(StandardScaler().fit(IRIS[0]))
+    pipeline = make_pipeline(frozen, SoftmaxMarginClassifier(tol=1e-8))
+    assert_same_search(pipeline, {"softmaxmarginclassifier__C": [0.01, 1]}, *IRIS)
+    assert list(vars(frozen)) == ["estimator"]
+
+
+def test_a_calibrated_tagger_is_scored_with_its_temperature():
+    calibrated = CalibratedTagger(ChainSoftmaxMarginTagger(random_state=0), cv=2)
+    scoring = lambda estimator, X, y: estimator.temperature_  # noqa: E731
+    assert_same_search(calibrated, {"estimator__C": [0.01, 0.1]}, *DATES, rtol=0, scoring=scoring)
+
+
+def test_routed_weights_and_validation_data_pass_token_features():
+    X = [["a", "b"], ["b", "c", "a"], ["c"], ["b", "b"], ["c", "b"], ["a"]] * 2
+    y = [[word.upper() for word in words] for words in X]
+    with config_context(enable_metadata_routing=True):
+        tagger = ChainSoftmaxMarginTagger(tol=1e-6, random_state=0)
+        tagger.set_fit_request(sample_weight=True, X_val=True, y_val=True)
+        pipeline = make_pipeline(TokenFeatures(), tagger, transform_input=["X_val"])
+        grid, weights = {"chainsoftmaxmargintagger__C": [0.1, 1]}, {"sample_weight": [1, 3] * 6}
+        for params in weights, weights | {"X_val": X[:3], "y_val": y[:3]}:
+            assert_same_search(pipeline, grid, X, y, params, scoring=minus_objective)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_parameters_of_each_example_are_split_with_it(as_array):
+    class Checking(ChainSoftmaxMarginTagger):
+        def fit(self, X, y, tables):
+            assert all(np.array_equal(table, x) for table, x in zip(tables, X, strict=True))
+            return super().fit(X, y)
+
+    X, y = DATES
+    search = SoftmaxMarginSearchCV(Checking(), {"C": [0.01, 0.1]}, cv=2, error_score="raise")
+    assert search.fit(X, y, tables=np.fromiter(X, object) if as_array else list(X)).best_score_ > 0
+
+
 def test_pipelines_weights_and_groups():
     X, y = DATES
     pipeline = make_pipeline(Tokenwise(StandardScaler()), ChainSoftmaxMarginTagger(tol=1e-5))
@@ -103,7 +220,7 @@ def test_several_scorers_and_train_scores():
     ours, theirs = assert_same_search(model, grid, *IRIS, return_train_score=True, **options)
     assert ours.best_index_ == theirs.best_index_
     assert ours.score(*IRIS) == pytest.approx(theirs.score(*IRIS))
-    with pytest.raises(ValueError, match="refit must be one of"):
+    with pytest.raises(ValueError, match="refit must be set to"):
         SoftmaxMarginSearchCV(model, grid, scoring=options["scoring"]).fit(*IRIS)
 
 
@@ -137,9 +254,99 @@ def test_the_default_grid_starts_at_a_crf():
     np.testing.assert_allclose(model.predict_proba(IRIS[0]), peer.predict_proba(IRIS[0]), atol=0.01)
 
 
+@pytest.mark.parametrize(("scale", "side"), [(1e-3, "greatest"), (1e2, "least")])
+def test_a_winner_on_the_edge_of_the_default_grid_warns(scale, side):
+    X, y = IRIS[0] * scale, IRIS[1] if side == "greatest" else np.arange(150) % 3
+    model, options = SoftmaxMarginClassifier(cost=0), {"scoring": "neg_log_loss", "cv": 2}
+    with pytest.warns(UserWarning, match=f"edge of the default grid: its C is the {side}"):
+        SoftmaxMarginSearchCV(model, extra_grid={"beta": [1]}, **options).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("score", [lambda C: 0.0, lambda C: -abs(C - 1)], ids=["tie", "middle"])
+def test_other_winners_do_not(score):
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), extra_grid={"beta": [1]}, cv=2)
+    search.set_params(scoring=lambda model, X, y: score(model.C)).fit(*IRIS)
+    assert search.best_score_ == 0
+
+
+def test_extra_parameters_multiply_the_default_grid():
+    extra = {"fit_intercept": [True, False], "beta": [2, np.inf]}
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), extra_grid=extra, cv=2).fit(*IRIS)
+    found = {
+        (p["beta"], round(p["C"], 9), p["fit_intercept"]) for p in search.cv_results_["params"]
+    }
+    Cs = {2: [0.05, 0.5, 5], np.inf: [0.01, 0.1, 1]}
+    assert found == {(beta, C, on) for beta in Cs for C in Cs[beta] for on in (True, False)}
+
+
+def test_options_are_checked_as_in_grid_search():
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), {"C": [1]}, cv=2, pre_dispatch=1)
+    for bad in {"refit": 3.5}, {"pre_dispatch": 0.5}, {"extra_grid": [1]}:
+        with pytest.raises(ValueError, match=f"'{next(iter(bad))}' parameter"):
+            clone(search).set_params(**bad).fit(*IRIS)
+    with pytest.warns(UserWarning, match="non-finite"):
+        search.set_params(scoring=lambda *_: np.nan).fit(*IRIS)
+
+
+@pytest.mark.skipif(not hasattr(GridSearchCV, "set_callbacks"), reason="new in scikit-learn 1.9")
+def test_callbacks_hear_of_the_same_tasks():
+    class Recorder:
+        def __init__(self):
+            self.tasks = []
+
+        def setup(self, estimator, context):
+            self.tasks.append(("setup", 0))
+
+        def teardown(self, estimator, context):
+            self.tasks.append(("teardown", 0))
+
+        def on_fit_task_begin(self, estimator, context):
+            self.tasks.append((context.task_name, context.task_id))
+
+        on_fit_task_end = on_fit_task_begin
+
+    ours, theirs = Recorder(), Recorder()
+    for kind, recorder in (SoftmaxMarginSearchCV, ours), (GridSearchCV, theirs):
+        kind(SoftmaxMarginClassifier(), {"C": [1, 0.1]}, cv=2).set_callbacks(recorder).fit(*IRIS)
+    assert sorted(ours.tasks) == sorted(theirs.tasks)
+    assert len(ours.tasks) > 8
+
+
+@pytest.mark.parametrize("backend", ["threading", "sequential"])
+def test_fits_and_the_refit_run_under_the_users_backend(backend):
+    seen = []
+
+    class Noting(SoftmaxMarginClassifier):
+        def fit(self, X, y):
+            seen.append(type(joblib.parallel.get_active_backend()[0]).__module__)
+            return super().fit(X, y)
+
+    with joblib.parallel_config(backend), warnings.catch_warnings():
+        SoftmaxMarginSearchCV(Noting(), {"C": [0.1, 1, 2]}, cv=2, n_jobs=4).fit(*IRIS)
+    assert len(seen) == 7
+    assert all(module.startswith("joblib") for module in seen)
+
+
+def test_skops_saves_a_search_with_our_scorers():
+    io = pytest.importorskip("skops.io")
+    scoring = {"tokens": metrics.token_accuracy_scorer, "whole": metrics.sequence_accuracy_scorer}
+    search = SoftmaxMarginSearchCV(ChainSoftmaxMarginTagger(), {"C": [0.01, 0.1]}, cv=2)
+    saved = io.dumps(search.set_params(scoring=scoring, refit="tokens").fit(*DATES))
+    restored = io.loads(saved, trusted=io.get_untrusted_types(data=saved))
+    assert restored.score(*DATES) == search.score(*DATES)
+    assert restored.scoring["whole"].get_metadata_routing().score.requests["sample_weight"]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@parametrize_with_checks([SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), {"C": [0.1, 1]}, cv=2)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
 def test_failures():
     search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), {"C": [-1, 1]}, cv=2)
-    with pytest.warns(FitFailedWarning, match="2 of 4 fits"):
+    with pytest.warns(FitFailedWarning, match="2 fits failed out of a total of 4"):
         assert search.fit(*IRIS).best_params_ == {"C": 1}
     with pytest.raises(ValueError, match="C must be"):
         search.set_params(error_score="raise").fit(*IRIS)

@@ -1,0 +1,87 @@
+"""The candidates of a search: the default ones, and the order in which to fit them."""
+
+import numbers
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from sksoftmargin._estimators.settings import check_settings
+from sksoftmargin._meta.search_path import is_ours
+from sksoftmargin._meta.wrapped import innermost
+from sksoftmargin._utils.parameters import check_number
+
+Parameters = dict[str, Any]
+
+# These change neither how the examples are read nor the shape of the solution.
+_BRIDGED = "beta", "C", "cost", "l1_ratio", "decoder", "threshold"
+
+
+def default_grid(estimator: Any, extra: Parameters) -> list[Parameters]:
+    """Return a grid from a CRF to a structured SVM, with values of C that follow beta."""
+    model, prefix = innermost(estimator)
+    if not is_ours(model):
+        raise TypeError(
+            f"There is no default grid for a {type(model).__name__}; give param_grid, or use "
+            "GridSearchCV."
+        )
+    beta_name, C_name = f"{prefix}beta", f"{prefix}C"
+    grid = []
+    for beta in extra.get(beta_name, _default_betas(model)):
+        unit = max(1 / check_number(beta, "beta", positive=True, most=np.inf), 0.1)
+        grid.append({C_name: [unit / 10, unit, unit * 10]} | extra | {beta_name: [beta]})
+    return grid
+
+
+def _default_betas(model: Any) -> list[float]:
+    model = getattr(model, "_new_tagger", lambda: model)()
+    settings = check_settings(clone(model).set_params(beta=1.0, C=1.0))
+    betas = [0.01, 1.0, 4.0, 10.0] if settings.loss.uses_beta else []
+    try:
+        check_settings(clone(model).set_params(beta=np.inf, C=1.0))
+    except ValueError:
+        return betas  # This loss or decoder needs a finite beta.
+    has_cost = model.cost is not None and not np.array_equal(model.cost, 0)
+    return [*betas, np.inf] if has_cost or not betas else betas
+
+
+def warn_if_on_edge(search: Any) -> None:
+    """Warn if the score was still rising at the winner's C, and the grid went no further."""
+    if not hasattr(search, "best_score_"):
+        return  # No score picked a winner.
+    name, best = f"{innermost(search.estimator)[1]}C", search.best_params_
+    scores = search.cv_results_[f"mean_test_{search.refit if search.multimetric_ else 'score'}"]
+    rivals = {
+        candidate[name]: score
+        for candidate, score in zip(search.cv_results_["params"], scores)
+        if candidate is not best and all(candidate[key] is best[key] for key in best if key != name)
+    }
+    if not rivals or min(rivals) <= best[name] <= max(rivals):
+        return
+    if all(score < search.best_score_ for score in rivals.values()):
+        side, factor = ("least", 0.1) if best[name] < min(rivals) else ("greatest", 10)
+        warnings.warn(
+            f"The best candidate, {best}, is on the edge of the default grid: its C is the {side} "
+            f"tried at that beta. Try C={best[name] * factor:g} too, with param_grid or "
+            "extra_grid, or scale the features.",
+            stacklevel=3,
+        )
+
+
+def plan_paths(estimator: Any, candidates: list[Parameters]) -> list[list[int]]:
+    """Group the candidates that differ only in what a warm start bridges, and order each group."""
+    paths: dict[frozenset[tuple[str, int]], list[tuple[list[float], int]]] = {}
+    for index, candidate in enumerate(candidates):
+        _, prefix = innermost(clone(estimator).set_params(**clone(candidate, safe=False)))
+        bridged = tuple(f"{prefix}{name}__" for name in _BRIDGED)
+        # A grid repeats the same objects, which need be neither hashable nor comparable.
+        others = frozenset(
+            (name, id(value))
+            for name, value in candidate.items()
+            if not f"{name}__".startswith(bridged)
+        )
+        values = (candidate.get(f"{prefix}{name}") for name in ("beta", "C"))
+        position = [float(value) if isinstance(value, numbers.Real) else 0.0 for value in values]
+        paths.setdefault(others, []).append((position, index))
+    return [[index for _, index in sorted(path)] for path in paths.values()]
