@@ -62,9 +62,7 @@ def _read_task(task: dict[str, Any], text_key: str | None) -> Record | None:
     chosen = ([each for each in done if each.get("ground_truth")] or done)[-1]
     # Other results are relations, or choices about the whole text or one of its spans.
     results = [
-        result
-        for result in _objects(chosen, "result")
-        if str(result.get("type", "labels")).endswith("labels")
+        each for each in _objects(chosen, "result") if _holds_key([each.get("value")], "labels")
     ]
     targets = {str(result.get("to_name")) for result in results}
     if len(targets) > 1:
@@ -72,7 +70,7 @@ def _read_task(task: dict[str, Any], text_key: str | None) -> Record | None:
             raise ValueError(f"it has spans in {sorted(targets)}. Choose one with text_key=.")
         results = [result for result in results if result.get("to_name") == text_key]
     text_key = text_key or next(iter(targets & task["data"].keys()), None)
-    annotations = [each for result in results for each in _read_span(result.get("value"))]
+    annotations = [each for result in results for each in _read_span(result["value"])]
     return Record(_find_text(task["data"], text_key), annotations, CHARACTERS)
 
 
@@ -106,7 +104,7 @@ def _read_span(span: Any) -> Iterator[Annotation]:
 def _find_text(fields: dict[str, Any], key: str | None) -> str:
     strings = [name for name, value in fields.items() if isinstance(value, str)]
     if key is None:
-        candidates = [name for name in strings if name not in _NOT_TEXT]
+        candidates = [name for name in strings if name not in _NOT_TEXT and name[:1] != "_"]
         key = candidates[0] if len(candidates) == 1 and "text" not in fields else "text"
     if key not in strings:
         raise ValueError(
