@@ -58,7 +58,7 @@ class TextTagger(TaggerWrapper):
         A chain tagger, which gets :class:`~sksoftmargin.features.TokenFeatures` in front of it, or
         a pipeline from lists of words to tags. It may be calibrated, or a search. The tags are in
         the scheme of its ``constraints``, or else BIO. None is
-        ``ChainSoftmaxMarginTagger(constraints="bio", random_state=0)``, whose parameters can be
+        ``ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)``, whose parameters can be
         searched as ``estimator__C`` and so on.
     tokenizer : str or callable, default=None
         A regular expression that matches each token, or a function from a text to the tokens'
@@ -97,7 +97,7 @@ class TextTagger(TaggerWrapper):
         return tags
 
     def _default_estimator(self) -> Any:
-        return ChainSoftmaxMarginTagger(constraints="bio", random_state=0)
+        return ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from texts and their spans.

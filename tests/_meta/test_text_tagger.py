@@ -58,7 +58,7 @@ def test_entities_come_back_in_characters_as_lists(model):
     assert predicted == [list(entities) for entities in predicted] == model.predict_spans(TEXTS)
     assert json.loads(json.dumps(predicted))[0][0][:3] == ["LOC", 11, 15]
     assert all(0.5 < entity.probability < 1 for entities in predicted for entity in entities)
-    assert model.classes_.tolist() == ["B-LOC", "I-LOC", "O"]
+    assert model.classes_.tolist() == ["B-LOC", "E-LOC", "O", "S-LOC"]
     assert (model.predict([]), model.predict([""]), model.misaligned_spans_) == ([], [[]], [])
 
 
