@@ -46,7 +46,9 @@ def test_against_enumeration_with_transitions_that_differ_by_position(monkeypatc
     for first, stop in pairwise(offsets):
         paths = np.array(list(product(range(n_states), repeat=stop - first)), int)
         rows = np.arange(first, stop)
-        totals = scores[rows, paths].sum(1) + transitions[rows[1:], paths[:, :-1], paths[:, 1:]].sum(1)
+        totals = scores[rows, paths].sum(1) + transitions[
+            rows[1:], paths[:, :-1], paths[:, 1:]
+        ].sum(1)
         truths.append(span_totals(np.array(labels)[paths].tolist(), softmax(totals), scheme))
 
     for truth, given in zip(truths, found.of_spans(truths)):
@@ -54,7 +56,9 @@ def test_against_enumeration_with_transitions_that_differ_by_position(monkeypatc
     for bound in 0, 0.01, 0.3, 0.8:
         for truth, candidates, best in zip(truths, found.at_least(bound), found.best(bound)):
             expected = {span: p for span, p in truth.items() if p >= max(bound, 1e-300)}
-            listed = {each[:3]: each.probability for each in candidates if each.probability > 1e-300}
+            listed = {
+                each[:3]: each.probability for each in candidates if each.probability > 1e-300
+            }
             assert listed == pytest.approx(expected, rel=1e-7, abs=0)
             assert candidates == sorted(candidates, key=lambda each: (*each[1:3], each.type))
             gain = sum(truth[span] - bound for span in best_choice(truth, bound))

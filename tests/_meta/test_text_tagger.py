@@ -114,7 +114,9 @@ def test_spans_that_do_not_fit_are_counted_with_their_places():
     spans = [[(11, 14, "LOC"), (12, 13, "X"), (20, 30, "X")], *SPANS[1:]]
     with pytest.warns(UserWarning, match="3 of 18 spans") as caught:
         fitted = TextTagger().fit(TEXTS, spans)
-    assert "cuts a token (1; widened to whole tokens): text 0 [11:14] 'Osl'" in str(caught[0].message)
+    assert "cuts a token (1; widened to whole tokens): text 0 [11:14] 'Osl'" in str(
+        caught[0].message
+    )
     assert fitted.misaligned_spans_ == [
         (0, 11, 14, "LOC", "cuts a token"),
         (0, 12, 13, "X", "overlaps another"),
@@ -165,7 +167,9 @@ def test_saving(model):
 
 def test_a_long_document(model):
     text = " ".join(["We flew to Oslo. No."] * 10_000)
-    assert offsets(model.predict([text])) == [[(k + 11, k + 15, "LOC") for k in range(0, len(text), 21)]]
+    assert offsets(model.predict([text])) == [
+        [(k + 11, k + 15, "LOC") for k in range(0, len(text), 21)]
+    ]
 
 
 def test_html_shows_the_text_and_types_as_text():
