@@ -1,5 +1,6 @@
 """Sphinx's settings. Neither the build nor the pages need a network."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -33,7 +34,10 @@ autodoc_typehints = "none"
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
+# The example on real text would download it, so it runs only where the data sets are at hand.
+has_text = Path(os.environ.get("SKSOFTMARGIN_DATA", ""), "wnut17").is_dir()
 sphinx_gallery_conf = {
+    "filename_pattern": r"[\\/]plot_" + ("" if has_text else "(?!text_entities)"),
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
     "ignore_pattern": r"[\\/](?!plot_)[^\\/]*$",

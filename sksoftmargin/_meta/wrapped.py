@@ -112,9 +112,12 @@ def innermost(estimator: Any) -> tuple[Any, str]:
     return model, f"{name}__{prefix}"
 
 
-def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    """Fit an estimator, and see that any weights reach the model inside it."""
-    if sample_weight is None:
-        return estimator.fit(X, y)
+def weight_params(estimator: Any, sample_weight: Any) -> dict[str, Any]:
+    """Return the fit parameters by which any weights reach the model inside an estimator."""
     prefix = "" if get_config()["enable_metadata_routing"] else unwrap(estimator).prefix
-    return estimator.fit(X, y, **{f"{prefix}sample_weight": sample_weight})
+    return {} if sample_weight is None else {f"{prefix}sample_weight": sample_weight}
+
+
+def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    """Fit an estimator, with any weights."""
+    return estimator.fit(X, y, **weight_params(estimator, sample_weight))
