@@ -84,8 +84,8 @@ class _Views:
         )
 
 
-def _none_until_fitted(view: Callable[[_Views], Any], doc: str) -> Any:
-    return property(lambda crf: view(crf._views) if crf.__sklearn_is_fitted__() else None, doc=doc)
+def _none_until_fitted(view: Callable[[_Views], Any]) -> Any:
+    return property(lambda crf: view(crf._views) if crf.__sklearn_is_fitted__() else None)
 
 
 @public("sksoftmargin.compat")
@@ -136,6 +136,27 @@ class CRF(Versioned, BaseEstimator):
     cost : str, float, array, mapping, callable or Cost, default=None
         What each mistake costs in training, as for the tagger. Where a cost is needed, at
         ``beta=inf`` and for "pa" and "arow", None is "hamming".
+
+    Attributes
+    ----------
+    classes_ : list
+        The labels, in the order first seen.
+    state_features_ : dict
+        ``{(feature, label): weight}``, without zeros. A finite ``beta`` is multiplied in.
+    transition_features_ : dict
+        ``{(label, next label): weight}``, likewise.
+    attributes_ : list of str
+        The features that have a weight.
+    num_attributes_ : int
+        Their number.
+    size_ : int
+        The size in bytes of the model in CRFsuite's format.
+    training_log_ : object
+        Has ``iterations``, a dict with "num" and "loss" for each pass, and ``last_iteration``.
+    tagger_ : pycrfsuite.Tagger
+        The model in python-crfsuite, which nothing else here needs.
+    estimator_ : ChainSoftmaxMarginTagger
+        The fitted tagger.
 
     Examples
     --------
@@ -317,26 +338,17 @@ class CRF(Versioned, BaseEstimator):
         """
         return self._fitted_chain().score(X, y)
 
-    estimator_ = _none_until_fitted(lambda v: v.tagger, "The fitted chain tagger.")
-    tagger_ = _none_until_fitted(lambda v: v.peer, "The model as a ``pycrfsuite.Tagger``.")
-    classes_ = _none_until_fitted(lambda v: list(v.labels), "The labels, in the order first seen.")
-    size_ = _none_until_fitted(lambda v: len(v.content), "The bytes of CRFsuite's file.")
-    attributes_ = _none_until_fitted(
-        lambda v: list(v.weights.attributes), "The names of the features that have a weight."
-    )
-    num_attributes_ = _none_until_fitted(
-        lambda v: len(v.weights.attributes), "The number of features that have a weight."
-    )
-    state_features_ = _none_until_fitted(
-        lambda v: v.state_features, "``{(feature, label): weight}``, without the zeros."
-    )
-    transition_features_ = _none_until_fitted(
-        lambda v: v.transition_features, "``{(label, next label): weight}``, without the zeros."
-    )
+    estimator_ = _none_until_fitted(lambda views: views.tagger)
+    tagger_ = _none_until_fitted(lambda views: views.peer)
+    classes_ = _none_until_fitted(lambda views: list(views.labels))
+    size_ = _none_until_fitted(lambda views: len(views.content))
+    attributes_ = _none_until_fitted(lambda views: list(views.weights.attributes))
+    num_attributes_ = _none_until_fitted(lambda views: len(views.weights.attributes))
+    state_features_ = _none_until_fitted(lambda views: views.state_features)
+    transition_features_ = _none_until_fitted(lambda views: views.transition_features)
 
     @property
     def training_log_(self) -> SimpleNamespace | None:
-        """``iterations``, a dict with "num" and "loss" for each pass, and ``last_iteration``."""
         if not hasattr(self, "_holdout"):
             return None
         tagger = self._fitted_chain()

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import precision_recall_fscore_support
 
-from sksoftmargin._data.dicts import Vocabulary
+from sksoftmargin._data.dicts import Vocabulary, holds_named_features
 from sksoftmargin._data.labels import flatten_labellings
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._utils.parameters import check_count, check_number, check_option
@@ -59,6 +59,11 @@ def number(crf: Any, name: str, default: float) -> float:
 
 def fit_frequent(tagger: Any, X: list[Any], y: list[Any], min_freq: float) -> None:
     """Fit on the features that occur at least ``min_freq`` times with some label."""
+    if not holds_named_features(X):
+        raise ValueError(
+            "min_freq needs tokens that are feature dicts or lists of feature names. For words, "
+            "use TokenFeatures and its min_count."
+        )
     vocabulary, sequences, _ = Vocabulary().extend(X)
     codes: dict[Any, int] = {}
     labels = flatten_labellings(y, sequences.offsets)[1]

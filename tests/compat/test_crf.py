@@ -175,6 +175,7 @@ def test_empty_sequences_and_integer_labels():
         ({"max_iterations": -1}, (X, y), "max_iterations must be"),
         ({"min_freq": 2}, (X, y[1:]), "60 sequences, but y has 59"),
         ({"min_freq": 2}, ([], []), "nothing to learn from"),
+        ({"min_freq": 2}, (np.ones((1, 2, 3)), [["A", "B"]]), "min_freq needs .* feature dicts"),
         ({}, (X, y, X), "X_dev and y_dev"),
         ({}, (X, y, X, y[1:]), "59"),
     ],
