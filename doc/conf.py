@@ -34,10 +34,12 @@ autodoc_typehints = "none"
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
-# The example on real text would download it, so it runs only where the data sets are at hand.
-has_text = Path(os.environ.get("SKSOFTMARGIN_DATA", ""), "wnut17").is_dir()
+# The examples on real data run only where their data sets are at hand.
+data = Path(os.environ.get("SKSOFTMARGIN_DATA", ""))
+needs = {"text_entities": "wnut17", "recording": "hapt"}
+unless = "".join(f"(?!{name})" for name, folder in needs.items() if not (data / folder).is_dir())
 sphinx_gallery_conf = {
-    "filename_pattern": r"[\\/]plot_" + ("" if has_text else "(?!text_entities)"),
+    "filename_pattern": r"[\\/]plot_" + unless,
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
     "ignore_pattern": r"[\\/](?!plot_)[^\\/]*$",

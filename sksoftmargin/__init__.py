@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sksoftmargin._meta.calibrated import CalibratedTagger
     from sksoftmargin._meta.folds import cross_val_marginals
     from sksoftmargin._meta.search import SoftmaxMarginSearchCV
+    from sksoftmargin._meta.table_tagger import TableTagger
     from sksoftmargin._meta.text_tagger import TextTagger
 else:  # Nothing is imported before its first use, so that the runtime needs numpy alone.
     __getattr__, __dir__ = lazy_exports(
@@ -34,6 +35,7 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "Sequences": "_data.sequences",
             "SoftmaxMarginClassifier": "_estimators.classifier",
             "SoftmaxMarginSearchCV": "_meta.search",
+            "TableTagger": "_meta.table_tagger",
             "Template": "_data.graphs",
             "TextTagger": "_meta.text_tagger",
             "Vocabulary": "_data.dicts",
@@ -62,6 +64,7 @@ __all__ = [
     "Sequences",
     "SoftmaxMarginClassifier",
     "SoftmaxMarginSearchCV",
+    "TableTagger",
     "Template",
     "TextTagger",
     "Vocabulary",

@@ -6,11 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
+from sksoftmargin._data.long_table import list_labels
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.search_grid import Parameters, default_grid, plan_paths, warn_if_on_edge
 from sksoftmargin._meta.search_schedule import scheduled_by_path
+from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin._utils.saving import Versioned, public
+from sksoftmargin.metrics import make_token_scorer
+from sksoftmargin.metrics._targets import is_partial
 
 
 @public()
@@ -33,7 +37,8 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         Further parameters and their values, each tried with every candidate. Values of beta or C
         replace those of the default grid, in which C still follows beta.
     scoring : str, callable, list or dict, default=None
-        One scorer or several. None is the estimator's ``score``.
+        One scorer or several. None is the estimator's ``score``. For a :class:`TableTagger`,
+        scikit-learn's scorers are given the rows whose label is known.
     cv : int, cross-validation splitter or iterable, default=None
         The splits. None is five folds.
     refit : bool, str or callable, default=True
@@ -130,9 +135,12 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         search.__dict__.update(vars(self))
         _forget_results(search)
         search.param_grid, search.pre_dispatch = grid, "all"
-        search.scoring = _map_scorers(_with_fallback, self.scoring)
+        y, scoring = rereadable(y), self.scoring
+        if isinstance(unwrap(self.estimator).model, TableTagger) and _has_unknown_labels(y):
+            scoring = _map_scorers(_on_known_labels, scoring)
+        search.scoring = _map_scorers(_with_fallback, scoring)
         with scheduled_by_path(paths, self.n_jobs, self.pre_dispatch):
-            GridSearchCV.fit(search, rereadable(X), rereadable(y), **params)
+            GridSearchCV.fit(search, rereadable(X), y, **params)
         search.scorer_ = _map_scorers(_without_fallback, search.scorer_)
         if self.param_grid is None:
             warn_if_on_edge(search)
@@ -166,6 +174,17 @@ def _map_scorers(function: Any, scoring: Any) -> Any:
     if isinstance(scoring, dict):
         return {name: function(scorer) for name, scorer in scoring.items()}
     return function(scoring)
+
+
+def _has_unknown_labels(y: Any) -> bool:
+    return y is not None and any(map(is_partial, list_labels(y)))
+
+
+def _on_known_labels(scoring: Any) -> Any:
+    if isinstance(scoring, list | tuple):
+        return {name: make_token_scorer(name) for name in scoring}
+    is_scikit_learns = isinstance(scoring, str) or hasattr(scoring, "get_metadata_routing")
+    return make_token_scorer(scoring) if is_scikit_learns else scoring
 
 
 class _LastStepFallback:

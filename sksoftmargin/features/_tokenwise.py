@@ -1,6 +1,6 @@
-"""Any scikit-learn transformer, applied to the tokens of sequences."""
+"""Any scikit-learn transformer or classifier, applied to the tokens of sequences."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -13,25 +13,37 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._data.dicts import holds_named_features
 from sksoftmargin._data.frames import concat_frames, is_frame, to_list
-from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences, object_array
+from sksoftmargin._data.graphs import FactorGraph
+from sksoftmargin._data.offsets import object_array, split_rows
+from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array
+from sksoftmargin.features._stacking import LabelledTokens, log_probabilities
 
 
 @public("sksoftmargin.features")
 class Tokenwise(
     Versioned, TransformerMixin, MetaEstimatorMixin, BaseEstimator, auto_wrap_output_keys=None
 ):  # type: ignore[call-arg]
-    """Run a transformer over the tokens of sequences, or over the instances of bags.
+    """Run a transformer or a classifier over the tokens of sequences, bags or graphs.
 
     The transformer sees all tokens at once, one after another: as a matrix, as a DataFrame if the
     sequences are DataFrames, or as a list if the tokens are dicts, strings or lists of strings.
+    Graphs keep their factors, and get new features for their nodes.
+
+    A classifier's features are its log-probabilities, of 1e-10 at least. It learns from the tokens
+    that have one known label. In ``fit_transform`` each sequence gets them from a clone that did
+    not see it, so that a tagger learns how far to trust the classifier on new data.
 
     Parameters
     ----------
     transformer : estimator
-        Any transformer, such as a scaler, ``PCA``, ``Nystroem`` or ``FeatureHasher``.
+        Any transformer, such as a scaler, ``PCA``, ``Nystroem`` or ``FeatureHasher``; or a
+        classifier with ``predict_proba``.
+    cv : int, cross-validation splitter or iterable, default=None
+        For a classifier, splits of the sequences that hold out each once. None is five consecutive
+        folds. An estimator that could be either counts as a classifier only if ``cv`` is given.
 
     Attributes
     ----------
@@ -49,8 +61,9 @@ class Tokenwise(
     [[0.0], [0.25]]
     """
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, *, cv: Any = None) -> None:
         self.transformer = transformer
+        self.cv = cv
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit the transformer to all tokens.
@@ -58,42 +71,54 @@ class Tokenwise(
         Parameters
         ----------
         X : list, 3-D array or Sequences
-            The tokens of each sequence.
+            The tokens of each sequence, or a list of graphs.
         y : list, default=None
             For each sequence a list of labels, or one label that all of its tokens share.
         **params : dict
             Passed to the transformer. A ``sample_weight`` has one number per sequence.
+            With a classifier, ``groups`` goes to ``cv``.
 
         Returns
         -------
         self
             The fitted transformer.
         """
-        self.fit_transform(X, y, **params)
+        self._fit(_stack(X), y, params, out_of_fold=False)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Sequences:
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit the transformer to all tokens, and transform them.
 
         Parameters
         ----------
         X : list, 3-D array or Sequences
-            The tokens of each sequence.
+            The tokens of each sequence, or a list of graphs.
         y : list, default=None
             For each sequence a list of labels, or one label that all of its tokens share.
         **params : dict
             Passed to the transformer. A ``sample_weight`` has one number per sequence.
+            With a classifier, ``groups`` goes to ``cv``.
 
         Returns
         -------
         Sequences of shape (n_sequences, n_features_out)
-            The transformed tokens.
+            The transformed tokens; for graphs, a list of graphs.
         """
-        if not (hasattr(self.transformer, "fit") and hasattr(self.transformer, "transform")):
+        stack = _stack(X)
+        return stack.with_features(self._fit(stack, y, params, out_of_fold=True))
+
+    def _stacks(self) -> bool:
+        """Tell whether the features are a classifier's."""
+        return self.cv is not None or not hasattr(self.transformer, "transform")
+
+    def _fit(self, stack: "_Stack", y: Any, params: dict[str, Any], out_of_fold: bool) -> Any:
+        method = "predict_proba" if self._stacks() else "transform"
+        if not (hasattr(self.transformer, "fit") and hasattr(self.transformer, method)):
             raise TypeError(
-                f"transformer needs fit and transform, but is {self.transformer!r:.60}."
+                "transformer needs fit and transform, or else predict_proba, which it must have "
+                f"if cv is given; but is {self.transformer!r:.60}."
             )
-        tokens, lengths, names = _stack(X)
+        tokens, lengths, names, _ = stack
         if not any(lengths):
             raise ValueError("X holds no tokens.")
         if params.get("sample_weight") is not None:
@@ -101,38 +126,57 @@ class Tokenwise(
             if weights.shape != (len(lengths),) or not all(map(np.isscalar, weights)):
                 raise ValueError("sample_weight must have one number per sequence.")
             params["sample_weight"] = weights.astype(np.float64).repeat(lengths)
-        transformer, labels = clone(self.transformer), _flatten(y, lengths)
+        labels = _flatten(y, lengths)
+        if self._stacks():
+            if labels is None:
+                raise ValueError("A classifier requires y to be passed, but the target y is None.")
+            groups = params.pop("groups", None)
+            data = LabelledTokens(tokens, lengths, labels, params)
+            return self._fit_classifier(data, groups, out_of_fold)
+        transformer = clone(self.transformer)
         if hasattr(transformer, "fit_transform"):
             rows = transformer.fit_transform(tokens, labels, **params)
         else:
             rows = transformer.fit(tokens, labels, **params).transform(tokens)
         result = Sequences(rows, lengths, feature_names=_names_out(transformer, names))
-        self.transformer_ = transformer
-        self._n_features_out = result.shape[1]
-        self._names = result.feature_names
+        self.transformer_, self._is_classifier = transformer, False
+        self._n_features_out, self._names = result.shape[1], result.feature_names
         return result
 
-    def transform(self, X: Any) -> Sequences:
+    def _fit_classifier(self, data: LabelledTokens, groups: Any, out_of_fold: bool) -> Any:
+        classifier, result = data.fit(self.transformer), None
+        names = object_array(f"log_proba:{label}" for label in classifier.classes_)
+        if out_of_fold:
+            rows = data.out_of_fold(self.transformer, classifier.classes_, self.cv, groups)
+            result = Sequences(rows, data.lengths, feature_names=names)
+        self.transformer_, self._is_classifier = classifier, True
+        self._n_features_out, self._names = len(names), names
+        return result
+
+    def transform(self, X: Any) -> Any:
         """Transform all tokens.
 
         Parameters
         ----------
         X : list, 3-D array or Sequences
-            The tokens of each sequence.
+            The tokens of each sequence, or a list of graphs.
 
         Returns
         -------
         Sequences of shape (n_sequences, n_features_out)
-            The transformed tokens.
+            The transformed tokens; for graphs, a list of graphs.
         """
         check_is_fitted(self)
-        tokens, lengths, _ = _stack(X)
-        rows = np.empty((0, self._n_features_out))
-        if any(lengths):  # Most transformers refuse an empty matrix.
-            rows = self.transformer_.transform(tokens)
-        return Sequences(rows, lengths, feature_names=self._names)
+        stack, fitted = _stack(X), self.transformer_
+        if not any(stack.lengths):  # Most transformers refuse an empty matrix.
+            rows = np.empty((0, self._n_features_out))
+        elif self._is_classifier:
+            rows = log_probabilities(fitted, stack.tokens, fitted.classes_)
+        else:
+            rows = fitted.transform(stack.tokens)
+        return stack.with_features(Sequences(rows, stack.lengths, feature_names=self._names))
 
-    @available_if(lambda self: hasattr(self.transformer, "get_feature_names_out"))
+    @available_if(lambda self: self._stacks() or hasattr(self.transformer, "get_feature_names_out"))
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the transformed features.
 
@@ -147,7 +191,7 @@ class Tokenwise(
             The names that the transformer gives.
         """
         check_is_fitted(self)
-        if input_features is None and self._names is not None:
+        if self._names is not None and (input_features is None or self._is_classifier):
             return self._names.copy()
         return np.asarray(self.transformer_.get_feature_names_out(input_features), object)
 
@@ -155,6 +199,10 @@ class Tokenwise(
     def n_features_in_(self) -> int:
         """The number of features of a token."""
         return int(self.transformer_.n_features_in_)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "transformer_" in state:
+            state["_is_classifier"] = False
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -178,11 +226,27 @@ class _Stack(NamedTuple):
     tokens: Any
     lengths: list[int]
     feature_names: Array | None = None
+    graphs: list[FactorGraph] | None = None
+
+    def with_features(self, features: Sequences) -> Any:
+        """Return new features in the place of the old."""
+        if self.graphs is None:
+            return features
+        blocks = split_rows(features.stacked(), features.offsets)
+        return [FactorGraph(block, graph.templates) for block, graph in zip(blocks, self.graphs)]
 
 
 def _stack(X: Any) -> _Stack:
     """Return a copy of all tokens, since a transformer may write to them."""
     if not isinstance(X, Sequences):
+        X = list(X) if isinstance(X, Iterator) else X
+        is_list = isinstance(X, Iterable) and not is_frame(X)
+        if is_list and isinstance(next(iter(X), None), FactorGraph):
+            graphs = list(X)
+            for index, graph in enumerate(graphs):
+                if not isinstance(graph, FactorGraph):
+                    raise TypeError(f"X[0] is a FactorGraph, but X[{index}] is {graph!r:.60}.")
+            return _stack([graph.features for graph in graphs])._replace(graphs=graphs)
         X = list_sequences(X)
         frames = [tokens for tokens in X if not isinstance(tokens, list) or tokens]
         if frames and all(map(is_frame, frames)):

@@ -3,6 +3,8 @@
 from sksoftmargin.metrics._bootstrap import paired_bootstrap_test
 from sksoftmargin.metrics._report import span_classification_report
 from sksoftmargin.metrics._scorers import (
+    TokenScorer,  # noqa: F401 (saved scorers are found here)
+    make_token_scorer,
     sequence_accuracy_scorer,
     span_f1_scorer,
     span_precision_scorer,
@@ -22,6 +24,7 @@ from sksoftmargin.metrics._tokens import (
 )
 
 __all__ = [
+    "make_token_scorer",
     "paired_bootstrap_test",
     "sequence_accuracy_score",
     "sequence_accuracy_scorer",

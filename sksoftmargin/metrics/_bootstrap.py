@@ -1,18 +1,24 @@
 """The paired bootstrap test between two systems."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Bunch, check_random_state, check_scalar, gen_batches
 
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._data.weights import check_weights
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin.metrics._scorers import TokenScorer
 from sksoftmargin.metrics._span_counts import fbeta_terms, match_spans
-from sksoftmargin.metrics._targets import Labellings, Targets, check_targets, ratio
-from sksoftmargin.metrics._tokens import count_sequences, count_tokens
+from sksoftmargin.metrics._targets import Targets, check_targets, is_partial, ratio
+from sksoftmargin.metrics._tokens import NOTHING_TO_SCORE, count_sequences, count_tokens
 
 _ACCURACIES = {"token_accuracy": count_tokens, "sequence_accuracy": count_sequences}
 _BETAS = {"span_precision": 0, "span_recall": np.inf, "span_f1": 1}
@@ -21,14 +27,18 @@ _MAX_RESAMPLES = 10_000_000
 _COUNTS_PER_BATCH = 2**20
 _ROUND_OFF = 1e-12
 
+# From the summed counts of n test sets to the two systems' scores, of shape (n, 2).
+Scores = Callable[[Floats], Floats]
+
 
 def paired_bootstrap_test(
     y_true: Targets,
     y_pred_a: Targets,
     y_pred_b: Targets,
     *,
-    metric: str = "span_f1",
+    metric: Any = "span_f1",
     beta: float | None = None,
+    scheme: str | None = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     n_resamples: int = 9999,
@@ -45,11 +55,16 @@ def paired_bootstrap_test(
         The true labels.
     y_pred_a, y_pred_b : iterable of sequences
         The predictions of the two systems.
-    metric : str, default="span_f1"
+    metric : str or callable, default="span_f1"
         One of "span_f1", "span_precision", "span_recall" and "span_fbeta", all micro-averaged,
-        or "token_accuracy" or "sequence_accuracy".
+        or "token_accuracy" or "sequence_accuracy". Or any of scikit-learn's metrics of predicted
+        labels, over the tokens that have one true label: the name of a scorer, such as "f1_macro",
+        a scorer, or a function ``metric(y_true, y_pred, sample_weight=...)``. Such a metric is
+        called twice for each resample, so a thousand resamples take seconds.
     beta : float, default=None
         The beta of "span_fbeta".
+    scheme : str, default=None
+        How a span metric reads the labels, as in :func:`span_f1_score`.
     groups : array-like of shape (n_sequences,), default=None
         Sequences of one group, such as a document, are drawn together.
     sample_weight : array-like of shape (n_sequences,), default=None
@@ -86,27 +101,32 @@ def paired_bootstrap_test(
     >>> round(result.difference, 2), result.pvalue < 0.01
     (0.15, True)
     """
-    if metric not in _METRICS:
-        raise ValueError(f"metric must be one of {_METRICS}, but is {metric!r}.")
+    if not (callable(metric) or metric in (*_METRICS, *get_scorer_names())):
+        raise ValueError(
+            f"metric must be one of {_METRICS}, the name of a scikit-learn scorer or a function, "
+            f"but is {metric!r}."
+        )
+    if scheme is not None and metric not in (*_BETAS, "span_fbeta"):
+        raise ValueError(f"scheme is for the span metrics, not for metric={metric!r}.")
     if (beta is None) == (metric == "span_fbeta"):
         raise ValueError("beta must be given with metric='span_fbeta', and only then.")
     check_scalar(n_resamples, "n_resamples", Integral, min_val=1, max_val=_MAX_RESAMPLES)
     if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
         raise ValueError(f"confidence_level must be between 0 and 1, but is {confidence_level!r}.")
     true = list_sequences(y_true, "y_true")
-    terms = np.vstack(
-        [
-            _terms(*check_targets(true, y_pred, name), name, metric, beta)
-            for name, y_pred in (("y_pred_a", y_pred_a), ("y_pred_b", y_pred_b))
-        ]
-    )
-    units = _sum_by_group((terms * check_weights(sample_weight, len(true))).T, groups)
-    if len(units) < 2:
+    systems = {"y_pred_a": y_pred_a, "y_pred_b": y_pred_b}
+    if metric in _METRICS:
+        terms = [_terms(true, each, name, metric, beta, scheme) for name, each in systems.items()]
+        counts, scores = np.vstack(terms).T, _ratios
+    else:
+        counts, scores = _confusions(true, systems, _as_function(metric))
+    units = _sum_by_group(counts, check_weights(sample_weight, len(true)), groups)
+    if units.shape[0] < 2:
         raise ValueError("The bootstrap needs at least two sequences, or groups, to draw from.")
 
-    score_a, score_b = _scores(units.sum(axis=0)).tolist()
+    score_a, score_b = scores(units.sum(axis=0)[np.newaxis])[0].tolist()
     difference = score_a - score_b
-    resampled = _resample_differences(units, n_resamples, check_random_state(random_state))
+    resampled = _resample_differences(units, scores, n_resamples, check_random_state(random_state))
     n_extreme = int(np.sum(np.abs(resampled - difference) >= abs(difference) - _ROUND_OFF))
     tail = (1 - confidence_level) / 2
     return Bunch(
@@ -118,37 +138,99 @@ def paired_bootstrap_test(
     )
 
 
-def _terms(y_true: Labellings, y_pred: Labellings, name: str, metric: str, beta: Any) -> Floats:
+def _terms(
+    y_true: Targets, y_pred: Targets, name: str, metric: str, beta: Any, scheme: str | None
+) -> Floats:
     """Return each sequence's part of the metric's numerator and denominator, of shape (2, n)."""
     if metric in _ACCURACIES:
-        return _ACCURACIES[metric](y_true, y_pred)
-    counts = [list(map(len, spans)) for spans in match_spans(y_true, y_pred, name)]
+        return _ACCURACIES[metric](*check_targets(y_true, y_pred, name))
+    counts = [list(map(len, spans)) for spans in match_spans(y_true, y_pred, name, scheme)]
     return fbeta_terms(np.array(counts, dtype=np.float64), _BETAS.get(metric, beta))
 
 
-def _sum_by_group(terms: Floats, groups: ArrayLike | None) -> Floats:
-    if groups is None:
-        return terms
-    if np.shape(groups) != (len(terms),):
-        raise ValueError(
-            f"groups must have one entry for each of the {len(terms)} sequences, but has shape "
-            f"{np.shape(groups)}."
-        )
-    group_of = np.unique(np.asarray(groups), return_inverse=True)[1]
-    return np.column_stack([np.bincount(group_of, column) for column in terms.T])
+def _ratios(totals: Floats) -> Floats:
+    return ratio(totals[:, 0::2], totals[:, 1::2])
 
 
-def _scores(totals: Floats) -> Floats:
-    """Turn (..., 4) numerators and denominators of the two systems into (..., 2) scores."""
-    return ratio(totals[..., 0::2], totals[..., 1::2])
+def _confusions(
+    y_true: Targets, systems: dict[str, Targets], metric: Callable[..., float]
+) -> tuple[Any, Scores]:
+    """Count each sequence's tokens by system, true and predicted label; a metric needs no more."""
+    cells: dict[tuple[int, Any, Any], int] = {}
+    rows, columns = [], []
+    for system, (name, y_pred) in enumerate(systems.items()):
+        true, predicted = check_targets(y_true, y_pred, name)
+        for row, labellings in enumerate(zip(true, predicted)):
+            for label, guess in zip(*labellings):
+                if not is_partial(label):
+                    rows.append(row)
+                    columns.append(cells.setdefault((system, label, guess), len(cells)))
+    if not cells:
+        raise ValueError(NOTHING_TO_SCORE)
+    system_of, labels, guesses = map(np.array, zip(*cells))
+
+    def score(weights: Floats, system: int) -> float:
+        # A label that a resample lacks must not count in a macro average.
+        drawn = (system_of == system) & (weights > 0)
+        if not drawn.any():
+            return 0.0
+        return metric(labels[drawn], guesses[drawn], sample_weight=weights[drawn])
+
+    def scores(totals: Floats) -> Floats:
+        with config_context(assume_finite=True):
+            return np.array([[score(weights, 0), score(weights, 1)] for weights in totals], float)
+
+    return sp.csr_array((np.ones(len(rows)), (rows, columns)), (len(true), len(cells))), scores
 
 
-def _resample_differences(units: Floats, n_resamples: int, rng: np.random.RandomState) -> Floats:
-    # A resample matters only through how often it holds each distinct row of counts, and
-    # thousands of sentences have few distinct rows: draw those numbers, not the sentences.
-    rows, frequency = np.unique(units, axis=0, return_counts=True)
+def _as_function(metric: Any) -> Callable[..., float]:
+    metric = metric.scoring if isinstance(metric, TokenScorer) else metric
+    if callable(metric) and not hasattr(metric, "get_metadata_routing"):
+        return metric  # type: ignore[no-any-return]
+    scorer = get_scorer(metric)
+
+    def function(y_true: Array, y_pred: Array, sample_weight: Floats) -> float:
+        try:
+            return float(scorer(_Echo(), y_pred, y_true, sample_weight=sample_weight))
+        except (AttributeError, ValueError) as error:
+            raise ValueError(
+                f"metric must be able to score these predicted labels, with no probabilities, but "
+                f"scikit-learn's {metric!r} fails: {error}"
+            ) from error
+
+    return function
+
+
+class _Echo(BaseEstimator):
+    """Hands a scorer the predictions that it is given as X."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+def _sum_by_group(counts: Any, weights: Floats, groups: ArrayLike | None) -> Any:
+    group_of: Ints = np.arange(len(weights))
+    if groups is not None:
+        if np.shape(groups) != weights.shape:
+            raise ValueError(
+                f"groups must have one entry for each of the {len(weights)} sequences, but has "
+                f"shape {np.shape(groups)}."
+            )
+        group_of = np.unique(np.asarray(groups), return_inverse=True)[1]
+    return sp.csr_array((weights, (group_of, np.arange(len(weights))))) @ counts
+
+
+def _resample_differences(
+    units: Any, scores: Scores, n_resamples: int, rng: np.random.RandomState
+) -> Floats:
+    n_units = units.shape[0]
+    frequency = np.ones(n_units)
+    if not sp.issparse(units):
+        # A resample matters only through how often it holds each distinct row of counts, and
+        # thousands of sentences have few distinct rows: draw those numbers, not the sentences.
+        units, frequency = np.unique(units, axis=0, return_counts=True)
     differences = np.empty(n_resamples)
-    for batch in gen_batches(n_resamples, max(1, _COUNTS_PER_BATCH // len(rows))):
-        draws = rng.multinomial(len(units), frequency / len(units), batch.stop - batch.start)
-        differences[batch] = np.subtract(*_scores(draws @ rows).T)
+    for batch in gen_batches(n_resamples, max(1, _COUNTS_PER_BATCH // max(units.shape))):
+        draws = rng.multinomial(n_units, frequency / n_units, batch.stop - batch.start)
+        differences[batch] = np.subtract(*scores(draws @ units).T)
     return differences

@@ -16,7 +16,7 @@ from sksoftmargin.metrics._targets import (
     is_partial,
 )
 
-_NOTHING_TO_SCORE = "y_true has no known label, in an example with weight, to score."
+NOTHING_TO_SCORE = "y_true has no known label, in an example with weight, to score."
 
 
 def count_tokens(y_true: Labellings, y_pred: Labellings) -> Floats:
@@ -42,7 +42,7 @@ def _is_right(true: Any, predicted: Any) -> bool:
 def _accuracy(counts: Floats, sample_weight: ArrayLike | None) -> float:
     right, known = counts @ check_weights(sample_weight, counts.shape[1])
     if known == 0:
-        raise ValueError(_NOTHING_TO_SCORE)
+        raise ValueError(NOTHING_TO_SCORE)
     return float(right / known)
 
 
@@ -156,7 +156,7 @@ def token_confusion_matrix(
         if not is_partial(label)
     ]
     if not tokens:
-        raise ValueError(_NOTHING_TO_SCORE)
+        raise ValueError(NOTHING_TO_SCORE)
     rows, columns, weights = map(list, zip(*tokens))
     matrix: Array = confusion_matrix(
         rows,

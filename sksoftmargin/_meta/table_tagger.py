@@ -1,0 +1,216 @@
+"""A tagger of the rows of one long table."""
+
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sksoftmargin._data.frames import column_names
+from sksoftmargin._data.labels import require_y
+from sksoftmargin._data.long_table import Groups, LongTable, list_labels
+from sksoftmargin._data.offsets import object_array
+from sksoftmargin._data.weights import check_weights
+from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap, weight_params
+from sksoftmargin._utils.saving import public
+from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin.metrics import token_accuracy_score
+
+
+def _tagger_has(method: str) -> Any:
+    def check(self: "TableTagger") -> bool:
+        tagger = self.estimator_ if hasattr(self, "estimator_") else self._new_estimator()
+        return hasattr(tagger, method)
+
+    return available_if(check)
+
+
+@public()
+class TableTagger(ClassifierMixin, TaggerWrapper):
+    """Label the rows of a table, in which the rows of each group form a sequence.
+
+    It is an ordinary classifier, so scikit-learn's scorers, reports and searches apply. Folds must
+    keep groups whole, as ``GroupKFold`` does. Read more in :doc:`/tables`.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A tagger of sequences, or a pipeline that ends in one. None is a
+        :class:`ChainSoftmaxMarginTagger`, whose parameters can be searched as ``estimator__C`` and
+        so on. A tagger alone gets numbers as they are, and a feature ``column:value`` for each
+        string or category. A pipeline gets a frame for each sequence, for
+        :class:`~sksoftmargin.features.Tokenwise` or :class:`~sksoftmargin.features.TokenFeatures`.
+    group : str, int or list of them
+        The column, or columns, whose value the rows of a sequence share. They need not be adjacent,
+        and are taken in the order of the table. All other columns are features.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted estimator. Its sequences are the groups, in the order of their first rows.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns seen in ``fit``, those of ``group`` included.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are strings. Later tables are matched by name.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sksoftmargin import TableTagger
+    >>> table = pd.DataFrame({"day": [1, 1, 1, 2, 2, 2], "speed": [0, 0, 3, 4, 0, 3]})
+    >>> y = ["sit", None, "run", "run", "sit", "run"]
+    >>> TableTagger(group="day").fit(table, y).predict(table).tolist()
+    ['sit', 'sit', 'run', 'run', 'sit', 'run']
+    """
+
+    def __init__(self, estimator: Any = None, *, group: Any) -> None:
+        self.estimator = estimator
+        self.group = group
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _default_estimator(self) -> Any:
+        return ChainSoftmaxMarginTagger(random_state=0)
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the tagger to the table's sequences. If that fails, nothing changes.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            A pandas or polars frame, an Arrow table, or an array of numbers.
+        y : array-like of shape (n_rows,)
+            The label of each row. A missing one is unknown, and a set means one of its members.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How many times each row's sequence counts; the same for all rows of a group.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        require_y(y)
+        table, estimator = LongTable.read(X, self.group), self._new_estimator()
+        groups, labels = table.groups(), object_array(list_labels(y))
+        if len(labels) != len(groups.order):
+            raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
+        params = weight_params(estimator, _weights_of_groups(sample_weight, groups))
+        sequences = _sequences(table, groups, estimator)
+        try:
+            fitted = self._fit_inner(estimator, sequences, list(groups.split(labels)), **params)
+        except (TypeError, ValueError) as error:
+            error.add_note("The sequences are the groups of X, in the order of their first rows.")
+            raise
+        self.estimator_, self._schema = fitted, table.schema._asdict()
+        self.classes_, self.n_features_in_ = fitted.classes_, len(table.schema.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if names := column_names(X):
+            self.feature_names_in_ = object_array(names)
+        return self
+
+    def _by_row(self, method: str, X: Any) -> Array:
+        check_is_fitted(self)
+        table = LongTable.read_like(X, **self._schema)
+        groups = table.groups()
+        results = getattr(self.estimator_, method)(_sequences(table, groups, self.estimator_))
+        if method == "predict":
+            return groups.unsort(np.array(list(chain.from_iterable(results)), self.classes_.dtype))
+        return groups.unsort(np.vstack(list(results)))
+
+    def predict(self, X: Any) -> Array:
+        """Label each group's rows together.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The label of each row.
+        """
+        return self._by_row("predict", X)
+
+    @_tagger_has("predict_proba")
+    def predict_proba(self, X: Any) -> Floats:
+        """Compute each row's marginal probabilities, given all rows of its group.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return self._by_row("predict_proba", X)
+
+    @_tagger_has("decision_function")
+    def decision_function(self, X: Any) -> Floats:
+        """Compute the tagger's score of each label for each row.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes) or (n_rows,)
+            The max-marginals; with two classes, that of the second less that of the first.
+        """
+        scores = self._by_row("decision_function", X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Compute the accuracy on the rows whose label is known.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, with the columns seen in ``fit``.
+        y : array-like of shape (n_rows,)
+            Their true labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            The accuracy, between 0 and 1.
+        """
+        labels, predicted = list_labels(y), self.predict(X).tolist()
+        if len(labels) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)} labels.")
+        y_true, y_pred = ([[label] for label in column] for column in (labels, predicted))
+        weights = check_weights(sample_weight, len(labels), "row")
+        return token_accuracy_score(y_true, y_pred, sample_weight=weights)
+
+
+def _sequences(table: LongTable, groups: Groups, estimator: Any) -> Any:
+    return table.frames(groups) if unwrap(estimator).transformers else table.features(groups)
+
+
+def _weights_of_groups(sample_weight: ArrayLike | None, groups: Groups) -> Floats | None:
+    if sample_weight is None:
+        return None
+    by_row = check_weights(sample_weight, len(groups.order), "row")
+    weights = by_row[groups.order[groups.offsets[:-1]]]
+    for row in np.flatnonzero(by_row != groups.unsort(weights.repeat(np.diff(groups.offsets)))):
+        raise ValueError(
+            f"sample_weight must be the same for all rows of a group, but row {row} differs from "
+            "the first row of its group. To weigh labels, use the tagger's cost."
+        )
+    return weights

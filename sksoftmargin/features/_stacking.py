@@ -1,0 +1,60 @@
+"""A classifier's log-probabilities of tokens, as features."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import check_cv
+
+from sksoftmargin._data.indexing import safe_indexing
+from sksoftmargin._data.offsets import offsets_of, rows_of
+from sksoftmargin._utils.typing import Array, Floats, Ints
+
+# Trees give probabilities of 0, and so does a fold that lacks a label.
+_LEAST_PROBABILITY = 1e-10
+
+
+def log_probabilities(classifier: Any, tokens: Any, classes: Array) -> Floats:
+    """Return a column for each of ``classes``, of which the classifier may know only some."""
+    given = classifier.predict_proba(tokens)
+    probabilities = np.zeros((len(given), len(classes)))
+    probabilities[:, np.searchsorted(classes, classifier.classes_)] = given
+    return np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
+
+
+class LabelledTokens(NamedTuple):
+    """The tokens of all sequences, one after another."""
+
+    tokens: Any
+    lengths: list[int]
+    labels: Array  # None, or a set, where a classifier has nothing to learn
+    params: dict[str, Any]  # of fit
+
+    def fit(self, classifier: Any, rows: Ints | None = None) -> Any:
+        """Fit a clone to the tokens that have one label, among all or some."""
+        rows = np.arange(len(self.labels)) if rows is None else rows
+        if self.labels.dtype == object:
+            rows = rows[list(map(np.isscalar, self.labels[rows]))]
+        if not len(rows):
+            raise ValueError("y, or a training fold of it, has no known label to learn from.")
+        params = {
+            name: value[rows] if name == "sample_weight" and value is not None else value
+            for name, value in self.params.items()
+        }
+        labels = np.array(self.labels[rows].tolist())
+        return clone(classifier).fit(safe_indexing(self.tokens, rows), labels, **params)
+
+    def out_of_fold(self, classifier: Any, classes: Array, cv: Any, groups: Any) -> Floats:
+        """Return each token's log-probabilities from a clone that did not see its sequence."""
+        everything = np.arange(len(self.lengths))
+        splits = list(check_cv(cv).split(everything, None, groups))
+        if sorted(index for _, test in splits for index in everything[test]) != list(everything):
+            raise ValueError("Tokenwise needs a cv that holds out each sequence exactly once.")
+        starts, lengths = offsets_of(self.lengths)[:-1], np.array(self.lengths)
+        result = np.empty((len(self.labels), len(classes)))
+        for split in splits:
+            train, test = (rows_of(starts[part], lengths[part]) for part in split)
+            if len(test):
+                held_out = safe_indexing(self.tokens, test)
+                result[test] = log_probabilities(self.fit(classifier, train), held_out, classes)
+        return result

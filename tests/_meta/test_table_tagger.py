@@ -1,0 +1,209 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.compose import make_column_transformer
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import f1_score, get_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from sksoftmargin import (
+    CalibratedTagger,
+    ChainSoftmaxMarginTagger,
+    SoftmaxMarginSearchCV,
+    TableTagger,
+)
+from sksoftmargin.features import TokenFeatures, Tokenwise
+from sksoftmargin.metrics import make_token_scorer
+
+RNG = np.random.RandomState(0)
+DAYS = RNG.choice(["tue", "mon", "thu", "wed"], 120)  # interleaved, and not first seen in order
+Y = np.array(["sit", "run", "walk"])[np.arange(120) // 10 % 3]
+NUMBERS = {"speed": (Y == "run") + RNG.normal(0, 0.5, 120), "steps": RNG.poisson(1 + (Y == "walk"))}
+PLACES = np.where((Y == "sit") ^ (RNG.rand(120) < 0.2), "in", "out")
+TABLE = pd.DataFrame({"day": DAYS, **NUMBERS}, index=RNG.permutation(120))
+ROWS = [np.flatnonzero(day == DAYS) for day in dict.fromkeys(DAYS)]
+CHAIN = ChainSoftmaxMarginTagger(random_state=0)
+
+
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
+def make_table(request):
+    library = pytest.importorskip(request.param, exc_type=ImportError)
+    make = getattr(library, "table" if request.param == "pyarrow" else "DataFrame")
+    return lambda **columns: make(
+        {name: list(np.asarray(v).tolist()) for name, v in columns.items()}
+    )
+
+
+def by_sequence(column):
+    return [[column[row] for row in rows] for rows in ROWS]
+
+
+def assert_as_by_hand(model, table, tagger, X, y=Y, **params):
+    tagger = clone(tagger).fit(X, by_sequence(y), **params)
+    for method in "predict", "predict_proba", "decision_function":
+        found = getattr(model, method)(table)
+        for rows, expected in zip(ROWS, getattr(tagger, method)(X)):
+            (assert_array_equal if method == "predict" else assert_allclose)(found[rows], expected)
+
+
+def test_numbers_are_cut_into_sequences_by_group(make_table):
+    table = make_table(day=DAYS, **NUMBERS)
+    model = TableTagger(group="day").fit(table, make_table(y=Y)["y"])
+    assert_as_by_hand(model, table, CHAIN, by_sequence(np.column_stack([*NUMBERS.values()])))
+    assert model.estimator_.feature_names_in_.tolist() == ["speed", "steps"]
+    assert model.feature_names_in_.tolist() == ["day", "speed", "steps"]
+    reordered = make_table(steps=NUMBERS["steps"], speed=NUMBERS["speed"], day=DAYS)
+    assert_array_equal(model.predict(reordered), model.predict(table))
+
+
+def test_words_become_features_and_missing_labels_are_unknown(make_table):
+    places = [None if row % 9 == 0 else place for row, place in enumerate(PLACES.tolist())]
+    y = [None if row % 4 == 0 else label for row, label in enumerate(Y.tolist())]
+    table, labels = make_table(day=DAYS, speed=NUMBERS["speed"], place=places), make_table(y=y)["y"]
+    model = TableTagger(group="day").fit(table, labels)
+    tokens = [{"speed": speed, "place": place} for speed, place in zip(NUMBERS["speed"], places)]
+    assert_as_by_hand(model, table, CHAIN, by_sequence(tokens), y)
+    is_right = model.predict(table) == Y
+    assert model.score(table, labels) == pytest.approx(is_right[np.arange(120) % 4 > 0].mean())
+
+
+def test_a_pipeline_gets_frames(make_table):
+    table, words = make_table(day=DAYS, word=PLACES), make_pipeline(TokenFeatures(), CHAIN)
+    model = TableTagger(words, group="day").fit(table, Y)
+    assert_as_by_hand(model, table, words, by_sequence(PLACES.tolist()))
+
+
+def test_columns_by_name_in_a_pipeline_with_weights():
+    table = TABLE.assign(place=pd.Categorical(PLACES))
+    columns = make_column_transformer((StandardScaler(), ["speed"]), (OneHotEncoder(), ["place"]))
+    pipeline, weights = make_pipeline(Tokenwise(columns), CHAIN), np.zeros(120)
+    for weight, rows in enumerate(ROWS):
+        weights[rows] = weight
+    model = TableTagger(pipeline, group="day").fit(table, Y, weights)
+    frames = [table.iloc[rows] for rows in ROWS]
+    assert_as_by_hand(
+        model, table, pipeline, frames, chainsoftmaxmargintagger__sample_weight=range(4)
+    )
+
+
+def test_categories_of_numbers_several_keys_and_arrays():
+    table = TABLE.assign(steps=TABLE["steps"].astype("category"))
+    names = TableTagger(group="day").fit(table, Y).estimator_.feature_names_in_
+    assert {"speed", "steps:0", "steps:1"} <= set(names)
+
+    expected = TableTagger(group="day").fit(TABLE, Y).predict_proba(TABLE)
+    codes = pd.factorize(DAYS)[0]
+    two_keys = TABLE.assign(day=codes % 2, week=codes // 2)
+    array = np.column_stack([*NUMBERS.values(), codes])
+    for X, group in (two_keys, ["week", "day"]), (array, 2), (pd.DataFrame(array), 2):
+        assert_allclose(TableTagger(group=group).fit(X, Y).predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Int64", object])
+def test_whole_numbers_with_gaps_are_labels(dtype):
+    y = pd.Series(pd.factorize(Y)[0], dtype="Int64").mask(np.arange(120) % 5 == 0).astype(dtype)
+    for labels in y, y.to_numpy(), y.array:
+        assert TableTagger(group="day").fit(TABLE, labels).classes_.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_scikit_learns_tools(library):
+    columns = {"day": DAYS, **NUMBERS, "place": PLACES}
+    table, model = pytest.importorskip(library).DataFrame(columns), TableTagger(group="day")
+    assert is_classifier(model)
+    folds = {"groups": DAYS, "cv": GroupKFold(2)}
+    marginals = cross_val_predict(model, table, Y, method="predict_proba", **folds)
+    assert np.mean(np.unique(Y)[marginals.argmax(axis=1)] == Y) > 0.6
+    assert get_scorer("roc_auc")(model.fit(table, Y == "run"), table, Y == "run") > 0.8
+    importance = permutation_importance(model, table, Y == "run", n_repeats=2, random_state=0)
+    assert importance.importances_mean.argmax() == 1
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_search_scores_the_rows_that_have_labels(library):
+    is_known = np.arange(120) % 4 > 0
+    library, folds = pytest.importorskip(library), GroupKFold(2)
+    table = library.DataFrame({"day": DAYS, **NUMBERS})
+    y = library.Series(np.where(is_known, Y, None).tolist())
+    grid = {"estimator__beta": [1, 2], "estimator__C": [0.1]}
+    ours, theirs = (
+        kind(TableTagger(group="day"), grid, scoring=scoring, cv=folds).fit(table, y, groups=DAYS)
+        for kind, scoring in [
+            (SoftmaxMarginSearchCV, "f1_macro"),
+            (GridSearchCV, make_token_scorer("f1_macro")),
+        ]
+    )
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+    expected = f1_score(Y[is_known], ours.predict(table)[is_known], average="macro")
+    assert ours.score(table, y) == pytest.approx(expected)
+    assert ours.estimator.estimator is None
+
+
+def test_a_search_shares_work_through_it():
+    fits = []
+
+    class Scaler(StandardScaler):
+        def fit(self, X, y=None):
+            fits.append(len(X))
+            return super().fit(X)
+
+    model = TableTagger(make_pipeline(Tokenwise(Scaler()), CHAIN), group="day")
+    search = SoftmaxMarginSearchCV(model, cv=GroupKFold(2), scoring=lambda *_: 0, refit=False)
+    assert len(search.fit(TABLE, Y, groups=DAYS).cv_results_["params"]) == 15
+    assert len(fits) == 2
+
+
+def test_probabilities_follow_the_tagger():
+    svm = TableTagger(group="day").set_params(estimator__beta=np.inf, estimator__C=0.1)
+    assert not hasattr(svm, "predict_proba")
+    calibrated = TableTagger(CalibratedTagger(svm.estimator, cv=2), group="day").fit(TABLE, Y)
+    assert_allclose(calibrated.predict_proba(TABLE).sum(axis=1), 1)
+
+
+def test_it_is_saved():
+    io, table = pytest.importorskip("skops.io"), TABLE.assign(place=PLACES)
+    model = TableTagger(group="day").fit(table, Y)
+    saved = io.dumps(model)
+    for copy in (
+        pickle.loads(pickle.dumps(model)),
+        io.loads(saved, io.get_untrusted_types(data=saved)),
+    ):
+        assert_array_equal(copy.predict_proba(table), model.predict_proba(table))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": TABLE.drop(columns="day")}, "group='day' is not among"),
+        ({"X": TABLE[["day"]]}, "no features"),
+        ({"X": TABLE[:0]}, "no rows"),
+        ({"X": [TABLE]}, "must be one table"),
+        ({"X": TABLE.assign(day=[None, *DAYS[1:]])}, "Row 0 of X has no group"),
+        ({"X": TABLE.assign(speed=[0] * 7 + [np.nan] * 113)}, "row 7, column 'speed'"),
+        ({"X": TABLE.assign(time=pd.Timestamp(0))}, "Column 'time' of X holds times"),
+        ({"y": Y[1:]}, "120 rows, but y has 119"),
+        ({"y": [None] * 120}, "no known label"),
+        ({"y": None}, "requires y"),
+        ({"sample_weight": np.arange(120)}, "same for all rows of a group"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(change, message):
+    model = TableTagger(group="day").fit(TABLE, Y)
+    before = dict(vars(model))
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.fit(**{"X": TABLE, "y": Y} | change)
+    assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_later_tables_must_agree():
+    model = TableTagger(group="day").fit(TABLE, Y)
+    with pytest.raises(ValueError, match=r"lacks columns .*'steps'"):
+        model.predict(TABLE.drop(columns="steps"))
+    with pytest.raises(ValueError, match="Column 'steps' of X"):
+        model.predict(TABLE.assign(steps="many"))
