@@ -2,15 +2,19 @@
 
 import gzip
 import itertools
+import json
 import os
 import string
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 from scipy.io import loadmat
 from scipy.sparse import csr_matrix
 from sklearn.preprocessing import normalize, scale
 
+from sksoftmargin import FactorGraph, Template, grid_graph
 from sksoftmargin.datasets import convert_tags, load_ocr_letters, read_conll, read_conllu
 
 SHAPES = str.maketrans(
@@ -24,11 +28,15 @@ def path_of(name):
     return Path(os.environ["SKSOFTMARGIN_DATA"], name)
 
 
+def shape(word):
+    return "".join([c for c, _ in itertools.groupby(word.translate(SHAPES))])
+
+
 def template(words, tags=()):
     """Return feature dicts as users of sklearn-crfsuite write them: affixes and a window of 5."""
     columns = {
         "lower": [word.lower() for word in words],
-        "shape": ["".join([c for c, _ in itertools.groupby(w.translate(SHAPES))]) for w in words],
+        "shape": [shape(word) for word in words],
     }
     if tags:
         columns["pos"] = tags
@@ -92,3 +100,50 @@ def news():
     tables = loadmat(path_of("multiclass/20news_w1000.mat"))
     groups = np.asarray(tables["trainC"].argmax(axis=1)).ravel()
     return normalize(csr_matrix(tables["trainW"]).astype(float)), groups
+
+
+def hapt():
+    """Return the 41 training recordings of phone sensors, standardised, and their activities."""
+    frames = pd.read_csv(path_of("hapt/frames.csv.gz"))
+    signals, activities = scale(frames.iloc[:, 2:-1]), frames["activity"].fillna("other").to_numpy()
+    rows = frames.groupby("recording").indices.values()
+    rows = [each for each in rows if frames["subject"][each[0]] % 3]
+    return [signals[each] for each in rows], [activities[each].tolist() for each in rows]
+
+
+def nested_citations():
+    """Return bibliographic references as feature dicts that hold their neighbours' dicts."""
+    X, y = [], []
+    for reference in ElementTree.parse(path_of("citations/core.xml")).getroot():
+        fields = [(field.tag, word) for field in reference for word in (field.text or "").split()]
+        spelling = [
+            {
+                "lower": w.lower(),
+                "shape": shape(w),
+                "length": len(w),
+                "last": w[-1],
+                "digits": w.isdigit(),
+            }
+            for _, w in fields
+        ]
+        padded = [{"edge": True}, *spelling, {"edge": True}]
+        triples = zip(padded, spelling, padded[2:])
+        X.append([own | {"previous": before, "next": after} for before, own, after in triples])
+        y.append([tag for tag, _ in fields])
+    return X, y
+
+
+def snakes(split="train"):
+    """Return grids whose nodes see 3 x 3 colours, and whose edges see both their nodes'."""
+    X, y = [], []
+    for image in json.loads(path_of("snakes/snakes.json").read_text())[split]:
+        colours = np.eye(5)[np.pad(image["colours"], 1, constant_values=3)]
+        windows = np.lib.stride_tricks.sliding_window_view(colours, (3, 3), axis=(0, 1))
+        grid = grid_graph(windows.reshape(*windows.shape[:2], 45), per_direction=True)
+        templates = {
+            name: Template(each.nodes, grid.features[each.nodes].reshape(-1, 90))
+            for name, each in grid.templates.items()
+        }
+        X.append(FactorGraph(grid.features, templates))
+        y.append(np.ravel(image["labels"]).tolist())
+    return X, y

@@ -1,7 +1,8 @@
 """How functions are compiled: lazily, without the GIL, and cached on disk.
 
 Compiled code allocates nothing. It writes into its caller's buffers, which spares it reference
-counting and lets Ctrl-C through as soon as it returns.
+counting and lets Ctrl-C through as soon as it returns. A routine can return views only inside a
+tuple.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import numba
 from numba.extending import overload, register_jitable
 
 from sksoftmargin._compile.cache import KernelCache
+from sksoftmargin._compile.inlining import InlineOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +26,7 @@ _OPTIONS = {
     "_nrt": False,
 }
 # A call would copy every field of every array in its arguments.
-_INLINED = {**_OPTIONS, "forceinline": True}
+_INLINED = {**_OPTIONS, "forceinline": True, "pipeline_class": InlineOnly}
 
 
 def kernel(function: Function) -> Function:

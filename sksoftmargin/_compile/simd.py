@@ -188,19 +188,27 @@ _define_operator(operator.iadd, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 
+
+class _Interpreted(np.ndarray[Any, Any]):
+    """Lanes with the JIT off. As in compiled code, ``+=`` makes a new value."""
+
+    def __iadd__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self + other
+
+
 _PLACE = types.Array, types.Integer, types.Integer
 
 
 @_compiled_as(lambda emitter, value: value, _lanes, types.Float)
 def splat(value: float) -> Lanes:
-    return np.full(LANES, value)
+    return np.full(LANES, value).view(_Interpreted)
 
 
 @_compiled_as(_Emitter.load, _lanes, *_PLACE, types.Float)
 def load_or(table: Floats, i: int, k: int, fill: float) -> Lanes:
     """Return ``table[i, k : k + LANES]``, with ``fill`` past the end of the row."""
     values = table[i, k : k + LANES]
-    return np.concatenate([values, np.full(LANES - len(values), fill)])
+    return np.concatenate([values, np.full(LANES - len(values), fill)]).view(_Interpreted)
 
 
 @_compiled_as(lambda emitter, *place: emitter.load(*place, _DOUBLES(0.0)), _lanes, *_PLACE)

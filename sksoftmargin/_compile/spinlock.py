@@ -1,6 +1,8 @@
 """A lock for kernels, which hold it for less time than the operating system takes to wake one."""
 
+import os
 import threading
+import time
 from typing import Any
 
 import numba
@@ -9,6 +11,7 @@ from numba.extending import intrinsic, overload
 from sksoftmargin._compile.jit import routine
 from sksoftmargin._utils.typing import Ints
 
+_MAX_SPINS = 200
 _interpreted = threading.Lock()
 
 
@@ -33,10 +36,24 @@ def _compiled_exchange(flag: Any, value: Any) -> Any:
     return lambda flag, value: _atomic_exchange(flag, value)
 
 
+def _yield_processor() -> None:
+    time.sleep(0)
+
+
+@overload(_yield_processor)
+def _compiled_yield() -> Any:
+    name = "SwitchToThread" if os.name == "nt" else "sched_yield"
+    system_call = numba.types.ExternalFunction(name, numba.int32())
+    return lambda: system_call()
+
+
 @routine
 def acquire(lock: Ints) -> None:
+    n_tries = 0
     while _exchange(lock, 1):
-        pass
+        n_tries += 1
+        if n_tries > _MAX_SPINS:  # The holder may be waiting for this very processor.
+            _yield_processor()
 
 
 @routine

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.graphs import FactorGraph, check_factor_features, check_factors
+from sksoftmargin._data.graphs import FactorGraph, recheck
 from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._utils.typing import Floats, Ints
@@ -70,17 +70,18 @@ def as_batch(X: Any) -> GraphBatch:
         return X
     if isinstance(X, str | Mapping) or not isinstance(X, Iterable):
         raise TypeError(f"X must be a list of FactorGraph, not {X!r:.60}. For one graph, pass [X].")
-    graphs = list(X)
+    node_features = []
     kinds: dict[str, Kind] = {}
     numbers: dict[bytes, int] = {}
     topologies: list[Topology] = []
     topology, features, sizes, negative = [], [np.empty(0)], [], ""
-    for index, graph in enumerate(graphs):
+    for index, graph in enumerate(X):
         if not isinstance(graph, FactorGraph):
             raise TypeError(
-                f"X[{index}] is of type {type(graph).__name__}, where a FactorGraph is due; "
+                f"X[{index}] is of type {type(graph).__name__}, but expected a FactorGraph; "
                 "grid_graph builds one from an image."
             )
+        graph = recheck(graph, f"Graph {index}")
         templates = {
             name: each for name, each in sorted(graph.templates.items()) if len(each.nodes)
         }
@@ -90,20 +91,15 @@ def as_batch(X: Any) -> GraphBatch:
             kind = Kind(template.nodes.shape[1], template.features.shape[1], template.tying)
             if not kind.matches(kinds.setdefault(name, kind)):
                 raise ValueError(f"{place} has {kind}, but in the graphs before it {kinds[name]}.")
-            if len(template.features) != len(template.nodes):
-                raise ValueError(f"{place} does not have a row of features for each factor.")
-            check_factor_features(template.features, place)
             if not negative and kind.arity == 2 and template.features.min() < 0:
                 negative = f"template {name!r} of graph {index}"
             features.append(template.features.ravel())
             digest.update(repr((name, template.nodes.shape)).encode() + template.nodes.tobytes())
+        node_features.append(graph.features)
         topology.append(numbers.setdefault(digest.digest(), len(numbers)))
         sizes.append(sum(template.features.size for template in templates.values()))
         if len(numbers) > len(topologies):
             factors = {name: template.nodes for name, template in templates.items()}
-            for name, nodes in factors.items():
-                # The kernels trust these, and a graph may have been changed since it was built.
-                check_factors(nodes, graph.n_nodes, f"Template {name!r} of graph {index}")
             topologies.append(Topology(graph.n_nodes, factors))
     layout = Layout(
         dict(sorted(kinds.items())),
@@ -113,4 +109,4 @@ def as_batch(X: Any) -> GraphBatch:
         np.concatenate(features),
         negative,
     )
-    return GraphBatch([graph.features for graph in graphs], layout)
+    return GraphBatch(node_features, layout)

@@ -88,18 +88,7 @@ class FactorGraph:
 
     def __init__(self, features: Any, templates: Any = None) -> None:
         self.features = _read_node_features(features)
-        if not isinstance(templates, Mapping):
-            templates = {} if templates is None else {"edges": templates}
-        self.templates: dict[str, Template] = {}
-        for name, given in templates.items():
-            if not isinstance(name, str):
-                raise TypeError(f"The name of a template must be a string, not {name!r}.")
-            try:
-                template = given if isinstance(given, Template) else Template(given)
-            except ValueError as error:
-                raise ValueError(f"Template {name!r}: {error}") from None
-            check_range(template.nodes, self.n_nodes, f"Template {name!r}")
-            self.templates[name] = template
+        self.templates = _read_templates(templates, self.n_nodes)
 
     @property
     def n_nodes(self) -> int:
@@ -108,6 +97,35 @@ class FactorGraph:
     def __repr__(self) -> str:
         counts = {name: len(template.nodes) for name, template in self.templates.items()}
         return f"<FactorGraph: {self.n_nodes} nodes, factors {counts}>"
+
+
+def recheck(graph: FactorGraph, place: str) -> FactorGraph:
+    """Build a graph anew: the kernels trust it, and anything may have been assigned to it."""
+    try:
+        checked = FactorGraph(graph.features)
+        checked.templates = _read_templates(graph.templates, checked.n_nodes, rebuild=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: {error}") from None
+    return checked
+
+
+def _read_templates(given: Any, n_nodes: int, rebuild: bool = False) -> dict[str, Template]:
+    if not isinstance(given, Mapping):
+        given = {} if given is None else {"edges": given}
+    templates = {}
+    for name, template in given.items():
+        if not isinstance(name, str):
+            raise TypeError(f"The name of a template must be a string, not {name!r}.")
+        try:
+            if not isinstance(template, Template):
+                template = Template(template)
+            elif rebuild:
+                template = Template(template.nodes, template.features, template.tying)
+        except ValueError as error:
+            raise ValueError(f"Template {name!r}: {error}") from None
+        check_range(template.nodes, n_nodes, f"Template {name!r}")
+        templates[name] = template
+    return templates
 
 
 def check_range(nodes: Ints, n_nodes: int, place: str) -> None:
@@ -128,15 +146,17 @@ def check_factors(nodes: Ints, n_nodes: int, place: str) -> None:
 
 
 def _read_nodes(nodes: Any) -> Ints:
-    due = "nodes must be integers of shape (n_factors, arity) or a sparse adjacency matrix"
+    expected = "nodes must be integers of shape (n_factors, arity) or a sparse adjacency matrix"
     try:
         array = np.asarray(nodes if hasattr(nodes, "shape") else list(nodes))
     except (TypeError, ValueError):
-        raise ValueError(f"{due}; factors of another arity need a template of their own.") from None
+        raise ValueError(
+            f"{expected}; factors of another arity need a template of their own."
+        ) from None
     if array.shape == (0,):
         array = array.reshape(0, 2)
     if array.ndim != 2 or not array.shape[1] or (array.size and array.dtype.kind not in "iu"):
-        raise ValueError(f"{due}, not {array.dtype} of shape {array.shape}.")
+        raise ValueError(f"{expected}, not {array.dtype} of shape {array.shape}.")
     return array.astype(np.int64, order="C")
 
 
@@ -190,7 +210,7 @@ def _read_node_features(features: Any) -> Any:
     rows = list(features)
     if rows and np.isscalar(rows[0]):
         raise ValueError(
-            f"features starts with {rows[0]!r:.60}, where the features of a node are due: a row "
+            f"features starts with {rows[0]!r:.60}, but expected the features of a node: a row "
             "of numbers, a feature dict or a list of feature names."
         )
     return rows

@@ -8,17 +8,16 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 
-from sksoftmargin._data.graph_batch import GraphBatch, Kind, Layout, Topology
+from sksoftmargin._data.graph_batch import Kind, Layout, Topology
 from sksoftmargin._data.graphs import Template, check_range
 from sksoftmargin._data.labels import is_label, require_y
 from sksoftmargin._data.matrices import as_matrix
-from sksoftmargin._data.sequences import Sequences
 from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Array, Floats, Ints, Matrix
 
 GRAPHS = "auto", "full", "chow_liu"
 _MOST_LABELS_IN_FULL = 10
-_BOTH_PRESENT = Kind(arity=2, n_features=1, tying=np.array([[-1, -1], [-1, 0]]))
+BOTH_PRESENT = Kind(arity=2, n_features=1, tying=np.array([[-1, -1], [-1, 0]]))
 
 
 def read_indicators(y: Any, n_samples: int) -> Array:
@@ -56,20 +55,32 @@ def _is_indicator(entry: Any) -> bool:
 def label_edges(graph: Any, y: Ints, weight: Floats) -> Ints:
     """Return the pairs of labels that interact, each once and in order."""
     n_labels = y.shape[1]
-    if not isinstance(graph, str):
-        edges = Template(graph).nodes
-        if edges.shape[1] != 2:
-            raise ValueError(f"graph must have shape (n_edges, 2), not {edges.shape}.")
-        check_range(edges, n_labels, "graph")
+    require_memory(16 * n_labels**2, f"The interactions of {n_labels:,} labels", "use fewer labels")
+    if graph is not None and not isinstance(graph, str):
+        edges = check_edges(graph, n_labels, "graph")
     elif graph not in GRAPHS:
-        raise ValueError(f"graph must be one of {GRAPHS} or pairs of labels, not {graph!r}.")
+        raise ValueError(
+            f"graph must be one of {GRAPHS} or pairs of labels ([] for none), not {graph!r}."
+        )
     elif graph == "full" or (graph == "auto" and n_labels <= _MOST_LABELS_IN_FULL):
+        require_memory(400 * n_labels**2, f"A full graph of {n_labels:,} labels", "use 'chow_liu'")
         edges = np.column_stack(np.triu_indices(n_labels, 1))
     else:
+        require_memory(
+            48 * n_labels**2, f"The Chow-Liu tree of {n_labels:,} labels", "pass pairs as graph"
+        )
         # Every spanning tree has as many edges, and a zero would be read as no edge.
         distances = np.triu(1.0 - _mutual_information(y, weight), 1)
         edges = np.column_stack(minimum_spanning_tree(distances).nonzero())
     return np.unique(np.sort(edges, axis=1), axis=0).astype(np.int64)
+
+
+def check_edges(pairs: Any, n_labels: int, name: str = "edges_") -> Ints:
+    edges = Template(pairs).nodes
+    if edges.shape[1] != 2:
+        raise ValueError(f"{name} must have shape (n_edges, 2), not {edges.shape}.")
+    check_range(edges, n_labels, name)
+    return edges
 
 
 def _mutual_information(y: Ints, weight: Floats) -> Floats:
@@ -89,7 +100,7 @@ def label_layout(edges: Ints, n_labels: int, n_samples: int) -> Layout:
     """Give each edge a template of its own, with one weight for both labels being present."""
     factors = dict(zip(edge_names(edges), edges[:, np.newaxis]))
     return Layout(
-        kinds=dict.fromkeys(factors, _BOTH_PRESENT),
+        kinds=dict.fromkeys(factors, BOTH_PRESENT),
         topologies=[Topology(n_labels, factors)],
         topology=np.zeros(n_samples, np.int64),
         first_feature=np.zeros(n_samples, np.int64),
@@ -97,9 +108,9 @@ def label_layout(edges: Ints, n_labels: int, n_samples: int) -> Layout:
     )
 
 
-def label_batch(X: Matrix, edges: Ints, n_labels: int, bias: float) -> GraphBatch:
-    """Give each label columns of its own: a copy of X's, and then a constant."""
-    rows = sp.hstack([sp.csr_array(X), np.full((X.shape[0], 1), bias)], format="csr", dtype=float)
+def label_features(X: Matrix, n_labels: int) -> Matrix:
+    """Give each label's node columns of its own, which hold a copy of its sample's row."""
+    rows = sp.csr_array(X)
     require_memory(
         32 * rows.nnz * n_labels,
         f"A copy of X for each of the {n_labels:,} labels",
@@ -109,6 +120,4 @@ def label_batch(X: Matrix, edges: Ints, n_labels: int, bias: float) -> GraphBatc
     shifts = np.tile(rows.shape[1] * np.arange(n_labels), X.shape[0])
     columns = nodes.indices + shifts.repeat(np.diff(nodes.indptr))
     shape = len(shifts), n_labels * rows.shape[1]
-    matrix = sp.csr_array((nodes.data, columns, nodes.indptr), shape=shape)
-    features = Sequences(matrix, np.full(X.shape[0], n_labels))
-    return GraphBatch(features, label_layout(edges, n_labels, X.shape[0]))
+    return sp.csr_array((nodes.data, columns, nodes.indptr), shape=shape)

@@ -4,11 +4,14 @@ A pattern has the shape of a template's table, (n_features, K, ..., K), and hold
 weight that each entry is, or -1 for an entry that stays zero.
 """
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from sksoftmargin._utils.typing import Floats, Ints, Matrix
 
@@ -86,25 +89,58 @@ def tying_matrix(patterns: Iterable[Ints]) -> Matrix:
     return sp.csr_array((ones, (entries, weight[entries])), shape=(len(weight), n_weights))
 
 
-def submodular_axes(pattern: Ints) -> tuple[Floats, int] | None:
+def submodular_axes(pattern: Ints) -> tuple[Matrix, int] | None:
     """Find orthonormal axes in which a binary table is submodular if the first few are >= 0.
 
-    Return them as columns, and how many are bounded; or None if the tying admits no such axes.
-    The l2 penalty does not see the change of axes, and the solvers need only clip at zero.
+    Return them as sparse columns, and how many are bounded; or None if the tying admits no such
+    axes. The l2 penalty does not see the change of axes, and the solvers need only clip at zero.
     """
     n_weights = count_weights(pattern)
-    normals = np.empty((0, n_weights))
-    if pattern.ndim == 3:
-        tables = tying_matrix([pattern]).toarray().reshape(len(pattern), 4, n_weights)
-        normals = _ATTRACTION @ tables
-        normals = normals[normals.any(axis=1)]
-        normals = np.unique(normals / np.linalg.norm(normals, axis=1, keepdims=True), axis=0)
+    if pattern.ndim != 3:
+        return sp.eye_array(n_weights, format="csr"), 0
+    attraction = sp.kron(sp.eye_array(len(pattern)), _ATTRACTION[np.newaxis])
+    normals = sp.csr_array(attraction @ tying_matrix([pattern]))
+    normals.eliminate_zeros()
+    # Weights that no feature joins are apart, so each group of joined ones gets its own few axes.
+    group = connected_components(abs(normals).T @ abs(normals))[1]
+    weights_of, features_of = defaultdict(list), defaultdict(list)
+    for weight, key in enumerate(group.tolist()):
+        weights_of[key].append(weight)
+    for feature in np.flatnonzero(np.diff(normals.indptr)).tolist():
+        features_of[group[normals.indices[normals.indptr[feature]]]].append(feature)
+    axes = []
+    for key, weights in weights_of.items():
+        entries = pattern.reshape(-1, 4)[features_of[key]]
+        block = _ATTRACTION @ (entries[..., np.newaxis] == weights)
+        found = _complete_axes(block.tobytes(), len(weights))
+        if found is None:
+            return None
+        axes += [(rank, weights, axis) for rank, axis in found]
+    axes.sort(key=lambda each: _order_of_axis(*each))
+    starts = np.cumsum([0] + [len(weights) for _, weights, _ in axes])
+    rows, values = (np.concatenate([each[field] for each in axes]) for field in (1, 2))
+    matrix = sp.csc_array((values, rows, starts), shape=(n_weights, n_weights))
+    return matrix, sum(rank < 0 for rank, _, _ in axes)
+
+
+@functools.lru_cache(maxsize=64)
+def _complete_axes(block: bytes, size: int) -> list[tuple[int, Floats]] | None:
+    """Return the distinct normals (-1) and axes that complete them, each with its source weight."""
+    normals = np.frombuffer(block).reshape(-1, size)
+    normals = np.unique(normals / np.linalg.norm(normals, axis=1, keepdims=True), axis=0)
     if not np.allclose(normals @ normals.T, np.eye(len(normals))):
         return None
-    # Completing them from the weights' own axes leaves alone those that no bound involves.
-    axes = list(normals)
-    for axis in np.eye(n_weights):
-        rest = axis - np.reshape(axes, (-1, n_weights)).T @ [axis @ other for other in axes]
+    axes = [(-1, normal) for normal in normals]
+    for source, axis in enumerate(np.eye(size)):
+        rest = axis - sum(other[source] * other for _, other in axes)
         if np.linalg.norm(rest) > 1e-6:
-            axes.append(rest / np.linalg.norm(rest))
-    return np.transpose(axes), len(normals)
+            axes.append((source, rest / np.linalg.norm(rest)))
+    return axes
+
+
+def _order_of_axis(source: int, weights: list[int], axis: Floats) -> tuple[float, ...]:
+    """Saved streams hold coordinates along the axes, so their order is part of the format."""
+    if source >= 0:
+        return 2, weights[source]
+    first = int(np.flatnonzero(axis)[0])
+    return (0, weights[first], *axis[first:]) if axis[first] < 0 else (1, -weights[first], *axis)

@@ -1,5 +1,6 @@
 """The tagger of sequences."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from sksoftmargin._data.constraints import allowed_table, check_paths_exist
 from sksoftmargin._data.labels import Observations
 from sksoftmargin._data.schemes import Entity, find_all_spans, span_patterns
 from sksoftmargin._data.sequences import object_array, split_rows
-from sksoftmargin._estimators.base_tagger import BaseTagger
+from sksoftmargin._estimators.base import Term, has_probabilities
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.model import Inputs, has_probabilities
+from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import SequenceInput
+from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.chain.nbest import MAX_NBEST, best_labellings
 from sksoftmargin._inference.chain.queries import (
@@ -21,6 +23,7 @@ from sksoftmargin._inference.chain.queries import (
     span_probabilities,
 )
 from sksoftmargin._inference.chain.structure import make_chain
+from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._utils.parameters import check_count
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
@@ -95,7 +98,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     ) -> None:
         self._store_parameters(locals())
 
-    def _prepare_structure(self, inputs: Inputs, observations: Observations, reset: bool) -> None:
+    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
         self._allowed = allowed_table(self.constraints, self.classes_)
         by_state = np.where(self._allowed, 0.0, -np.inf).repeat(self._n_hidden, axis=1)
         self._barrier = np.vstack([by_state[:-2].repeat(self._n_hidden, axis=0), by_state[-2:]])
@@ -103,9 +106,12 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
         check_paths_exist(self._allowed, observations, offsets, self.constraints, name)
 
-    def _structure(self, inputs: Inputs) -> Structure:
+    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
         longest = int((inputs.offsets[1:] - inputs.offsets[:-1]).max(initial=0))
-        return make_chain(self._barrier.copy(), longest, bool(self.fit_intercept))
+        return (make_chain(self._barrier.copy(), longest, bool(self.fit_intercept)),)
+
+    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
+        return SharedPairs.of_shape(*self._barrier.shape)
 
     def _get_pair_weights(self) -> Floats:
         rows = self.transition_, self.start_[np.newaxis], self.end_[np.newaxis]
@@ -118,6 +124,18 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
 
     def _set_pair_weights(self, pair_weights: Floats) -> None:
         self.transition_, (self.start_, self.end_) = pair_weights[:-2], pair_weights[-2:]
+
+    def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
+        names = self._state_names()
+        for position, state in enumerate(states):
+            weights = {"<start>": self.start_[state]}
+            if position:
+                before = states[position - 1]
+                weights = {f"<after {names[before]}>": self.transition_[before, state]}
+            if position == len(states) - 1:
+                weights["<end>"] = self.end_[state]
+            for feature, weight in weights.items():
+                yield position, names[state], feature, float(weight)
 
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
         """Compute max-marginals: the score of the best labelling that gives a token a label.

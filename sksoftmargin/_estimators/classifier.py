@@ -10,13 +10,14 @@ from sklearn.utils.validation import validate_data
 from sksoftmargin._data.matrices import check_finite, check_sparse_indices
 from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._estimators.base_classifier import BaseClassifier
+from sksoftmargin._estimators.base import BaseStructuredEstimator
+from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.model import Inputs, StructuredModel
+from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._utils.typing import Floats, Ints
 
 
-def read_rows(model: StructuredModel, X: Any, reset: bool) -> tuple[Any, Any]:
+def read_rows(model: BaseStructuredEstimator, X: Any, reset: bool) -> tuple[Any, Any]:
     """Check a table with a row per sample. Return it as an array or CSR matrix, and to index."""
     X = list(X) if isinstance(X, Iterator) else X
     if sp.issparse(X):
@@ -84,6 +85,11 @@ class SoftmaxMarginClassifier(BaseClassifier):
         if len(coef) == 2:
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
         self.coef_, self.intercept_ = coef, intercept
+
+    def _state_weights(self) -> tuple[Floats, Floats]:
+        coef, intercept = self._get_node_weights()
+        factor = len(coef) // len(self.coef_)  # Each of two classes stands against the other.
+        return factor * coef, factor * intercept
 
     def predict_states(self, X: Any) -> Ints:
         """Find the best hidden state of each sample's predicted class.

@@ -1,30 +1,39 @@
 """The tagger of factor graphs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._data.graph_batch import GraphBatch, Kind, as_batch
 from sksoftmargin._data.labels import Observations
+from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import split_rows
-from sksoftmargin._estimators.base_tagger import BaseTagger
+from sksoftmargin._data.tying import make_pattern
+from sksoftmargin._estimators.base import Term
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.graph_learner import GraphLearner, require_trees
-from sksoftmargin._inference.graph.fallback import Fallback
-from sksoftmargin._inference.graph.junction_tree import max_marginals
-from sksoftmargin._utils.typing import Array, Ints
+from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.sequence_input import NodeInput
+from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._estimators.tagging import BaseTagger
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.graph.model import INFERENCES, GraphModel
+from sksoftmargin._inference.scorer import PairScorer
+from sksoftmargin._utils.parameters import check_option
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
-def _has_max_marginals(tagger: Any) -> bool:
+def has_max_marginals(tagger: Any) -> bool:
     if getattr(tagger, "inference_", tagger.inference) not in ("auto", "junction_tree"):
         raise AttributeError("Max-marginals need inference by a junction tree.")
     return True
 
 
 @public_estimator
-class GraphSoftmaxMarginTagger(GraphLearner, BaseTagger):
+class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
     """A tagger of the nodes of factor graphs, from a conditional random field to a structured SVM.
 
     X is a list of :class:`FactorGraph`. y has one list of labels per graph, in which None is an
@@ -76,6 +85,12 @@ class GraphSoftmaxMarginTagger(GraphLearner, BaseTagger):
     ('junction_tree', True)
     """
 
+    _nouns = Nouns("graph", "node")
+    inference_: str
+    template_weights_: dict[str, Floats]
+    _kinds: dict[str, tuple[Any, ...]]
+    _patterns: dict[str, Ints]
+
     def __init__(
         self,
         *,
@@ -105,6 +120,74 @@ class GraphSoftmaxMarginTagger(GraphLearner, BaseTagger):
     ) -> None:
         self._store_parameters(locals())
 
+    @property
+    def template_tables_(self) -> dict[str, Floats]:
+        self._require_fitted()
+        return {
+            name: np.append(self.template_weights_[name], 0.0)[pattern]
+            for name, pattern in self._patterns.items()
+        }
+
+    def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
+        batch = as_batch(X)
+        layout = batch.layout
+        inputs = super()._read_X(batch.node_features, reset=reset, grow=grow)
+        n_nodes = np.array([each.n_nodes for each in layout.topologies], int)[layout.topology]
+        for index in np.flatnonzero(np.diff(inputs.offsets) != n_nodes):
+            raise ValueError(f"Graph {index} does not have one row of features for each node.")
+        for name, kind in {} if reset else layout.kinds.items():
+            place = f"Template {name!r} of graph {layout.first_graph_with(name)}"
+            if name not in self._kinds:
+                raise ValueError(f"{place} was not seen in training, which had {[*self._kinds]}.")
+            if not kind.matches(Kind(*self._kinds[name])):
+                raise ValueError(f"{place} has {kind}, but in training {Kind(*self._kinds[name])}.")
+        return inputs._replace(source=GraphBatch(inputs.source, layout), layout=layout)
+
+    def _graphs(self, inference: str | None = None) -> GraphModel:
+        options = self.inference == "junction_tree", self.inference_max_iter, self.inference_tol
+        return GraphModel(self._patterns, self._n_states, inference or self.inference_, *options)
+
+    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
+        if reset:
+            self._kinds = {name: tuple(kind) for name, kind in inputs.layout.kinds.items()}
+            self._patterns = {
+                name: make_pattern(tying, arity, n_features, self._n_states, name)
+                for name, (arity, n_features, tying) in self._kinds.items()
+            }
+            graphs = self._graphs(check_option(self.inference, "inference", INFERENCES))
+            self.inference_ = graphs.choose_inference(inputs.layout, self._beta, largest_cost)
+
+    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
+        return self._graphs().for_prediction(inputs.layout)
+
+    def _training_structure(
+        self, inputs: Inputs, settings: Settings, largest_cost: float
+    ) -> tuple[Structure, float]:
+        may_soften = not settings.loss.is_online_rule
+        return self._graphs().for_training(inputs.layout, settings.beta, largest_cost, may_soften)
+
+    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
+        return self._graphs().templates.scorer(inputs.layout)
+
+    def _weights_key(self) -> Any:
+        return super()._weights_key(), joblib.hash(self._patterns)
+
+    def _get_pair_weights(self) -> Floats:
+        return self._graphs().templates.pack(self.template_weights_)
+
+    def _set_pair_weights(self, pair_weights: Floats) -> None:
+        self.template_weights_ = self._graphs().templates.unpack(pair_weights)
+
+    def _finish_fit(self) -> None:
+        self.gap_is_proof_ = hasattr(self, "dual_gap_") and self._graphs().is_exact
+
+    def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
+        (graph,) = example
+        for name, table in self.template_tables_.items():
+            if name in graph.templates and len((template := graph.templates[name]).nodes):
+                weights = table[:, *states[template.nodes].T]
+                yield None, None, f"<template {name}>", float(np.vdot(weights.T, template.features))
+
     def _observe(
         self, y: Any, offsets: Ints, classes: Array | None, name: str
     ) -> tuple[Observations, Any]:
@@ -129,7 +212,7 @@ class GraphSoftmaxMarginTagger(GraphLearner, BaseTagger):
         """
         return super().score(X, _row_by_row(y), sample_weight)
 
-    @available_if(_has_max_marginals)
+    @available_if(has_max_marginals)
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
         """Compute max-marginals: the score of the best labelling that gives a node a label.
 
@@ -147,11 +230,10 @@ class GraphSoftmaxMarginTagger(GraphLearner, BaseTagger):
         ndarray of shape (n_graphs,)
             An array of shape (n_nodes, n_classes) for each graph.
         """
-        scored = self._limited(X, allowed)
-        if isinstance(scored.structure, Fallback):
-            require_trees(scored.structure.first)
-        nodes = np.empty(scored.scores.shape)
-        scored.run(max_marginals, nodes)
+        self._require_fitted()
+        inputs = self._read_X(X)
+        scored = self._limit(self._score_inputs(inputs), allowed)
+        nodes = self._graphs().max_marginals(scored, inputs.layout)
         return split_rows(self._by_label(nodes).max(axis=-1), scored.offsets)
 
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._data.labels import Observations
 from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import split_rows
-from sksoftmargin._estimators.base_classifier import BaseClassifier
+from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.model import Inputs
+from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import SequenceInput
 from sksoftmargin._utils.typing import Array
 
@@ -52,7 +53,9 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
     """
 
     _nouns = Nouns("bag", "instance")
-    _hides_instances = True
+
+    def _is_hidden(self, observations: Observations) -> bool:
+        return True
 
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         inputs = super()._read_X(X, reset=reset, grow=grow)

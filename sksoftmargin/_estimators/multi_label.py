@@ -1,44 +1,45 @@
 """The multi-label classifier."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, clone
+from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sksoftmargin._data.graph_batch import GraphBatch
-from sksoftmargin._data.label_graphs import edge_names, label_batch, label_edges, read_indicators
+from sksoftmargin._data.label_graphs import (
+    BOTH_PRESENT,
+    check_edges,
+    edge_names,
+    label_edges,
+    label_features,
+    label_layout,
+    read_indicators,
+)
+from sksoftmargin._data.labels import Observations, check_class_count
+from sksoftmargin._data.node_features import NodeFeatures, pack_features
+from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.weights import check_weights
+from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
 from sksoftmargin._estimators.classifier import read_rows
-from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
-from sksoftmargin._estimators.model import has_probabilities
-from sksoftmargin._estimators.settings import check_settings
-from sksoftmargin._inference.graph.elimination import eliminate_if_narrow
+from sksoftmargin._estimators.graph_tagger import has_max_marginals
+from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.graph.model import GraphModel
+from sksoftmargin._inference.prediction import node_scores
+from sksoftmargin._inference.scorer import PairScorer
 from sksoftmargin._utils.parameters import check_option
-from sksoftmargin._utils.saving import Versioned, public
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._utils.saving import public
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 # Labels often exclude each other, which a graph cut could not learn.
 _INFERENCES = "auto", "junction_tree", "belief_propagation"
-_REPORTED = "cost_", "objective_", "dual_gap_", "gap_is_proof_", "inference_", "n_iter_", "history_"
-
-
-def _has_probabilities(classifier: Any) -> bool:
-    return has_probabilities(getattr(classifier, "_tagger", classifier))
-
-
-def _has_max_marginals(classifier: Any) -> bool:
-    return hasattr(
-        getattr(classifier, "_tagger", None) or classifier._new_tagger(), "decision_function"
-    )
+# Of all weights for "absent" and "present" with a given difference, the penalty prefers these.
+_HALVES = np.array([-0.5, 0.5])
 
 
 @public()
-class MultiLabelSoftmaxMarginClassifier(
-    Versioned, ClassifierMixin, MultiOutputMixin, BaseEstimator
-):
+class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseStructuredEstimator):
     """A linear multi-label classifier that learns which labels go together.
 
     The score of a set of labels is the sum of their linear scores and of a weight for each pair
@@ -123,7 +124,10 @@ class MultiLabelSoftmaxMarginClassifier(
     ((2, 4), (4, 4))
     """
 
-    _tagger: GraphSoftmaxMarginTagger
+    _nouns = Nouns("sample", "label")
+    edges_: Ints
+    inference_: str
+    interaction_: Floats
 
     def __init__(
         self,
@@ -145,7 +149,7 @@ class MultiLabelSoftmaxMarginClassifier(
         graph: Any = "auto",
         inference: str = "auto",
     ) -> None:
-        self.__dict__.update((name, value) for name, value in locals().items() if name != "self")
+        self._store_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -153,72 +157,124 @@ class MultiLabelSoftmaxMarginClassifier(
         tags.target_tags.single_output = tags.classifier_tags.multi_class = False
         return tags
 
-    def _new_tagger(self) -> GraphSoftmaxMarginTagger:
-        parameters = self.get_params(deep=False)
-        del parameters["graph"]
-        return GraphSoftmaxMarginTagger(**parameters)
+    # Each sample is a factor graph with a node for each label, which is absent or present.
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. If that fails or is interrupted, the estimator stays as it was.
+    @property
+    def _labels(self) -> Array:
+        return np.arange(2)
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The samples.
-        y : {array-like, sparse matrix} of shape (n_samples, n_labels)
-            1 where a sample has a label, and 0 where it does not.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each sample counts.
+    @_labels.setter
+    def _labels(self, labels: Array) -> None:
+        pass
 
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        tagger = self._new_tagger()
-        check_settings(tagger)
-        check_option(self.inference, "inference", _INFERENCES)
-        matrix, X = read_rows(clone(self), X, reset=True)
+    def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
+        return self._as_graphs(*read_rows(self, X, reset))
+
+    def _as_graphs(self, matrix: Any, source: Any) -> Inputs:
+        n_samples, n_labels = matrix.shape[0], len(self.classes_)
+        layout = label_layout(check_edges(self.edges_, n_labels), n_labels, n_samples)
+        return Inputs(pack_features(matrix), n_labels * np.arange(n_samples + 1), source, layout)
+
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
+        y = read_indicators(y, len(inputs.offsets) - 1)
+        if y.shape[1] != len(self.classes_):
+            raise ValueError(f"y has {y.shape[1]} labels, but the model has {len(self.classes_)}.")
+        return Observations(self._labels, y.astype(np.int32).ravel(), np.eye(2, dtype=bool)), y
+
+    def _read_training_data(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool, grow: bool
+    ) -> tuple[Inputs, Observations, Any, Floats]:
+        matrix, source = read_rows(self, X, reset)
         y = read_indicators(y, matrix.shape[0])
         weight = check_weights(sample_weight, len(y), "sample")
-        present, n_labels = y.astype(np.int64), y.shape[1]
-        edges = label_edges(self.graph, present, weight)
-        bias = float(self.fit_intercept)
-        batch = label_batch(matrix, edges, n_labels, bias)
+        if reset:
+            check_class_count(np.unique(y.astype(np.int64)))
+            self.classes_, self._no_labels = np.arange(y.shape[1]), y[:0].copy()
+            self.edges_ = label_edges(self.graph, y.astype(np.int64), weight)
+        inputs = self._as_graphs(matrix, source)
+        return inputs, *self._read_y(y, inputs, None), weight
 
-        if self.warm_start and hasattr(self, "_tagger"):
-            tagger = self._tagger._shallow_copy().set_params(**tagger.get_params(deep=False))
-        if self.inference == "auto" and not eliminate_if_narrow(batch.layout.topologies[0], 2):
-            tagger.set_params(inference="belief_propagation")
-        tagger.set_params(fit_intercept=False).fit(batch, present, weight)
+    def _graphs(self, inference: str | None = None) -> GraphModel:
+        patterns = dict.fromkeys(edge_names(self.edges_), BOTH_PRESENT.tying[np.newaxis])
+        needs_tree = self.inference == "junction_tree"
+        return GraphModel(patterns, 2, inference or self.inference_, needs_tree)
 
-        validate_data(self, X, skip_check_array=True)
-        self._tagger, self._bias, self._no_labels = tagger, bias, y[:0].copy()
-        self.classes_, self.edges_ = np.arange(n_labels), edges
-        self._report()
-        return self
+    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
+        if reset:
+            graphs = self._graphs(check_option(self.inference, "inference", _INFERENCES))
+            chosen = graphs.choose_inference(inputs.layout, self._beta, largest_cost)
+            self.inference_ = chosen if chosen in _INFERENCES else "belief_propagation"
 
-    def _report(self) -> None:
-        tagger, n_labels = self._tagger, len(self.classes_)
-        weights = (tagger.coef_[1] - tagger.coef_[0]).reshape(n_labels, -1)
-        self.coef_, self.intercept_ = weights[:, :-1], weights[:, -1]
-        upper = np.zeros((n_labels, n_labels))
-        names = edge_names(self.edges_)
-        upper[tuple(self.edges_.T)] = [tagger.template_weights_[name][0] for name in names]
-        self.interaction_ = upper + upper.T
-        self.__dict__.pop("dual_gap_", None)
-        self.__dict__.update(
-            (key, getattr(tagger, key)) for key in _REPORTED if hasattr(tagger, key)
+    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
+        return self._graphs().for_prediction(inputs.layout)
+
+    def _training_structure(
+        self, inputs: Inputs, settings: Settings, largest_cost: float
+    ) -> tuple[Structure, float]:
+        return self._graphs().for_training(
+            inputs.layout, settings.beta, largest_cost, not settings.loss.is_online_rule
         )
 
-    def _ask(self, method: str, X: Any) -> Array:
-        """Call a method of the tagger, with the parameters that may change after fitting."""
-        check_is_fitted(self)
-        matrix = read_rows(self, X, reset=False)[0]
-        batch: GraphBatch = label_batch(matrix, self.edges_, len(self.classes_), self._bias)
-        tagger = self._tagger._shallow_copy()
-        tagger.decoder, tagger.n_jobs = self.decoder, self.n_jobs
-        return np.array(getattr(tagger, method)(batch).tolist())
+    def _node_features(self, inputs: Inputs) -> NodeFeatures:
+        rows = inputs.features._replace(bias=float(self.fit_intercept)).design_matrix()
+        return pack_features(label_features(rows, len(self.classes_)))
+
+    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
+        return self._graphs().templates.scorer(inputs.layout)
+
+    def _weights_key(self) -> Any:
+        return len(self.classes_), np.asarray(self.edges_).tolist()
+
+    def _get_pair_weights(self) -> Floats:
+        n_labels = len(self.classes_)
+        shapes = np.shape(self.coef_)[:-1], np.shape(self.intercept_), np.shape(self.interaction_)
+        if shapes != ((n_labels,), (n_labels,), (n_labels, n_labels)):
+            raise ValueError("The shapes of the fitted arrays do not agree in their labels.")
+        weights = np.asarray(self.interaction_)[*np.transpose(self.edges_), np.newaxis]
+        return self._graphs().templates.pack(dict(zip(edge_names(self.edges_), weights)))
+
+    def _get_weights(self, bias: float) -> Floats:
+        pair_weights = self._get_pair_weights()
+        rows = np.column_stack([self._unpruned(self.coef_), self.intercept_ * self.fit_intercept])
+        return np.vstack([np.outer(rows, _HALVES), np.zeros(2), pair_weights])
+
+    def _set_weights(self, table: Floats, features: NodeFeatures) -> None:
+        self._forget("kept_features_")
+        n_labels, n_rows = len(self.classes_), features.n_features
+        rows = np.diff(table[:n_rows]).reshape(n_labels, -1)
+        self.coef_, self.intercept_ = rows[:, :-1], rows[:, -1]
+        upper = np.zeros((n_labels, n_labels))
+        upper[*self.edges_.T] = table[n_rows + 1 :].ravel()[: len(self.edges_)]
+        self.interaction_ = upper + upper.T
+
+    def _finish_fit(self) -> None:
+        self.gap_is_proof_ = hasattr(self, "dual_gap_") and self._graphs().is_exact
+
+    def _node_scores(self, inputs: Inputs, n_threads: int) -> tuple[Floats, Floats]:
+        pair_weights, rows = self._get_pair_weights(), np.arange(len(inputs.offsets))
+        scores = node_scores(self._used_features(inputs), rows, self.coef_, n_threads)
+        return np.outer(scores + self.intercept_, _HALVES), pair_weights
+
+    def _explain(self, example: Any, labels: Any) -> Outline:
+        if np.shape(labels) != self.classes_.shape:
+            raise ValueError(
+                f"y must have a 0 or 1 for each of the {len(self.classes_)} labels, but is "
+                f"{labels!r:.60}."
+            )
+        (has,) = read_indicators([labels], 1)
+        terms: list[Term] = [
+            (k, k, f"<with {other}>", float(self.interaction_[other, k]))
+            for other, k in self.edges_.tolist()
+            if has[other] and has[k]
+        ]
+        return Outline(has.tolist(), {k: k for k in np.flatnonzero(has).tolist()}, terms)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "_tagger" in state:  # Format 1 held a graph tagger.
+            tagger = vars(state.pop("_tagger"))
+            del state["_bias"]
+            names = "_beta", "_loss_name", "_n_hidden", "_counts", "_n_examples_seen"
+            state.update((name, tagger[name]) for name in names)
 
     def predict(self, X: Any) -> Array:
         """Predict the set of labels with the highest score, or the least expected cost.
@@ -233,9 +289,12 @@ class MultiLabelSoftmaxMarginClassifier(
         ndarray of shape (n_samples, n_labels)
             1 where a label is present, in the dtype of y if that is numeric or bool.
         """
-        return self._ask("predict", X).astype(self._no_labels.dtype)
+        scored = self._scored(X)
+        if self._minimizes_cost():
+            scored = scored.with_costs(scored.marginals(self._beta)[0] @ self._decision_cost())
+        return scored.best()[0].reshape(-1, len(self.classes_)).astype(self._no_labels.dtype)
 
-    @available_if(_has_probabilities)
+    @available_if(has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """Compute the marginal probability of each label under ``exp(beta * score)``.
 
@@ -251,9 +310,10 @@ class MultiLabelSoftmaxMarginClassifier(
         ndarray of shape (n_samples, n_labels)
             The probabilities that the labels are present.
         """
-        return np.minimum(self._ask("predict_proba", X)[..., 1], 1.0)
+        marginals, _ = self._scored(X).marginals(self._beta)
+        return np.minimum(marginals[:, 1], 1.0).reshape(-1, len(self.classes_))
 
-    @available_if(_has_max_marginals)
+    @available_if(has_max_marginals)
     def decision_function(self, X: Any) -> Floats:
         """Compute the best score of a set with each label, less the best without it.
 
@@ -269,4 +329,7 @@ class MultiLabelSoftmaxMarginClassifier(
         ndarray of shape (n_samples, n_labels)
             Positive for the labels of the best set.
         """
-        return np.diff(self._ask("decision_function", X))[..., 0]
+        self._require_fitted()
+        inputs = self._read_X(X)
+        nodes = self._graphs().max_marginals(self._score_inputs(inputs), inputs.layout)
+        return np.diff(nodes).reshape(-1, len(self.classes_))

@@ -16,7 +16,11 @@ _ENTRIES_PER_BATCH = 2**20
 def corrected_log_probabilities(scores: Floats, cost: Floats, beta: float) -> Floats:
     """Return log p of shape (n, K), from scores (n, K) and the cost (K, K) used in training."""
     logits = beta * (scores - scores.max(axis=1, keepdims=True))
-    if cost.any() and len(scores):
+    mistakes = cost[~np.eye(len(cost), dtype=bool)]
+    if mistakes.any() and mistakes.min() == mistakes.max():
+        # With one cost c for all mistakes, the sum over k is e[y] + exp(beta c) sum_(k != y) e[k].
+        logits += np.logaddexp(logits, beta * mistakes[0] + _log_sum_of_others(logits))
+    elif mistakes.any() and len(scores):
         for rows in gen_batches(len(scores), max(1, _ENTRIES_PER_BATCH // cost.size)):
             augmented = logits[rows, np.newaxis, :] + beta * cost
             if np.array_equal(cost, cost.T):
@@ -24,6 +28,14 @@ def corrected_log_probabilities(scores: Floats, cost: Floats, beta: float) -> Fl
             else:
                 logits[rows] = _log_stationary(log_softmax(augmented, axis=2))
     return np.asarray(log_softmax(logits, axis=1))
+
+
+def _log_sum_of_others(logits: Floats) -> Floats:
+    """Add up from both ends, since subtracting an entry from the total would cancel."""
+    padded = np.pad(logits, [(0, 0), (1, 1)], constant_values=-np.inf)
+    before = np.logaddexp.accumulate(padded, axis=1)[:, :-2]
+    after = np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, -3::-1]
+    return np.asarray(np.logaddexp(before, after))
 
 
 def _log_stationary(log_q: Floats) -> Floats:

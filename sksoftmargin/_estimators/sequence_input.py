@@ -19,14 +19,15 @@ from sksoftmargin._data.sequences import (
     describe_token,
     iterate_sequences,
 )
-from sksoftmargin._estimators.model import Inputs, StructuredModel
+from sksoftmargin._estimators.base import BaseStructuredEstimator
+from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._utils.typing import Array
 from sksoftmargin.features._names import FeatureNames
 
 _LOOK_AHEAD = 100  # sequences of a generator that are read to tell dicts from matrices
 
 
-class NodeInput(StructuredModel):
+class NodeInput(BaseStructuredEstimator):
     """Reads the features of the nodes, which come example by example."""
 
     vocabulary_: Vocabulary

@@ -8,11 +8,11 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
 from sksoftmargin._objective.losses import LOSSES, Loss
+from sksoftmargin._solvers.table import SOLVERS, check_solver
 from sksoftmargin._utils.parameters import check_count, check_number, check_option, count_threads
 
 DECODERS = "map", "min_cost"
-SOLVERS = "auto", "dual", "newton", "lbfgs", "online"
-_BATCH_PASSES, _GRADIENT_PASSES, _RULE_PASSES = 10_000, 1000, 20
+_RULE_PASSES = 20
 
 
 class Settings(NamedTuple):
@@ -59,13 +59,7 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
             f"loss={loss.name!r} needs a finite beta; at beta=inf use loss='softmax_margin'."
         )
     solver = check_option(estimator.solver, "solver", SOLVERS)
-    if streams and solver not in ("auto", "online"):
-        raise ValueError(f"partial_fit cannot use solver={solver!r}; use 'auto' or 'online'.")
-    if solver not in ("auto", *loss.solvers):
-        raise ValueError(
-            f"solver={solver!r} cannot train loss={loss.name!r}; use "
-            f"{' or '.join(map(repr, ('auto', *loss.solvers)))}."
-        )
+    check_solver(solver, loss, streams=streams)
     if streams and str(getattr(estimator, "class_weight", None)) == "balanced":
         raise ValueError(
             "partial_fit cannot tell from one batch what class_weight='balanced' is. Give a "
@@ -82,8 +76,7 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
             "lacks; use decoder='map', a finite beta, or calibration."
         )
     _check_other_parameters(estimator)
-    online_passes = _RULE_PASSES if loss.is_online_rule else _GRADIENT_PASSES
-    max_iter = online_passes if solver == "online" else _BATCH_PASSES
+    max_iter = _RULE_PASSES if loss.is_online_rule else SOLVERS[solver].max_iter
     return Settings(
         loss=loss,
         solver=solver,

@@ -1,33 +1,37 @@
-"""What every structure provides.
+"""The structure seam: inference on the scores of parts.
 
-A structure knows which labellings an example has, and nothing of features, costs or losses. A
-labelling's score is the sum of its nodes' ``scores`` (T, K) and of the pair weights (R, K) times
-its pair counts (R, K). "Pair" stands for every part that is not a node; how they are laid out in
-their R rows is the structure's own affair. A score of -inf forbids a label.
+A structure knows which labellings an example has, and nothing of features, weights, costs or
+losses. A labelling is a set of parts, and scores the sum of their scores. The parts come in two
+tables with one column for each label: the nodes, and the "pairs", which stands for every part that
+is not a node. The layout of the pairs is the structure's own. A score of -inf forbids a part.
 
 A structure is a NamedTuple of arrays, scratch space included, that implements the methods below.
 """
 
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from sksoftmargin._compile.jit import method, routine
-from sksoftmargin._compile.tables import fill, inner
+from sksoftmargin._compile.simd import LANES, flat, load, store
+from sksoftmargin._compile.tables import combine, fill, inner, scale
 from sksoftmargin._utils.typing import Floats, Ints
 
-ALL_ABILITIES = frozenset({"soft_max", "hard_max", "covariance"})
+ALL_ABILITIES = frozenset({"log_partition", "argmax", "covariance"})
 NO_LABEL = -1  # of a node that takes no part in a labelling
+
+
+class Parts(NamedTuple):
+    """A number for each part of one example: its score, its marginal, or the like."""
+
+    nodes: Floats  # (T, K)
+    pairs: Floats  # (R, K)
 
 
 class Structure(Protocol):
     @property
-    def pair_floor(self) -> Floats:
-        """The least value of each pair weight, 0 or -inf: (R, K)."""
-
-    @property
     def abilities(self) -> frozenset[str]:
-        """Which of "soft_max", "hard_max" and "covariance" the solvers may rely on."""
+        """Which of "log_partition", "argmax" and "covariance" the solvers may rely on."""
 
     @property
     def work_per_node(self) -> float:
@@ -38,85 +42,108 @@ class Structure(Protocol):
 
 
 @method
-def set_pair_weights(structure: Structure, pair_weights: Floats, beta: float) -> None:
-    """Fix the pair weights and beta for the calls that follow."""
-    raise NotImplementedError
+def set_shared_pairs(structure: Structure, pair_scores: Floats, beta: float) -> None:
+    """Prepare for the calls that follow, if all examples have the same pair scores."""
 
 
 @method
-def soft_max(
-    structure: Structure, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
+def log_partition(
+    structure: Structure, n: int, scores: Parts, beta: float, marginals: Parts
 ) -> float:
-    """Return A_beta of example n; unless ``nodes`` is empty, write marginals and pair counts."""
-    raise NotImplementedError
+    """Return A_beta of example n, and write the marginals unless they have no nodes."""
+    return np.nan
 
 
 @method
-def hard_max(structure: Structure, n: int, scores: Floats, labels: Ints) -> float:
+def argmax(structure: Structure, n: int, scores: Parts, labels: Ints) -> float:
     """Return the highest score of example n, and write a labelling that has it."""
     raise NotImplementedError
 
 
 @method
-def add_pair_counts(
-    structure: Structure, n: int, labels: Ints, amount: float, pairs: Floats
-) -> None:
-    """Add ``amount`` times a labelling's pair counts to ``pairs``."""
-    raise NotImplementedError
-
-
-@method
-def pair_score(
-    structure: Structure, n: int, labels: Ints, pair_weights: Floats, spare: Floats
-) -> float:
-    """Return the pairs' part of a labelling's score. A structure may know a quicker way."""
-    fill(spare, 0.0)
-    add_pair_counts(structure, n, labels, 1.0, spare)
-    return inner(spare, pair_weights)
-
-
-@method
 def covariance(
-    structure: Structure,
-    n: int,
-    scores: Floats,
-    beta: float,
-    node_values: Floats,
-    pair_values: Floats,
-    nodes: Floats,
-    pairs: Floats,
+    structure: Structure, n: int, scores: Parts, beta: float, values: Parts, out: Parts
 ) -> float:
-    """Return E[f], for f a sum of values of parts, and write f's covariance with every part."""
+    """Return E[f], for f the sum of the parts' values, and write f's covariance with each part."""
     raise NotImplementedError
 
 
-# nodes, pairs += amount * (the labelling's indicators, its pair counts)
-@routine
-def add_labelling(
-    structure: Structure, n: int, labels: Ints, amount: float, nodes: Floats, pairs: Floats
-) -> None:
-    for t in range(len(nodes)):
+@method
+def add_pairs(structure: Structure, n: int, labels: Ints, amount: float, pairs: Floats) -> None:
+    """Add ``amount`` to each pair of a labelling."""
+
+
+@method
+def pair_score(structure: Structure, n: int, labels: Ints, pair_scores: Floats) -> float:
+    """Return the sum of the scores of a labelling's pairs."""
+    return 0.0
+
+
+@method
+def center_scores(structure: Structure, labels: Ints, scores: Floats) -> float:
+    """Shift the node scores without changing any difference, and return a labelling's sum of them.
+
+    Making that sum 0 keeps a tiny loss from being cancelled. It takes labellings that all have the
+    same number of nodes.
+    """
+    total, count = 0.0, 0
+    for t in range(len(scores)):
         if labels[t] != NO_LABEL:
-            nodes[t, labels[t]] += amount
-    add_pair_counts(structure, n, labels, amount, pairs)
+            total, count = total + scores[t, labels[t]], count + 1
+    for k in range(0, scores.size, LANES):
+        store(flat(scores), 0, k, load(flat(scores), 0, k) - total / count)
+    return 0.0
+
+
+# parts += amount * the labelling's indicators
+@routine
+def add_labelling(structure: Structure, n: int, labels: Ints, amount: float, parts: Parts) -> None:
+    for t in range(len(parts.nodes)):
+        if labels[t] != NO_LABEL:
+            parts.nodes[t, labels[t]] += amount
+    add_pairs(structure, n, labels, amount, parts.pairs)
+
+
+# parts = the labelling's indicators, unless it has no nodes
+@routine
+def mark_labelling(structure: Structure, n: int, labels: Ints, parts: Parts) -> None:
+    if len(parts.nodes):
+        clear_parts(parts)
+        add_labelling(structure, n, labels, 1.0, parts)
 
 
 # A_beta = (1/beta) log sum_y exp(beta score(y)) and its gradient, for any beta up to inf
 @routine
 def maximize(
-    structure: Structure,
-    n: int,
-    scores: Floats,
-    beta: float,
-    labels: Ints,
-    nodes: Floats,
-    pairs: Floats,
+    structure: Structure, n: int, scores: Parts, beta: float, labels: Ints, marginals: Parts
 ) -> float:
     if beta < np.inf:
-        return soft_max(structure, n, scores, beta, nodes, pairs)
-    value = hard_max(structure, n, scores, labels)
-    if len(nodes):
-        fill(nodes, 0.0)
-        fill(pairs, 0.0)
-        add_labelling(structure, n, labels, 1.0, nodes, pairs)
+        return log_partition(structure, n, scores, beta, marginals)
+    value = argmax(structure, n, scores, labels)
+    mark_labelling(structure, n, labels, marginals)
     return value
+
+
+@routine
+def clear_parts(parts: Parts) -> None:
+    fill(parts.nodes, 0.0)
+    fill(parts.pairs, 0.0)
+
+
+# parts *= factor
+@routine
+def scale_parts(parts: Parts, factor: float) -> None:
+    scale(parts.nodes, factor)
+    scale(parts.pairs, factor)
+
+
+# parts += amount * other
+@routine
+def add_parts(parts: Parts, amount: float, other: Parts) -> None:
+    combine(parts.nodes, 1.0, parts.nodes, amount, other.nodes)
+    combine(parts.pairs, 1.0, parts.pairs, amount, other.pairs)
+
+
+@routine
+def inner_parts(left: Parts, right: Parts) -> float:
+    return inner(left.nodes, right.nodes) + inner(left.pairs, right.pairs)

@@ -8,11 +8,11 @@ import numpy as np
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.tables import exp_row, inner, row_max, scale
 from sksoftmargin._inference import base
+from sksoftmargin._inference.base import Parts
 from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Choice(NamedTuple):
-    pair_floor: Floats  # (0, K): there are no pairs
     odds: Floats  # (T, K) scratch
 
     @property
@@ -28,24 +28,13 @@ class Choice(NamedTuple):
 
 
 def make_choice(n_states: int, max_length: int) -> Choice:
-    return Choice(np.empty((0, n_states)), np.empty((max_length, n_states)))
-
-
-@implements(base.set_pair_weights, Choice)
-def _set_pair_weights(choice: Choice, pair_weights: Floats, beta: float) -> None:
-    pass
-
-
-@implements(base.add_pair_counts, Choice)
-def _add_pair_counts(choice: Choice, n: int, labels: Ints, amount: float, pairs: Floats) -> None:
-    pass
+    return Choice(np.empty((max_length, n_states)))
 
 
 # A = top + (1/beta) log sum_tk exp(beta (scores[t, k] - top))
-@implements(base.soft_max, Choice)
-def _soft_max(
-    choice: Choice, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
-) -> float:
+@implements(base.log_partition, Choice)
+def _log_partition(choice: Choice, n: int, parts: Parts, beta: float, marginals: Parts) -> float:
+    scores, nodes = parts.nodes, marginals.nodes
     odds = nodes if len(nodes) else choice.odds
     top, mass = -np.inf, 0.0
     for t in range(len(scores)):
@@ -63,8 +52,9 @@ def _soft_max(
     return top + math.log1p(rest) / beta
 
 
-@implements(base.hard_max, Choice)
-def _hard_max(choice: Choice, n: int, scores: Floats, labels: Ints) -> float:
+@implements(base.argmax, Choice)
+def _argmax(choice: Choice, n: int, parts: Parts, labels: Ints) -> float:
+    scores = parts.nodes
     top, row, label = -np.inf, 0, 0
     for t in range(len(scores)):
         labels[t] = base.NO_LABEL
@@ -78,16 +68,10 @@ def _hard_max(choice: Choice, n: int, scores: Floats, labels: Ints) -> float:
 # nodes = p (f - E[f])
 @implements(base.covariance, Choice)
 def _covariance(
-    choice: Choice,
-    n: int,
-    scores: Floats,
-    beta: float,
-    node_values: Floats,
-    pair_values: Floats,
-    nodes: Floats,
-    pairs: Floats,
+    choice: Choice, n: int, scores: Parts, beta: float, values: Parts, out: Parts
 ) -> float:
-    _soft_max(choice, n, scores, beta, nodes, pairs)
+    _log_partition(choice, n, scores, beta, out)
+    nodes, node_values = out.nodes, values.nodes
     mean = inner(nodes, node_values)
     # What rounding left of the mean is all there is to the likeliest cell's entry.
     remainder = 0.0

@@ -1,8 +1,4 @@
-"""The linear layer: from features to the scores of nodes, and back to the weights.
-
-All weights live in one table with a column per label. Its rows are the sparse features, the
-dense features, the intercept, and then the structure's pair weights.
-"""
+"""The linear layer: from features to the scores of nodes, and back to the weights."""
 
 from typing import NamedTuple
 
@@ -34,35 +30,35 @@ class Weights(NamedTuple):
 
 
 @routine
-def first_pair_row(tokens: NodeFeatures) -> int:
-    return tokens.n_sparse + int(tokens.dense.shape[1]) + 1
+def first_pair_row(X: NodeFeatures) -> int:
+    return X.n_sparse + int(X.dense.shape[1]) + 1
 
 
 @routine
-def prefetch_features(tokens: NodeFeatures, start: int, stop: int) -> None:
-    prefetch_range(tokens.indices, tokens.indptr[start], tokens.indptr[stop])
-    if len(tokens.values):
-        prefetch_range(tokens.values, tokens.indptr[start], tokens.indptr[stop])
-    prefetch_range(tokens.dense, start * tokens.dense.shape[1], stop * tokens.dense.shape[1])
+def prefetch_features(X: NodeFeatures, start: int, stop: int) -> None:
+    prefetch_range(X.indices, X.indptr[start], X.indptr[stop])
+    if len(X.values):
+        prefetch_range(X.values, X.indptr[start], X.indptr[stop])
+    prefetch_range(X.dense, start * X.dense.shape[1], stop * X.dense.shape[1])
 
 
 # scores (T, K) = X[start : start + T] @ w
 @routine
-def score_nodes(tokens: NodeFeatures, start: int, weights: Weights, scores: Floats) -> None:
+def score_nodes(X: NodeFeatures, start: int, weights: Weights, scores: Floats) -> None:
     table, threshold = weights.table, weights.threshold
     for k in range(0, scores.shape[1], LANES):
         intercept = splat(0.0)
-        if tokens.bias:
-            intercept = tokens.bias * shrink(load(table, first_pair_row(tokens) - 1, k), threshold)
+        if X.bias:
+            intercept = X.bias * shrink(load(table, first_pair_row(X) - 1, k), threshold)
         for t in range(len(scores)):
             sums = intercept
-            for p in range(tokens.indptr[start + t], tokens.indptr[start + t + 1]):
-                row = shrink(load(table, tokens.indices[p], k), threshold)
-                sums += tokens.values[p] * row if len(tokens.values) else row
+            for p in range(X.indptr[start + t], X.indptr[start + t + 1]):
+                row = shrink(load(table, X.indices[p], k), threshold)
+                sums += X.values[p] * row if len(X.values) else row
             store(scores, t, k, sums)
-    if tokens.dense.shape[1]:
-        dense = tokens.dense[start : start + len(scores)]
-        add_product(scores, dense, table[tokens.n_sparse :], threshold)
+    if X.dense.shape[1]:
+        dense = X.dense[start : start + len(scores)]
+        add_product(scores, dense, table[X.n_sparse :], threshold)
     if weights.scale != 1.0:
         scale(scores, weights.scale)
 
@@ -78,37 +74,33 @@ def read_pair_weights(weights: Weights, floor: Floats, pair_weights: Floats) -> 
 
 # tail (n_dense + 1 + R, K) += [dense features and the constant].T @ nodes, and pairs
 @routine
-def _add_to_tail(
-    tokens: NodeFeatures, start: int, nodes: Floats, pairs: Floats, tail: Floats
-) -> None:
-    n_dense = tokens.dense.shape[1]
+def _add_to_tail(X: NodeFeatures, start: int, nodes: Floats, pairs: Floats, tail: Floats) -> None:
+    n_dense = X.dense.shape[1]
     # A pairwise step changes few nodes, and mostly neighbours.
     first, last = 0, len(nodes)
     while first < last and row_norm(nodes, first) == 0.0:
         first += 1
     while first < last and row_norm(nodes, last - 1) == 0.0:
         last -= 1
-    add_product(tail, tokens.dense[start + first : start + last].T, nodes[first:], 0.0)
+    add_product(tail, X.dense[start + first : start + last].T, nodes[first:], 0.0)
     for k in range(0, nodes.shape[1], LANES):
         sums = load(tail, n_dense, k)
         for t in range(first, last):
-            sums += tokens.bias * load(nodes, t, k)
+            sums += X.bias * load(nodes, t, k)
         store(tail, n_dense, k, sums)
     combine(tail[n_dense + 1 :], 1.0, tail[n_dense + 1 :], 1.0, pairs)
 
 
 # table += [X[start : start + T].T @ nodes; pairs]
 @routine
-def add_features(
-    tokens: NodeFeatures, start: int, nodes: Floats, pairs: Floats, table: Floats
-) -> None:
+def add_features(X: NodeFeatures, start: int, nodes: Floats, pairs: Floats, table: Floats) -> None:
     for t in range(len(nodes)):
         for k in range(0, nodes.shape[1], LANES):
             node = load(nodes, t, k)
-            for p in range(tokens.indptr[start + t], tokens.indptr[start + t + 1]):
-                value = tokens.values[p] if len(tokens.values) else 1.0
-                store(table, tokens.indices[p], k, load(table, tokens.indices[p], k) + value * node)
-    _add_to_tail(tokens, start, nodes, pairs, table[tokens.n_sparse :])
+            for p in range(X.indptr[start + t], X.indptr[start + t + 1]):
+                value = X.values[p] if len(X.values) else 1.0
+                store(table, X.indices[p], k, load(table, X.indices[p], k) + value * node)
+    _add_to_tail(X, start, nodes, pairs, table[X.n_sparse :])
 
 
 class Direction(NamedTuple):
@@ -121,41 +113,41 @@ class Direction(NamedTuple):
     tail: Floats  # the rows after the sparse ones
 
 
-def make_direction(tokens: NodeFeatures, offsets: Ints, shape: tuple[int, int]) -> Direction:
-    most = min(tokens.n_sparse, int(np.diff(tokens.indptr[offsets]).max())) + 1
+def make_direction(X: NodeFeatures, offsets: Ints, shape: tuple[int, int]) -> Direction:
+    most = min(X.n_sparse, int(np.diff(X.indptr[offsets]).max())) + 1
     return Direction(
         n_rows=np.zeros(1, np.int64),
         features=np.zeros(most, np.int32),
-        row_of=np.zeros(tokens.n_sparse, np.int32),
+        row_of=np.zeros(X.n_sparse, np.int32),
         sparse=new_table(most, -(-shape[1] // LANES) * LANES),
-        tail=new_table(shape[0] - tokens.n_sparse, shape[1]),
+        tail=new_table(shape[0] - X.n_sparse, shape[1]),
     )
 
 
 # direction = [X[start : start + T].T @ nodes; pairs]; returns its squared norm
 @routine
 def set_direction(
-    direction: Direction, tokens: NodeFeatures, start: int, nodes: Floats, pairs: Floats
+    direction: Direction, X: NodeFeatures, start: int, nodes: Floats, pairs: Floats
 ) -> float:
     features, sparse, n_rows = direction.features, direction.sparse, 0
     fill(sparse[: direction.n_rows[0]], 0.0)
-    for t in range(len(nodes) if tokens.n_sparse else 0):
+    for t in range(len(nodes) if X.n_sparse else 0):
         if row_norm(nodes, t) == 0.0:
             continue
-        for p in range(tokens.indptr[start + t], tokens.indptr[start + t + 1]):
-            feature = tokens.indices[p]
+        for p in range(X.indptr[start + t], X.indptr[start + t + 1]):
+            feature = X.indices[p]
             row = direction.row_of[feature]
             # No branch: whether a feature is new to the example cannot be predicted.
             is_new = (row >= n_rows) | (features[row] != feature)
             row = n_rows if is_new else row
             n_rows += is_new
             direction.row_of[feature], features[row] = row, feature
-            value = tokens.values[p] if len(tokens.values) else 1.0
+            value = X.values[p] if len(X.values) else 1.0
             for k in range(0, nodes.shape[1], LANES):
                 store(sparse, row, k, load(sparse, row, k) + value * load(nodes, t, k))
     direction.n_rows[0] = n_rows
     fill(direction.tail, 0.0)
-    _add_to_tail(tokens, start, nodes, pairs, direction.tail)
+    _add_to_tail(X, start, nodes, pairs, direction.tail)
     return inner(sparse[:n_rows], sparse) + inner(direction.tail, direction.tail)
 
 

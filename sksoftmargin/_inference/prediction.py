@@ -8,18 +8,22 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.threads import run_shares, split_by_work, useful_threads
 from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._data.nouns import nouns
-from sksoftmargin._inference.base import Structure, hard_max, set_pair_weights, soft_max
+from sksoftmargin._inference.base import Parts, Structure, argmax, log_partition, set_shared_pairs
 from sksoftmargin._inference.linear import Weights, score_nodes
+from sksoftmargin._inference.scorer import PairScorer, score_pairs
 from sksoftmargin._utils.arrays import frozen
 from sksoftmargin._utils.typing import Floats, Ints
 
 
 def _for_each(
-    task: Callable[[int, Ints], object], offsets: Ints, work_per_node: float, n_threads: int
+    task: Callable[[int, Ints], object],
+    offsets: Ints,
+    work_per_node: float,
+    n_threads: int,
+    among: Any = True,
 ) -> None:
     lengths = offsets[1:] - offsets[:-1]
-    indices = lengths.nonzero()[0].copy()
+    indices = (lengths if among is True else lengths * among).nonzero()[0].copy()
     n_threads = useful_threads(n_threads, float(offsets[-1]) * work_per_node)
     if len(indices) == 1:
         task(0, indices)
@@ -28,12 +32,12 @@ def _for_each(
         run_shares(task, split_by_work(indices, work, n_threads), work)
 
 
-def node_scores(tokens: NodeFeatures, offsets: Ints, coef: Floats, n_threads: int) -> Floats:
+def node_scores(features: NodeFeatures, offsets: Ints, coef: Floats, n_threads: int) -> Floats:
     """Return X @ coef.T, without any intercept."""
     scores, weights = np.empty((offsets[-1], len(coef))), Weights(frozen(coef.T))
-    n_values = (len(tokens.indices) + tokens.dense.size) // max(len(scores), 1)
+    n_values = (len(features.indices) + features.dense.size) // max(len(scores), 1)
     _for_each(
-        lambda thread, piece: _score(tokens, offsets, piece, weights, scores),
+        lambda thread, piece: _score(features, offsets, piece, weights, scores),
         offsets,
         n_values * max(len(coef), 16),
         n_threads,
@@ -42,88 +46,111 @@ def node_scores(tokens: NodeFeatures, offsets: Ints, coef: Floats, n_threads: in
 
 
 class ScoredExamples(NamedTuple):
-    """Examples with the scores of all their parts."""
+    """Examples with the scores of their nodes, and what it takes to score their pairs."""
 
     structure: Structure
+    pair_scorer: PairScorer
     offsets: Ints
     scores: Floats  # (n_nodes, K)
-    pair_weights: Floats  # (R, K)
+    pair_weights: Floats
     n_threads: int = 1
+    fallbacks: tuple[Structure, ...] = ()  # each for the examples that those before it decline
+    noun: str = "example"
 
-    def run(self, kernel: Any, *arguments: Any) -> None:
-        """Call a kernel with the four tables above, a spare pair table and some examples."""
+    def run(self, kernel: Any, *arguments: Any, among: Any = True) -> None:
+        """Call a kernel with the first five fields, two buffers for pairs, and some examples."""
+        shape = 2, np.maximum.reduce(self.pair_scorer.n_rows, None, initial=0), self.scores.shape[1]
 
         def task(thread: int, piece: Ints) -> None:
-            examples = self._replace(structure=self.structure.fork()) if thread else self
-            kernel(*examples[:4], np.empty(self.pair_weights.shape), piece, *arguments)
+            own = [each.fork() if thread else each for each in self[:2]]
+            kernel(*own, *self[2:5], np.empty(shape), piece, *arguments)
 
-        _for_each(task, self.offsets, self.structure.work_per_node, self.n_threads)
+        _for_each(task, self.offsets, self.structure.work_per_node, self.n_threads, among)
+
+    def _values(self, kernel: Any, *arguments: Any) -> Floats:
+        """Run a kernel that gives each example a value, which is NaN if it is declined."""
+        values = np.zeros(len(self.offsets) - 1)
+        self.run(kernel, *arguments, values)
+        for structure in self.fallbacks:
+            declined = np.isnan(values)
+            self._replace(structure=structure).run(kernel, *arguments, values, among=declined)
+        return values
+
+    def with_costs(self, expected_cost: Floats) -> "ScoredExamples":
+        """Score each label by minus its cost. What is forbidden stays so, and scores break ties."""
+        n_hidden = self.scores.shape[1] // expected_cost.shape[1]
+        gains = 1e-12 * np.tanh(self.scores) - expected_cost.repeat(n_hidden, axis=1)
+        scores = np.where(np.isneginf(self.scores), -np.inf, gains)
+        return self._replace(scores=scores, pair_weights=np.zeros(self.pair_weights.shape))
 
     def best(self) -> tuple[Ints, Floats]:
         """Return the best labellings, stacked, and the score of each."""
-        labels, values = np.empty(len(self.scores), np.int32), np.zeros(len(self.offsets) - 1)
-        self.run(_decode, labels, values)
+        labels = np.empty(len(self.scores), np.int32)
+        values = self._values(_decode, labels)
         self.require_labellings(values)
         return labels, values
 
     def marginals(self, beta: float) -> tuple[Floats, Floats]:
         """Return the marginals of all nodes under exp(beta s), and A_beta of each example."""
-        nodes, values = np.empty(self.scores.shape), np.zeros(len(self.offsets) - 1)
-        self.run(_sum, beta, nodes, values)
+        nodes = np.empty(self.scores.shape)
+        values = self._values(_sum, beta, nodes)
         self.require_labellings(values)
         return nodes, values
 
-    def soft_maxima(self, beta: float) -> Floats:
+    def log_partitions(self, beta: float) -> Floats:
         """Return A_beta of each example, which is -inf where nothing is allowed."""
-        values = np.zeros(len(self.offsets) - 1)
-        self.run(_sum, beta, self.scores[:0], values)
-        return values
+        return self._values(_sum, beta, self.scores[:0])
 
     def require_labellings(self, values: Floats) -> None:
         if not values.min(initial=0.0) > -np.inf:
             raise ValueError(
-                f"The constraints allow no labelling of {nouns().example} {values.argmin()}."
+                f"The constraints allow no labelling of {self.noun} {values.argmin()}."
             )
 
 
 @kernel
 def _score(
-    tokens: NodeFeatures, offsets: Ints, indices: Ints, weights: Weights, scores: Floats
+    features: NodeFeatures, offsets: Ints, indices: Ints, weights: Weights, scores: Floats
 ) -> None:
     for n in indices:
-        score_nodes(tokens, offsets[n], weights, scores[offsets[n] : offsets[n + 1]])
+        score_nodes(features, offsets[n], weights, scores[offsets[n] : offsets[n + 1]])
 
 
 @kernel
 def _decode(
     structure: Structure,
+    scorer: PairScorer,
     offsets: Ints,
     scores: Floats,
     pair_weights: Floats,
-    pairs: Floats,
+    buffers: Floats,
     indices: Ints,
     labels: Ints,
     values: Floats,
 ) -> None:
-    set_pair_weights(structure, pair_weights, np.inf)
+    set_shared_pairs(structure, pair_weights, np.inf)
     for n in indices:
         start, stop = offsets[n], offsets[n + 1]
-        values[n] = hard_max(structure, n, scores[start:stop], labels[start:stop])
+        parts = score_pairs(scorer, n, pair_weights, Parts(scores[start:stop], buffers[0]))
+        values[n] = argmax(structure, n, parts, labels[start:stop])
 
 
 @kernel
 def _sum(
     structure: Structure,
+    scorer: PairScorer,
     offsets: Ints,
     scores: Floats,
     pair_weights: Floats,
-    pairs: Floats,
+    buffers: Floats,
     indices: Ints,
     beta: float,
     nodes: Floats,
     values: Floats,
 ) -> None:
-    set_pair_weights(structure, pair_weights, beta)
+    set_shared_pairs(structure, pair_weights, beta)
     for n in indices:
         start, stop = offsets[n], offsets[n + 1]
-        values[n] = soft_max(structure, n, scores[start:stop], beta, nodes[start:stop], pairs)
+        parts = score_pairs(scorer, n, pair_weights, Parts(scores[start:stop], buffers[0]))
+        marginals = Parts(nodes[start:stop], buffers[1, : len(parts.pairs)])
+        values[n] = log_partition(structure, n, parts, beta, marginals)

@@ -10,9 +10,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._estimators.base_tagger import BaseTagger
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.settings import DECODERS
+from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._meta.folds import Labelled, map_folds
 from sksoftmargin._meta.temperature import best_temperature, score_held_out
 from sksoftmargin._meta.wrapped import fit_weighted, unwrap

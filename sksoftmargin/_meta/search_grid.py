@@ -35,7 +35,6 @@ def default_grid(estimator: Any, extra: Parameters) -> list[Parameters]:
 
 
 def _default_betas(model: Any) -> list[float]:
-    model = getattr(model, "_new_tagger", lambda: model)()
     settings = check_settings(clone(model).set_params(beta=1.0, C=1.0))
     betas = [0.01, 1.0, 4.0, 10.0] if settings.loss.uses_beta else []
     try:

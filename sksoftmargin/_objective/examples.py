@@ -1,58 +1,47 @@
-"""The packed form of training data, and a thread's scratch space for working on it."""
+"""The training data as the kernels take it, and a thread's scratch space for working on it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sksoftmargin._compile.jit import routine
-from sksoftmargin._compile.tables import add_rows, new_table
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._inference.base import Structure, set_pair_weights
-from sksoftmargin._inference.linear import Weights, read_pair_weights, score_nodes
+from sksoftmargin._compile.tables import new_table
+from sksoftmargin._inference.base import Parts, Structure, set_shared_pairs
+from sksoftmargin._inference.linear import Weights, read_pair_weights
+from sksoftmargin._inference.scorer import Scorer
+from sksoftmargin._objective.target import Target
 from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Examples(NamedTuple):
-    """Example n has the nodes ``offsets[n] : offsets[n + 1]``."""
-
-    tokens: NodeFeatures
-    offsets: Ints  # (n_examples + 1,)
+    structure: Structure
+    scorer: Scorer
+    target: Target
     weight: Floats  # (n_examples,)
-    gold: Ints  # (n_nodes,): the true labelling, where it is known in full
-    observed: Ints  # (n_nodes,): what was seen at a node, as a row of the next two
-    cost: Floats  # (n_observations, K): the cost of each label
-    clamp: Floats  # (n_observations, K): -inf for the labels that the observation rules out
+
+    def fork(self) -> Self:
+        return type(self)(
+            self.structure.fork(), self.scorer.fork(), self.target.fork(), self.weight
+        )
 
 
 class Workspace(NamedTuple):
-    scores: Floats  # (T, K)
-    edited: Floats  # (T, K): the scores plus a cost or a clamp
-    nodes: Floats  # (T, K)
-    other_nodes: Floats  # (T, K)
-    pair_weights: Floats  # (R, K)
-    pairs: Floats  # (R, K)
-    other_pairs: Floats  # (R, K)
+    scores: Parts
+    marginals: Parts
+    spare: Parts
+    edited: Floats  # (T, K): the node scores plus a cost or a clamp
+    pair_weights: Floats
     labels: Ints  # (T,)
 
 
-def make_workspace(structure: Structure, offsets: Ints) -> Workspace:
-    n_pair_rows, n_states = structure.pair_floor.shape
-    max_length = int(np.diff(offsets).max(initial=0))
-    scores, edited, nodes, other_nodes = (new_table(max_length, n_states) for _ in range(4))
-    pair_weights, pairs, other_pairs = (new_table(n_pair_rows, n_states) for _ in range(3))
-    labels = np.zeros(max_length, np.int32)
-    return Workspace(scores, edited, nodes, other_nodes, pair_weights, pairs, other_pairs, labels)
+def make_workspace(scorer: Scorer) -> Workspace:
+    scores, marginals, spare = (scorer.new_parts() for _ in range(3))
+    edited, pair_weights = new_table(*scores.nodes.shape), new_table(*scorer.pairs.floor.shape)
+    labels = np.zeros(len(edited), np.int32)
+    return Workspace(scores, marginals, spare, edited, pair_weights, labels)
 
 
 @routine
-def load_pair_weights(structure: Structure, work: Workspace, weights: Weights, beta: float) -> None:
-    read_pair_weights(weights, structure.pair_floor, work.pair_weights)
-    set_pair_weights(structure, work.pair_weights, beta)
-
-
-# work.scores = s and work.edited = s + D, for the nodes of example n
-@routine
-def score_example(examples: Examples, work: Workspace, n: int, weights: Weights) -> None:
-    start, stop = examples.offsets[n], examples.offsets[n + 1]
-    score_nodes(examples.tokens, start, weights, work.scores[: stop - start])
-    add_rows(work.edited[: stop - start], work.scores, examples.cost, examples.observed[start:])
+def load_pair_weights(examples: Examples, weights: Weights, beta: float, out: Floats) -> None:
+    read_pair_weights(weights, examples.scorer.pairs.floor, out)
+    set_shared_pairs(examples.structure, out, beta)

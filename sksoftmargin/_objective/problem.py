@@ -1,23 +1,19 @@
-"""The training objective F, as the solvers see it."""
+"""The objective of examples that are all in this process."""
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sksoftmargin._compile.jit import kernel
-from sksoftmargin._compile.tables import add_rows, new_table, scale
+from sksoftmargin._compile.tables import new_table
 from sksoftmargin._compile.threads import run_shares, split_by_work, useful_threads
-from sksoftmargin._inference.base import Structure, maximize
-from sksoftmargin._inference.linear import Weights, add_features
-from sksoftmargin._objective.examples import (
-    Examples,
-    Workspace,
-    load_pair_weights,
-    make_workspace,
-    score_example,
-)
+from sksoftmargin._inference.base import NO_LABEL, Parts, covariance, scale_parts
+from sksoftmargin._inference.linear import Weights
+from sksoftmargin._inference.scorer import add_gradient, fit_buffer, score_parts
+from sksoftmargin._objective.base import Evaluation, Hessian, Objective, Statistics
+from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, make_workspace
 from sksoftmargin._objective.losses import (
     LOSSES,
     AgainstClamp,
@@ -27,107 +23,95 @@ from sksoftmargin._objective.losses import (
     example_loss,
 )
 from sksoftmargin._objective.penalty import Penalty, dot
-from sksoftmargin._utils.typing import Floats, Ints
-
-
-class Evaluation(NamedTuple):
-    """Weighted sums over the examples, without the penalty."""
-
-    loss: float
-    expected_cost: float
-    gradient: Floats
-
-
-class Posterior(NamedTuple):
-    nodes: Floats  # (n_nodes, K); at beta = inf, a best labelling's indicators
-    pairs: Floats  # (n_examples, R, K), if asked for
+from sksoftmargin._objective.preconditioners import NodeHessian
+from sksoftmargin._objective.target import Target, add_cost, maximize_augmented, without_cost
+from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 @dataclass(frozen=True)
-class Problem:
-    """F(w) = sum_n weight[n] loss(w, n) + penalty(w)."""
-
-    structure: Structure
+class Problem(Objective):
     examples: Examples
     loss: Loss
     beta: float
     penalty: Penalty
-    is_hidden: bool = False  # Some observation allows more than one label.
+    is_hidden: bool = False
     n_threads: int = 1
 
-    @property
-    def has_gold(self) -> bool:
-        return self.loss.clamps and not self.is_hidden
+    @functools.cached_property
+    def statistics(self) -> Statistics:
+        _, scorer, target, _ = self.examples
+        return Statistics(
+            shape=scorer.shape,
+            abilities=self.abilities,
+            largest_cost=target.largest_cost,
+            n_examples=len(self.active),
+            n_nodes=len(self.node_weight),
+            node_weight=float(self.node_weight.sum()),
+            column_squares=scorer.features.column_squares(self.node_weight),
+            is_sparse=len(scorer.features.indices) > 0,
+            work=float(self.work.sum()),
+        )
 
     @property
-    def is_convex(self) -> bool:
-        return self.has_gold and not self.loss.is_online_rule
+    def abilities(self) -> frozenset[str]:
+        structure, _, target, _ = self.examples
+        return structure.abilities - (set() if target.is_additive else {"covariance"})
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The shape of the table of weights."""
-        n_pair_rows, n_states = self.structure.pair_floor.shape
-        return self.examples.tokens.n_features + 1 + n_pair_rows, n_states
+        return self.examples.scorer.shape
 
-    @property
-    def largest_cost(self) -> float:
-        return float(self.examples.cost.max())
-
-    @property
-    def mild_beta(self) -> float:
-        """A beta at which the cost does not yet put kinks in the loss."""
-        return min(self.beta, 1 / self.largest_cost) if self.largest_cost else self.beta
+    @functools.cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.examples.scorer.offsets)
 
     @functools.cached_property
     def active(self) -> Ints:
         """The examples that count."""
-        return np.flatnonzero((np.diff(self.examples.offsets) > 0) & (self.examples.weight > 0))
+        return np.flatnonzero((self.lengths > 0) & (self.examples.weight > 0))
 
     @functools.cached_property
     def node_weight(self) -> Floats:
-        return np.repeat(self.examples.weight, np.diff(self.examples.offsets))
-
-    @functools.cached_property
-    def column_squares(self) -> Floats:
-        """The weighted sum of squares of each feature, the constant last."""
-        return self.examples.tokens.column_squares(self.node_weight)
-
-    @property
-    def mean_square(self) -> float:
-        """The mean of |x|^2 over the nodes."""
-        return float(self.column_squares.sum() / self.node_weight.sum())
+        return np.repeat(self.examples.weight, self.lengths)
 
     @functools.cached_property
     def work(self) -> Floats:
         """Roughly the multiplications that each example takes in a pass."""
-        tokens, offsets = self.examples.tokens, self.examples.offsets
-        lengths = np.diff(offsets)
-        n_values = np.diff(tokens.indptr[offsets]) + lengths * tokens.dense.shape[1]
-        return np.asarray(
-            n_values * max(self.shape[1], 16) + lengths * self.structure.work_per_node
-        )
+        features, offsets = self.examples.scorer.features, self.examples.scorer.offsets
+        n_values = np.diff(features.indptr[offsets]) + self.lengths * features.dense.shape[1]
+        inference = self.lengths * self.examples.structure.work_per_node
+        return np.asarray(n_values * max(self.shape[1], 16) + inference)
 
     @functools.cached_property
-    def threads(self) -> list[tuple[Structure, Examples, Workspace]]:
+    def threads(self) -> list[tuple[Examples, Workspace]]:
         """The first arguments of a kernel, for each thread."""
-        structure, examples = self.structure, self.examples
+        n_threads = useful_threads(self.n_threads, self.work.sum())
         return [
-            (structure.fork(), examples, make_workspace(structure, examples.offsets))
-            for _ in range(useful_threads(self.n_threads, self.work.sum()))
+            (self.examples.fork(), make_workspace(self.examples.scorer)) for _ in range(n_threads)
         ]
 
+    def with_target(self, target: Target, **changes: Any) -> "Problem":
+        return replace(self, examples=self.examples._replace(target=target), **changes)
+
     def as_likelihood(self) -> "Problem":
-        examples = self.examples._replace(cost=np.zeros(self.examples.cost.shape))
-        return replace(self, examples=examples, loss=LOSSES["log_likelihood"])
+        return self.with_target(without_cost(self.examples.target), loss=LOSSES["log_likelihood"])
+
+    def completed(self, weights: Floats) -> "Problem":
+        """Return the convex problem whose gold labellings are the best that the clamp allows."""
+        target = self.examples.target
+        clamped = self.with_target(without_cost(target)._replace(cost=target.clamp))
+        chosen = clamped.posterior(weights, np.inf)
+        gold = np.where(chosen.any(axis=1), chosen.argmax(axis=1), NO_LABEL).astype(np.int32)
+        return self.with_target(target._replace(gold=gold), is_hidden=False)
 
     def form(self, beta: float) -> Any:
         """Return the loss as the kernels take it."""
         if self.loss.is_expectation:
             return Expectation(beta)
-        return AgainstGold(beta) if self.has_gold else AgainstClamp(beta)
+        return AgainstGold(beta) if self.has_gold else AgainstClamp(beta, self.loss.clamps)
 
     def run(self, kernel: Any, *arguments: Any) -> None:
-        """Run ``kernel(structure, examples, work, indices, *arguments)`` over all examples."""
+        """Run ``kernel(examples, work, indices, *arguments)`` over all examples."""
         self._share(kernel, self.active, [arguments] * len(self.threads))
 
     def sum_tables(self, kernel: Any, *arguments: Any, indices: Ints | None = None) -> Floats:
@@ -146,44 +130,56 @@ class Problem:
         if len(indices):
             run_shares(task, split_by_work(indices, self.work, len(self.threads)), self.work)
 
-    def losses(self, weights: Floats, beta: float | None = None) -> Floats:
+    def losses(self, weights: Floats, beta: float) -> Floats:
         """Return each example's loss, unweighted."""
-        values = np.zeros((2, len(self.examples.weight)))
-        form = self.form(self.beta if beta is None else beta)
-        self.run(_evaluate, form, Weights(weights), values, weights[:0])
+        values = np.zeros((2, len(self.lengths)))
+        self.run(_evaluate, self.form(beta), Weights(weights), values, np.empty((0, 0)))
         return np.asarray(values[0])
 
-    def objective(self, weights: Floats, beta: float | None = None) -> float:
-        penalty = self.penalty(weights) if self.loss.is_penalized else 0.0
-        return float(np.sum(self.examples.weight * self.losses(weights, beta))) + penalty
+    def total_loss(self, weights: Floats, beta: float) -> float:
+        return float(np.sum(self.examples.weight * self.losses(weights, beta)))
 
     def evaluate(self, weights: Floats, beta: float) -> Evaluation:
-        values = np.zeros((2, len(self.examples.weight)))
+        values = np.zeros((2, len(self.lengths)))
         gradient = self.sum_tables(_evaluate, self.form(beta), Weights(weights), values)
         loss, expected_cost = np.sum(values * self.examples.weight, axis=1).tolist()
         return Evaluation(loss, expected_cost, gradient)
 
-    def entropy_term(self, weights: Floats, evaluation: Evaluation) -> float:
-        """Return sum_n weight[n] H(u_n) / beta, for the posteriors behind an evaluation."""
-        return evaluation.loss - dot(weights, evaluation.gradient) - evaluation.expected_cost
+    def posterior(self, weights: Floats, beta: float) -> Floats:
+        """Return the nodes' marginals under exp(beta (s + D)); at inf, a best labelling's."""
+        nodes = np.zeros((len(self.node_weight), self.shape[1]))
+        self.run(_infer, Weights(weights), beta, nodes)
+        return nodes
 
-    def posterior(
-        self, weights: Floats, beta: float, edit: Floats, with_pairs: bool = False
-    ) -> Posterior:
-        """Return the marginals of exp(beta (s + edit[observed])), for the cost or the clamp."""
-        examples = self.examples
-        posterior = Posterior(
-            np.zeros((len(examples.observed), self.shape[1])),
-            np.zeros((len(examples.weight) * with_pairs, *self.structure.pair_floor.shape)),
-        )
-        self.run(_infer, Weights(weights), beta, edit, posterior)
-        return posterior
+    @functools.cached_property
+    def _node_hessian(self) -> NodeHessian:
+        return NodeHessian(self.examples.scorer.features, self.node_weight, self.statistics)
+
+    def hessian(self, weights: Floats, beta: float, ridge: float, free: Array) -> Hessian:
+        n_node_rows, n_states = len(self.statistics.column_squares), self.shape[1]
+        marginals = self.posterior(weights, beta)
+        invert_nodes = self._node_hessian.inverse(marginals, beta, ridge, free[:n_node_rows])
+        # An example that is sure of its labelling adds no curvature.
+        variance = np.sum(marginals * (1 - marginals), axis=1)
+        n_unsure = np.concatenate([[0], np.cumsum(variance > 0)])[self.examples.scorer.offsets]
+        unsure = self.active[np.diff(n_unsure)[self.active] > 0]
+        pair_curvature = ridge + beta * dot(self.node_weight, variance) / n_states**2
+
+        def multiply(vector: Floats) -> Floats:
+            arguments = Weights(weights), beta, Weights(vector)
+            product = self.sum_tables(_add_hessian_product, *arguments, indices=unsure)
+            return np.asarray((product + ridge * vector) * free)
+
+        def precondition(residual: Floats) -> Floats:
+            nodes, pairs = residual[:n_node_rows], residual[n_node_rows:]
+            return np.ascontiguousarray(np.vstack([invert_nodes(nodes), pairs / pair_curvature]))
+
+        return Hessian(multiply, precondition)
 
 
 # values[:, n] = (l_n, E[D]);  gradient += weight[n] dl_n/dw, unless it has no rows
 @kernel
 def _evaluate(
-    structure: Structure,
     examples: Examples,
     work: Workspace,
     indices: Ints,
@@ -192,37 +188,52 @@ def _evaluate(
     values: Floats,
     gradient: Floats,
 ) -> None:
-    load_pair_weights(structure, work, weights, form.beta)
+    scorer = examples.scorer
+    load_pair_weights(examples, weights, form.beta, work.pair_weights)
     for n in indices:
-        score_example(examples, work, n, weights)
-        values[0, n], values[1, n] = example_loss(
-            form, structure, examples, work, n, len(gradient) > 0
-        )
+        scores = score_parts(scorer, n, weights, work.pair_weights, work.scores)
+        nodes, pairs = fit_buffer(scorer, n, work.marginals)
+        residual = Parts(nodes[: len(nodes) if len(gradient) else 0], pairs)
+        values[0, n], values[1, n] = example_loss(form, examples, work, n, scores, residual)
         if len(gradient):
-            start, weight = examples.offsets[n], examples.weight[n]
-            nodes, pairs = work.nodes[: examples.offsets[n + 1] - start], work.pairs
-            if weight != 1.0:
-                scale(nodes, weight)
-                scale(pairs, weight)
-            add_features(examples.tokens, start, nodes, pairs, gradient)
+            if examples.weight[n] != 1.0:
+                scale_parts(residual, examples.weight[n])
+            add_gradient(scorer, n, residual, gradient)
 
 
 @kernel
 def _infer(
-    structure: Structure,
+    examples: Examples, work: Workspace, indices: Ints, weights: Weights, beta: float, nodes: Floats
+) -> None:
+    structure, scorer, target, _ = examples
+    load_pair_weights(examples, weights, beta, work.pair_weights)
+    for n in indices:
+        start, stop = scorer.offsets[n], scorer.offsets[n + 1]
+        scores = score_parts(scorer, n, weights, work.pair_weights, work.scores)
+        marginals = Parts(nodes[start:stop], work.marginals.pairs[: len(scores.pairs)])
+        labels = work.labels[: stop - start]
+        maximize_augmented(target, structure, n, scores, beta, work.edited, labels, marginals)
+
+
+# product += weight[n] beta Cov[phi, <vector, phi>], under the posterior of example n
+@kernel
+def _add_hessian_product(
     examples: Examples,
     work: Workspace,
     indices: Ints,
     weights: Weights,
     beta: float,
-    edit: Floats,
-    posterior: Posterior,
+    vector: Weights,
+    product: Floats,
 ) -> None:
-    load_pair_weights(structure, work, weights, beta)
+    structure, scorer, target, weight = examples
+    load_pair_weights(examples, weights, beta, work.pair_weights)
+    pair_vector = vector.table[len(product) - len(work.pair_weights) :]
     for n in indices:
-        start, stop = examples.offsets[n], examples.offsets[n + 1]
-        edited, labels = work.edited[: stop - start], work.labels[: stop - start]
-        score_example(examples, work, n, weights)
-        add_rows(edited, work.scores, edit, examples.observed[start:])
-        pairs = posterior.pairs[n] if len(posterior.pairs) else work.pairs
-        maximize(structure, n, edited, beta, labels, posterior.nodes[start:stop], pairs)
+        scores = score_parts(scorer, n, weights, work.pair_weights, work.scores)
+        add_cost(target, n, scores.nodes, scores.nodes)
+        values = score_parts(scorer, n, vector, pair_vector, work.spare)
+        out = fit_buffer(scorer, n, work.marginals)
+        covariance(structure, n, scores, beta, values, out)
+        scale_parts(out, beta * weight[n])
+        add_gradient(scorer, n, out, product)

@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 
+from sksoftmargin._objective.base import Objective
+from sksoftmargin._objective.preconditioners import kind_for
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.descent.bundle import descend_on_hinge, suits_hinge_descent
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend, stage_for
 from sksoftmargin._solvers.descent.newton import Newton
-from sksoftmargin._solvers.descent.preconditioners import kind_for
-from sksoftmargin._solvers.dual.ascent import DualAscent, is_nearly_hard
+from sksoftmargin._solvers.dual.ascent import DualAscent
 from sksoftmargin._solvers.dual.blocks import Blocks
-from sksoftmargin._solvers.dual.marginals import marginal_blocks_size
+from sksoftmargin._solvers.dual.marginals import MarginalBlocks
+from sksoftmargin._solvers.dual.state import DualState, is_nearly_hard
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._utils.memory import require_memory
 
@@ -24,7 +26,7 @@ _FEW_WEIGHTS = 2000
 
 
 def _block_bytes(problem: Problem, tol: float) -> int:
-    return 0 if is_nearly_hard(problem, tol) else marginal_blocks_size(problem)
+    return 0 if is_nearly_hard(problem, tol) else MarginalBlocks.n_bytes(problem)
 
 
 def require_room_for_blocks(problem: Problem, tol: float) -> None:
@@ -50,28 +52,27 @@ def solve_convex(
     is_tall = block_bytes and newton_passes == math.inf and np.prod(problem.shape) <= _FEW_WEIGHTS
     if solver == "auto" and (block_bytes > _MAX_BLOCK_BYTES or is_tall):
         solver = "lbfgs"
-    is_small = solver == "auto" and newton_passes * problem.work.sum() <= _SMALL_WORK
+    is_small = solver == "auto" and newton_passes * problem.statistics.work <= _SMALL_WORK
     if solver in ("newton", "lbfgs") or is_small:
         _descend(problem, monitor, LBFGS if solver == "lbfgs" else Newton)
         if monitor.is_done or not is_small or _is_at_round_off(monitor):
             return None
-    ascent = DualAscent(problem, rng, monitor.tol, blocks)
+    ascent = DualAscent(problem, DualState(problem, rng, monitor.tol, blocks))
     if solver == "auto" and not is_small:
         ascent.run(monitor, patience=newton_passes)
         if not monitor.is_done:
             _descend(problem, monitor, Newton)
             if _is_at_round_off(monitor):
-                return ascent.blocks
+                return ascent.state.blocks
     ascent.run(monitor)
-    return ascent.blocks
+    return ascent.state.blocks
 
 
-def _descend(problem: Problem, monitor: Monitor, metric: type[Newton | LBFGS]) -> None:
+def _descend(problem: Objective, monitor: Monitor, metric: type[Newton | LBFGS]) -> None:
     beta = problem.mild_beta
     if monitor.objective < monitor.objective_at_zero:
         beta = stage_for(problem, monitor.weights)
     descend(problem, metric(problem), monitor, monitor.weights, beta)
-    monitor.is_stationary = not monitor.is_done and _is_at_round_off(monitor)
 
 
 def _is_at_round_off(monitor: Monitor) -> bool:
@@ -79,19 +80,19 @@ def _is_at_round_off(monitor: Monitor) -> bool:
     return monitor.gap <= 1e-11 * monitor.objective_at_zero
 
 
-def _newton_passes(problem: Problem) -> float:
+def _newton_passes(problem: Objective) -> float:
     """Estimate the work of a fit by Newton's method, in passes of the dual solver."""
-    if "covariance" not in problem.structure.abilities:
+    if "covariance" not in problem.statistics.abilities:
         return math.inf
-    n_columns, n_states = problem.examples.tokens.n_features + 1, problem.shape[1]
-    n_nodes, kind = len(problem.examples.gold), kind_for(problem)
+    n_columns, n_states = len(problem.statistics.column_squares), problem.shape[1]
+    n_nodes, kind = problem.statistics.n_nodes, kind_for(problem.statistics)
     sharpness = min(problem.beta / problem.mild_beta, 1e4)
     n_steps = 10 + 5 * math.log(sharpness)
-    is_exact = kind == "full" and not len(problem.structure.pair_floor)
+    is_exact = kind == "full" and problem.shape[0] == n_columns
     n_products = 4 if is_exact else 20 * sharpness**0.3
     size, n_blocks = {"full": (n_columns * n_states, 1), "blocks": (n_columns, n_states)}.get(
         kind, (0, 0)
     )
     # Dense linear algebra runs many times faster than a pass.
     algebra = n_blocks * size**2 * (n_nodes / 8 + size / 6) / 8
-    return float(n_steps * (n_products + algebra / problem.work.sum()))
+    return float(n_steps * (n_products + algebra / problem.statistics.work))

@@ -4,11 +4,8 @@ F is a convex term less A[s + clamp]. Filling in the best labelling that the cla
 that term from above by a line, which leaves an ordinary convex problem.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from sksoftmargin._inference.base import NO_LABEL
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import solve_convex
 from sksoftmargin._solvers.monitor import Monitor
@@ -17,29 +14,21 @@ from sksoftmargin._utils.typing import Floats
 _MAX_INNER_PASSES = 10_000
 
 
-def completed(problem: Problem, weights: Floats) -> Problem:
-    """Return the convex problem whose gold labellings are the best that the clamp allows."""
-    examples = problem.examples
-    chosen = problem.posterior(weights, np.inf, examples.clamp).nodes
-    gold = np.where(chosen.any(axis=1), chosen.argmax(axis=1), NO_LABEL).astype(np.int32)
-    return replace(problem, examples=examples._replace(gold=gold), is_hidden=False)
-
-
 def solve_concave_convex(
     problem: Problem, solver: str, monitor: Monitor, rng: np.random.Generator, weights: Floats
 ) -> None:
     monitor.solver = "cccp"
-    monitor.offer(weights, problem.objective(weights))
+    monitor.offer(weights, problem(weights))
     blocks, gain = None, monitor.objective
     while not monitor.is_done:
-        bound, before = completed(problem, weights), monitor.objective
+        bound, before = problem.completed(weights), monitor.objective
         # Early bounds are soon replaced, so they need not be solved closely.
         tol = max(monitor.tol, min(0.05, 0.2 * gain / before))
         inner = Monitor(tol, _MAX_INNER_PASSES)
         inner.begin(bound, weights)
         blocks = solve_convex(bound, solver, inner, rng, blocks)
         weights = inner.weights
-        monitor.offer(weights, problem.objective(weights))
+        monitor.offer(weights, problem(weights))
         gain = before - monitor.objective
         is_flat = gain <= monitor.tolerance(monitor.objective, monitor.objective)
         monitor.is_stationary = is_flat and tol == monitor.tol

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sksoftmargin._objective.problem import Problem
+from sksoftmargin._objective.base import Objective
 from sksoftmargin._utils.typing import Array, Floats
 
 # The relative error of F, a sum of many losses.
@@ -54,17 +54,17 @@ class Monitor:
         self.solver = ""
         self._rows: list[tuple[float, float, bool]] = []
 
-    def begin(self, problem: Problem, start: Floats | None = None) -> None:
+    def begin(self, problem: Objective, start: Floats | None = None) -> None:
         """Take the problem's scale from zero weights, and note the weights to start from."""
         self.is_convex = problem.is_convex
         zero = np.zeros(problem.shape)
-        self.objective_at_zero = problem.objective(zero)
+        self.objective_at_zero = problem(zero)
         if not math.isfinite(self.objective_at_zero):
             raise ValueError("The objective overflows: lower the cost or weights, or raise beta.")
         if start is None or self.is_convex:
             self.offer(zero, self.objective_at_zero)
         if start is not None:
-            self.offer(start, problem.objective(start))
+            self.offer(start, problem(start))
 
     def offer(self, weights: Floats, objective: float) -> None:
         """Keep these weights, which must not change afterwards, if they are the best so far."""

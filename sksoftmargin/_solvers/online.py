@@ -16,15 +16,14 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import inner
 from sksoftmargin._compile.threads import run_shares
-from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.base import inner_parts
 from sksoftmargin._inference.linear import (
     Direction,
     Weights,
     add_direction,
-    make_direction,
-    set_direction,
 )
-from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, score_example
+from sksoftmargin._inference.scorer import fit_buffer, score_parts, set_gradient
+from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.losses import example_loss
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.monitor import Monitor
@@ -64,7 +63,7 @@ def _rule_for(problem: Problem, rate: float, tick: float) -> _Rule:
 
 def start_online(problem: Problem, weights: Floats, clock: float, n_steps: int = 0) -> OnlineState:
     """Return a state whose weights, and their mean over ``n_steps``, are the given ones."""
-    rate = 2 / (max(problem.mean_square, 1.0) * problem.mild_beta)
+    rate = 2 / (max(problem.statistics.mean_square, 1.0) * problem.mild_beta)
     rule = _rule_for(problem, rate, 0.0)
     table = weights * (rule.inverse_rate + clock * rule.ridge)
     table += np.sign(weights) * clock * rule.lasso
@@ -80,15 +79,14 @@ def mean_weights(problem: Problem, state: OnlineState) -> Floats:
 
 def run_pass(problem: Problem, state: OnlineState, order: Ints, ticks: bool) -> Floats:
     """Step on each example in turn. Return the sums of the losses met and of the dual values."""
-    examples = problem.examples
     rule = _rule_for(problem, state.rate, ticks / len(order))
-    direction = make_direction(examples.tokens, examples.offsets, problem.shape)
+    direction = problem.examples.scorer.new_direction()
     form, sums = problem.form(problem.beta), np.zeros(2)
 
     def learn(thread: int, piece: Ints) -> None:
-        structure, _, work = problem.threads[thread]
         so_far = state.table, state.lag, state.n_steps, state.clock
-        _learn(structure, examples, work, piece, form, rule, direction, *so_far, sums)
+        examples, work = problem.threads[thread]
+        _learn(examples, work, piece, form, rule, direction, *so_far, sums)
         state.n_steps += len(piece)
         middle = state.clock + rule.tick * len(piece) / 2
         state.mean_clock += (middle - state.mean_clock) * len(piece) / state.n_steps
@@ -114,7 +112,7 @@ def solve_online(
             monitor.end_pass(mean_weights(problem, state), (loss, np.inf))
             continue
         weights = mean_weights(problem, state)
-        monitor.offer(weights, problem.objective(weights))
+        monitor.offer(weights, problem(weights))
         if problem.is_convex:
             share = 3 / (n_passes + 2)
             descent += share * (state.table - before - descent)
@@ -130,13 +128,12 @@ def solve_online(
             state.lag[:], state.n_steps = 0.0, 0
     if problem.loss.is_online_rule:
         weights = mean_weights(problem, state)
-        monitor.weights, monitor.objective = weights, problem.objective(weights)
+        monitor.weights, monitor.objective = weights, problem(weights)
 
 
 # table -= step * dl_n/dw;  lag -= (steps so far) * step * dl_n/dw
 @kernel
 def _learn(
-    structure: Structure,
     examples: Examples,
     work: Workspace,
     indices: Ints,
@@ -152,19 +149,18 @@ def _learn(
     for i, n in enumerate(indices):
         now = clock + i * rule.tick
         weights = Weights(table, now * rule.lasso, 1.0 / (rule.inverse_rate + now * rule.ridge))
-        load_pair_weights(structure, work, weights, form.beta)
-        score_example(examples, work, n, weights)
-        loss, _ = example_loss(form, structure, examples, work, n, len(table) > 0)
-        start, weight = examples.offsets[n], examples.weight[n]
-        nodes, pairs = work.nodes[: examples.offsets[n + 1] - start], work.pairs
-        if inner(nodes, nodes) == 0.0:
+        load_pair_weights(examples, weights, form.beta, work.pair_weights)
+        scores = score_parts(examples.scorer, n, weights, work.pair_weights, work.scores)
+        residual, weight = fit_buffer(examples.scorer, n, work.marginals), examples.weight[n]
+        loss, _ = example_loss(form, examples, work, n, scores, residual)
+        if inner(residual.nodes, residual.nodes) == 0.0:
             continue
         step = weight * rule.limit
-        curvature = weights.scale * set_direction(direction, examples.tokens, start, nodes, pairs)
+        curvature = weights.scale * set_gradient(examples.scorer, n, residual, direction)
         if rule.is_capped and step * curvature > loss:
             step = max(loss, 0.0) / curvature
         add_direction(direction, -step, table)
         add_direction(direction, -step * (n_steps + i), lag)
         # A tie that is broken wrongly has no loss, yet is a mistake.
         sums[0] += weight * max(loss, 1e-300)
-        sums[1] += step * (loss - inner(nodes, work.scores) - inner(pairs, work.pair_weights))
+        sums[1] += step * (loss - inner_parts(residual, scores))

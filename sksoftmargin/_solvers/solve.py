@@ -1,4 +1,4 @@
-"""The solvers' front door."""
+"""Minimising any objective: convex, with hidden variables, or a risk."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Start(NamedTuple):
     is_warm: bool = False  # The weights come from an earlier fit, not from chance.
 
 
-class Leftovers(NamedTuple):
+class SolverState(NamedTuple):
     """What a later fit can go on from, beside the weights."""
 
     blocks: Blocks | None = None
@@ -45,7 +45,7 @@ def require_room_for_weights(problem: Problem) -> None:
 
 def solve(
     problem: Problem, solver: str, monitor: Monitor, rng: np.random.Generator, start: Start
-) -> Leftovers:
+) -> SolverState:
     """Minimise F. The monitor holds the result."""
     if solver == "dual":
         require_room_for_blocks(problem, monitor.tol)
@@ -59,10 +59,12 @@ def solve(
     if solver == "online":
         state = start_online(problem, weights, clock=0.0)
         solve_online(problem, monitor, rng, state)
-        return Leftovers(online=state)
+        return SolverState(online=state)
     if problem.is_convex:
-        return Leftovers(blocks=solve_convex(problem, solver, monitor, rng, start.blocks))
-    can_soften = problem.beta > problem.mild_beta and "soft_max" in problem.structure.abilities
+        return SolverState(blocks=solve_convex(problem, solver, monitor, rng, start.blocks))
+    can_soften = (
+        problem.beta > problem.mild_beta and "log_partition" in problem.statistics.abilities
+    )
     if problem.loss.clamps and can_soften and not start.is_warm:
         # The soft problem has fewer poor minima to fall into.
         mild, rough = replace(problem, beta=problem.mild_beta), Monitor(_ROUGH_TOL, _ROUGH_PASSES)
@@ -75,15 +77,15 @@ def solve(
     else:
         descend(problem, LBFGS(problem), monitor, weights, problem.beta)
         monitor.is_stationary |= not monitor.is_done
-    return Leftovers()
+    return SolverState()
 
 
 def random_weights(problem: Problem, rng: np.random.Generator) -> Floats:
     """Return weights that give each node scores of about 1 / beta, whatever the features' units."""
-    mean_squares = problem.column_squares / problem.node_weight.sum()
+    mean_squares = problem.statistics.column_squares / problem.statistics.node_weight
     # Rare features count as common ones, or they would get huge weights.
     units = np.maximum(mean_squares, 1.0)
     spread = (mean_squares > 0) / np.sqrt(units * max(np.sum(mean_squares / units), 1e-300))
-    spread = np.concatenate([spread, np.zeros(len(problem.structure.pair_floor))])
+    spread = np.concatenate([spread, np.zeros(problem.shape[0] - len(spread))])
     spread /= max(problem.mild_beta, 1.0)
     return np.asarray(rng.standard_normal(problem.shape) * spread[:, np.newaxis])

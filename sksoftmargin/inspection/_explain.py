@@ -9,21 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.graphs import FactorGraph
 from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.label_graphs import read_indicators
-from sksoftmargin._data.node_features import pack_features
-from sksoftmargin._estimators.base_classifier import BaseClassifier
-from sksoftmargin._estimators.classifier import read_rows
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array, Ints
+from sksoftmargin._utils.typing import Array
 from sksoftmargin.inspection._names import (
     column_names,
     find_model,
-    is_multi_label,
-    state_names,
-    state_weights,
 )
 
 
@@ -166,9 +158,10 @@ def explain_prediction(
     if y is None:
         (y,) = estimator.predict(example)
     example = rereadable(inner.transform(example))
-    explain = _explain_class if isinstance(model, BaseClassifier) else _explain_labelling
-    explain = _explain_label_set if is_multi_label(model) else explain
-    prediction, states, terms = explain(model, example, y)
+    prediction, states, others = model._explain(example, y)
+    terms = [
+        Contribution(position, label, name, 1.0, score) for position, label, name, score in others
+    ]
     terms += _node_terms(model, example, states, column_names(inner, feature_names))
     terms.sort(key=lambda term: (term.position is None, term.position, -abs(term.score)))
     return Explanation(prediction, _total(terms), [term for term in terms if term.score])
@@ -189,89 +182,19 @@ def _select(X: Any, index: int) -> Any:
     return safe_indexing(X, [index % count])
 
 
-# What is explained, the state of each node that takes part, and the terms that are no node's own.
-_Outline = tuple[Any, dict[int, int], list[Contribution]]
-
-
-def _explain_class(model: Any, example: Any, label: Any) -> _Outline:
-    classes = model.classes_.tolist()
-    if np.ndim(label) or label not in classes:
-        raise ValueError(f"y must be one of the classes, {classes!r:.200}, but is {label!r:.60}.")
-    k = classes.index(label)
-    scores = model._by_label(model._scored(example).scores)[:, k]
-    node, hidden = divmod(int(scores.argmax()), scores.shape[1])
-    surplus = float(model._class_scores(example)[0, k] - scores.max())
-    others = Contribution(None, classes[k], "<other states and instances>", 1.0, surplus)
-    return classes[k], {node: k * model._n_hidden + hidden}, [others]
-
-
-def _explain_labelling(model: Any, example: Any, labels: Any) -> _Outline:
-    scored = model._scored(example)
-    observations, _ = model._observe([labels], scored.offsets, model.classes_, "y")
-    model._check_observations(scored.offsets, observations, "y")
-    states, _ = model._clamped(scored, observations).best()
-    if hasattr(model, "transition_"):
-        terms = list(_chain_terms(model, states))
-    else:
-        terms = list(_template_terms(model, next(iter(example)), states))
-    prediction = model.classes_[states // model._n_hidden].tolist()
-    return prediction, dict(enumerate(states.tolist())), terms
-
-
-def _explain_label_set(model: Any, example: Any, labels: Any) -> _Outline:
-    if np.shape(labels) != model.classes_.shape:
-        raise ValueError(
-            f"y must have a 0 or 1 for each of the {len(model.classes_)} labels, but is "
-            f"{labels!r:.60}."
-        )
-    (has,) = read_indicators([labels], 1)
-    terms = [
-        Contribution(k, k, f"<with {other}>", 1.0, float(model.interaction_[other, k]))
-        for other, k in model.edges_.tolist()
-        if has[other] and has[k]
-    ]
-    return has.tolist(), {k: k for k in np.flatnonzero(has).tolist()}, terms
-
-
-def _template_terms(model: Any, graph: FactorGraph, states: Ints) -> Iterator[Contribution]:
-    for name, table in model.template_tables_.items():
-        if name in graph.templates and len((template := graph.templates[name]).nodes):
-            weights = table[:, *states[template.nodes].T]
-            score = float(np.vdot(weights.T, template.features))
-            yield Contribution(None, None, f"<template {name}>", 1.0, score)
-
-
-def _chain_terms(model: Any, states: Ints) -> Iterator[Contribution]:
-    names = state_names(model)
-    for position, state in enumerate(states):
-        weights = {"<start>": model.start_[state]}
-        if position:
-            before = states[position - 1]
-            weights = {f"<after {names[before]}>": model.transition_[before, state]}
-        if position == len(states) - 1:
-            weights["<end>"] = model.end_[state]
-        for feature, weight in weights.items():
-            yield Contribution(position, names[state], feature, 1.0, float(weight))
-
-
 def _node_terms(
     model: Any, example: Any, states: dict[int, int], features: Array
 ) -> Iterator[Contribution]:
     if not states:
         return
-    if is_multi_label(model):  # Every label sees the one row.
-        row = read_rows(model, example, reset=False)[0]
-        tokens = pack_features(row[[0] * len(model.classes_)])
-    else:
-        tokens = model._read_X(example).tokens
-    if hasattr(model, "kept_features_"):
-        tokens = tokens.select(model.kept_features_)
-    matrix = sp.csr_array(tokens._replace(bias=1.0).design_matrix(), copy=True)
+    rows = model._used_features(model._read_X(example))._replace(bias=1.0).design_matrix()
+    matrix = sp.csr_array(rows, copy=True)
     matrix.sum_duplicates()
     features = np.append(features, "<intercept>")
-    names, weights = state_names(model), np.column_stack(state_weights(model))
+    names, weights = model._state_names(), np.column_stack(model._state_weights())
     for node, state in states.items():
-        entries = slice(*matrix.indptr[node : node + 2])
+        row = node % matrix.shape[0]  # The labels of a set all see one row.
+        entries = slice(*matrix.indptr[row : row + 2])
         for column, value in zip(matrix.indices[entries], matrix.data[entries].tolist()):
             score = value * float(weights[state, column])
             yield Contribution(node, names[state], features[column], value, score)

@@ -1,6 +1,5 @@
 """The fitted model inside an estimator, and the names of its states and features."""
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,19 +7,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._data.sequences import object_array
-from sksoftmargin._estimators.model import StructuredModel
-from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
+from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._meta.wrapped import Unwrapped, unwrap
-from sksoftmargin._utils.typing import Array, Floats
-
-
-def is_multi_label(model: Any) -> bool:
-    return isinstance(model, MultiLabelSoftmaxMarginClassifier)
+from sksoftmargin._utils.typing import Array
 
 
 def find_model(estimator: Any) -> Unwrapped:
     inner = unwrap(estimator)
-    if not (isinstance(inner.model, StructuredModel) or is_multi_label(inner.model)):
+    if not isinstance(inner.model, BaseStructuredEstimator):
         raise TypeError(
             "estimator must be one of sksoftmargin's, or a pipeline or search that ends in one, "
             f"not {type(inner.model).__name__}."
@@ -36,20 +30,6 @@ def find_chain(estimator: Any) -> Any:
         advice = f" The weights that join its labels are in {pairs[0]}." if pairs else ""
         raise TypeError(f"{type(model).__name__} has no transitions; a chain tagger does.{advice}")
     return model
-
-
-def state_names(model: Any) -> list[Any]:
-    """Return the labels, or ``(label, hidden state)`` if there are several of those."""
-    labels: list[Any] = model.classes_.tolist()
-    if is_multi_label(model) or model._n_hidden == 1:
-        return labels
-    return list(product(labels, range(model._n_hidden)))
-
-
-def state_weights(model: Any) -> tuple[Floats, Floats]:
-    """Return coefficients and intercepts by state; each of two classes stands against the other."""
-    signs = np.array([-1.0, 1.0]) if len(model.coef_) < len(model.classes_) else np.ones(1)
-    return signs[:, np.newaxis] * model.coef_, signs * model.intercept_
 
 
 def column_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin._utils.parameters import check_option
-from sksoftmargin.inspection._names import find_chain, find_model, state_names
+from sksoftmargin.inspection._names import find_chain, find_model
 
 # Without this, matplotlib reads a label such as $x$ as mathematics.
 _AS_TEXT = {"parse_math": False, "usetex": False}
@@ -150,7 +150,7 @@ def plot_transitions(estimator: Any, *, labels: Iterable[Any] | None = None, ax:
     colours = _pyplot().get_cmap("RdBu_r").with_extremes(bad="0.6")
     image = ax.imshow(table, cmap=colours, vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, label="weight")
-    all_names = state_names(model)
+    all_names = model._state_names()
     names = [str(all_names[state]) for state in states]
     style = {"fontsize": min(10, 240 / len(table)), **_AS_TEXT}
     ax.set_xticks(range(len(table)), [*names, "<end>"], rotation=90, **style)

@@ -11,8 +11,6 @@ from sksoftmargin.inspection._names import (
     column_names,
     find_chain,
     find_model,
-    state_names,
-    state_weights,
 )
 
 
@@ -53,9 +51,9 @@ def top_features(
     ['word:Oslo']
     """
     inner = find_model(estimator)
-    names, (coef, _) = column_names(inner, feature_names), state_weights(inner.model)
+    names, (coef, _) = column_names(inner, feature_names), inner.model._state_weights()
     top = {}
-    for state, weights in zip(state_names(inner.model), coef):
+    for state, weights in zip(inner.model._state_names(), coef):
         columns = _rank(weights, weights != 0, n, lowest)
         top[state] = list(zip(names[columns].tolist(), weights[columns].tolist()))
     return top
@@ -89,7 +87,7 @@ def top_transitions(
     ('DET', 'NOUN')
     """
     model = find_chain(estimator)
-    states, weights = state_names(model), model.transition_.ravel()
+    states, weights = model._state_names(), model.transition_.ravel()
     entries = _rank(weights, np.isfinite(model._barrier[:-2]).ravel(), n, lowest)
     return [
         (states[row], states[column], weight)

@@ -60,7 +60,7 @@ def small_package(root, value):
     """Write a package whose one kernel calls a routine in another file."""
     package = root / "sksoftmargin"
     (package / "_compile").mkdir(parents=True, exist_ok=True)
-    for name in "__init__.py", "jit.py", "cache.py":
+    for name in "__init__.py", "jit.py", "cache.py", "inlining.py":
         shutil.copy(PACKAGE / "_compile" / name, package / "_compile")
     (package / "__init__.py").touch()
     imports = "from sksoftmargin._compile.jit import kernel, routine\n"

@@ -60,6 +60,7 @@ def test_named_tyings():
 def test_submodular_axes_bound_exactly_the_submodular_tables(tying):
     pattern = make_pattern(tying, 2, 2, 2, "")
     axes, n_bounded = submodular_axes(pattern)
+    axes = axes.toarray()
     assert_allclose(axes.T @ axes, np.eye(pattern.max() + 1), atol=1e-12)
     for point in np.random.default_rng(0).standard_normal((50, len(axes))):
         tables = np.append(axes @ point, 0)[pattern]

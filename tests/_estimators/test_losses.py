@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from sksoftmargin._estimators.training import fitted_problem
 from tests._estimators.enumeration import (
     KINDS,
     distribution,
@@ -35,7 +36,7 @@ def random_case(kind, seed, is_partial=False, **parameters):
 
 def gradient_of(model, X, y):
     """Return the gradient that the solvers see, in the order of ``weights_of``."""
-    problem, weights = model._fitted_problem(X, y, None)
+    problem, weights = fitted_problem(model, X, y, None)
     gradient = problem.evaluate(weights, problem.beta).gradient
     n_features = model.n_features_in_
     return np.concatenate([gradient[:n_features].T.ravel(), gradient[n_features:].ravel()])

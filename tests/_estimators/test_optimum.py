@@ -164,6 +164,7 @@ def assert_predicts_as_a_tighter_fit(model, X, y, X_test):
     assert_agree_within_gaps(model, tight)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load", [load_digits, load_wine, load_breast_cancer])
 @pytest.mark.parametrize("beta", BETAS)
 @pytest.mark.parametrize("C", [0.01, 1, 100])
@@ -193,6 +194,7 @@ def test_known_optima_on_ocr(ocr_folds, C, cost, optimum):
     assert_allclose(model.objective_, optimum, rtol=0, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", BETAS)
 @pytest.mark.parametrize("C", [0.01, 1])
 def test_grid_on_ocr(ocr_folds, beta, C):

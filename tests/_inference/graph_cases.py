@@ -6,12 +6,13 @@ import numpy as np
 
 from sksoftmargin import FactorGraph, Template
 from sksoftmargin._data.graph_batch import as_batch
-from sksoftmargin._data.tying import make_pattern, submodular_axes, tying_matrix
+from sksoftmargin._data.tying import make_pattern, submodular_axes
 from sksoftmargin._inference.graph.elimination import eliminate
 from sksoftmargin._inference.graph.factors import make_factors
 from sksoftmargin._inference.graph.graph_cut import make_graph_cut
 from sksoftmargin._inference.graph.junction_tree import make_junction_tree
 from sksoftmargin._inference.graph.propagation import make_propagation
+from sksoftmargin._inference.graph.templates import TemplateLayout
 
 
 def some_of(rng, n_nodes, arity, share):
@@ -60,7 +61,7 @@ def enumerate_graph(rng, K, n_nodes, shape, inference):
     n_weights = sum(pattern.max() + 1 for pattern in patterns.values())
     size = -(-n_weights // K) * K
     labellings = np.array(list(itertools.product(range(K), repeat=n_nodes)))
-    counts, axes, floor = np.zeros((len(labellings), size)), np.eye(size), np.full(size, -np.inf)
+    counts, axes = np.zeros((len(labellings), size)), np.eye(size)
     start = 0
     for name, pattern in patterns.items():
         template, stop = graphs[1].templates[name], start + pattern.max() + 1
@@ -69,16 +70,20 @@ def enumerate_graph(rng, K, n_nodes, shape, inference):
                 weight = table[tuple(labellings[:, nodes].T)]
                 counts[weight >= 0, start + weight[weight >= 0]] += value
         if inference == "graph_cut":
-            axes[start:stop, start:stop], n_bounded = submodular_axes(pattern)
-            floor[start : start + n_bounded] = 0.0
+            axes[start:stop, start:stop] = submodular_axes(pattern)[0].toarray()
         start = stop
-    factors = make_factors(layout, patterns, tying_matrix(patterns.values()) @ axes[:n_weights], K)
-    floor = floor.reshape(-1, K)
+    factors = make_factors(layout, K)
+    scorer = TemplateLayout(patterns, K, inference == "graph_cut").scorer(layout)
     if inference == "junction_tree":
         eliminations = [eliminate(topology, 99) for topology in layout.topologies]
-        structure = make_junction_tree(factors, floor, layout.topologies, eliminations)
+        structure = make_junction_tree(factors, K, layout.topologies, eliminations)
     elif inference == "graph_cut":
-        structure = make_graph_cut(factors, floor)
+        structure = make_graph_cut(factors)
     else:
-        structure = make_propagation(factors, floor, 20_000, 1e-12)
-    return structure, labellings, (counts @ axes).reshape(len(labellings), *floor.shape)
+        structure = make_propagation(factors, K, 20_000, 1e-12)
+    return (
+        structure,
+        scorer,
+        labellings,
+        (counts @ axes).reshape(len(labellings), *scorer.floor.shape),
+    )

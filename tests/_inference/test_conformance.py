@@ -11,9 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 from sksoftmargin._compile.jit import kernel
+from sksoftmargin._compile.tables import copy
 from sksoftmargin._inference import base
+from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.chain.structure import make_chain
 from sksoftmargin._inference.choice import make_choice
+from sksoftmargin._inference.scorer import PairScorer, SharedPairs, pair_gradient, score_pairs
 from tests._inference.graph_cases import enumerate_graph, forest, loops, triples
 
 MAX_LABELLINGS = 5000
@@ -23,6 +26,7 @@ class Enumerated(NamedTuple):
     """Example ``n`` of a structure, and all that it allows."""
 
     structure: base.Structure
+    scorer: PairScorer
     labellings: np.ndarray  # (L, T), with NO_LABEL for a node that takes no part
     pair_counts: np.ndarray  # (L, R, K)
     n: int = 0
@@ -39,7 +43,9 @@ def chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
     is_allowed = ~counts[:, np.isneginf(barrier)].any(axis=1)
     counts[:, -2:] *= boundary
     structure = make_chain(barrier, length + rng.integers(2), boundary)
-    return Enumerated(structure, labellings[is_allowed], counts[is_allowed])
+    return Enumerated(
+        structure, SharedPairs.of_shape(*barrier.shape), labellings[is_allowed], counts[is_allowed]
+    )
 
 
 def choice(rng, n_states, max_length):
@@ -47,7 +53,8 @@ def choice(rng, n_states, max_length):
     labellings = np.full((length, n_states, length), base.NO_LABEL)
     labellings[np.arange(length), :, np.arange(length)] = np.arange(n_states)
     counts = np.empty((length * n_states, 0, n_states))
-    return Enumerated(make_choice(n_states, length), labellings.reshape(-1, length), counts)
+    scorer = SharedPairs.of_shape(0, n_states)
+    return Enumerated(make_choice(n_states, length), scorer, labellings.reshape(-1, length), counts)
 
 
 def graph(shape, inference="junction_tree"):
@@ -88,7 +95,8 @@ class Example(NamedTuple):
         ]
 
     def arguments(self):
-        return self.enumerated.structure, self.enumerated.n, self.scores, self.pair_weights
+        structure, scorer, *_, n = self.enumerated
+        return structure, scorer, n, self.scores, self.pair_weights
 
     def buffers(self):
         return np.full(self.scores.shape, np.nan), np.full(self.pair_weights.shape, np.nan)
@@ -108,7 +116,7 @@ def examples(draw, case, ability):
     assume(len(enumerated.labellings))
     if ability not in enumerated.structure.abilities:
         pytest.skip(f"It has no {ability}")
-    floor = enumerated.structure.pair_floor
+    floor = enumerated.scorer.floor
     indicators = enumerated.labellings[..., np.newaxis] == np.arange(floor.shape[1])
     node_spread, pair_spread = (draw(st.sampled_from([1, 0, 30, 400, 1e6])) for _ in range(2))
     scores = node_spread * rng.standard_normal(indicators.shape[1:])
@@ -124,23 +132,65 @@ def examples(draw, case, ability):
 
 
 @kernel
-def soft_max(structure, n, scores, pair_weights, beta, nodes, pairs):
-    base.set_pair_weights(structure, pair_weights, beta)
-    return base.soft_max(structure, n, scores, beta, nodes, pairs)
+def _score_pairs(scorer, n, pair_weights, buffer):
+    score_pairs(scorer, n, pair_weights, Parts(buffer, buffer))
 
 
 @kernel
-def hard_max(structure, n, scores, pair_weights, labels, nodes, pairs):
-    base.set_pair_weights(structure, pair_weights, np.inf)
-    value = base.hard_max(structure, n, scores, labels)
-    base.add_labelling(structure, n, labels, -2.0, nodes, pairs)
+def _pair_gradient(scorer, n, pairs, out):
+    copy(out, pair_gradient(scorer, n, Parts(pairs, pairs)).pairs)
+
+
+@kernel
+def _log_partition(structure, n, scores, beta, marginals):
+    base.set_shared_pairs(structure, scores.pairs, beta)
+    return base.log_partition(structure, n, scores, beta, marginals)
+
+
+@kernel
+def _argmax(structure, n, scores, labels, parts):
+    base.set_shared_pairs(structure, scores.pairs, np.inf)
+    value = base.argmax(structure, n, scores, labels)
+    base.add_labelling(structure, n, labels, -2.0, parts)
+    return value, base.pair_score(structure, n, labels, scores.pairs)
+
+
+@kernel
+def _covariance(structure, n, scores, beta, values, out):
+    base.set_shared_pairs(structure, scores.pairs, beta)
+    return base.covariance(structure, n, scores, beta, values, out)
+
+
+def parts(scorer, n, nodes, pair_weights):
+    pairs = np.resize(pair_weights, (np.resize(scorer.n_rows, n + 1)[n], nodes.shape[1]))
+    _score_pairs(scorer, n, pair_weights, pairs)
+    return Parts(nodes, pairs)
+
+
+def log_partition(structure, scorer, n, scores, pair_weights, beta, nodes, pairs):
+    scores = parts(scorer, n, scores, pair_weights)
+    marginals = Parts(nodes, np.full(scores.pairs.shape, np.nan))
+    value = _log_partition(structure, n, scores, beta, marginals)
+    _pair_gradient(scorer, n, marginals.pairs, pairs)
     return value
 
 
-@kernel
-def covariance(structure, n, scores, pair_weights, beta, node_values, pair_values, nodes, pairs):
-    base.set_pair_weights(structure, pair_weights, beta)
-    return base.covariance(structure, n, scores, beta, node_values, pair_values, nodes, pairs)
+def argmax(structure, scorer, n, scores, pair_weights, labels, nodes, pairs):
+    scores = parts(scorer, n, scores, pair_weights)
+    marked, counts = Parts(nodes, np.zeros(scores.pairs.shape)), np.empty(pairs.shape)
+    value, of_pairs = _argmax(structure, n, scores, labels, marked)
+    assert_allclose(-2 * of_pairs, np.vdot(marked.pairs, scores.pairs), atol=1e-7)
+    _pair_gradient(scorer, n, marked.pairs, counts)
+    pairs += counts
+    return value
+
+
+def covariance(structure, scorer, n, scores, pair_weights, beta, of_nodes, of_pairs, nodes, pairs):
+    scores, values = parts(scorer, n, scores, pair_weights), parts(scorer, n, of_nodes, of_pairs)
+    out = Parts(nodes, np.full(scores.pairs.shape, np.nan))
+    mean = _covariance(structure, n, scores, beta, values, out)
+    _pair_gradient(scorer, n, out.pairs, pairs)
+    return mean
 
 
 betas = st.sampled_from([1.0, 1e-6, 0.1, 7.0, 1e3, 1e6])
@@ -150,11 +200,11 @@ every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 @every_case
 @settings(max_examples=120)
 @given(data=st.data(), beta=betas)
-def test_soft_max_and_its_marginals(case, data, beta):
-    example = data.draw(examples(case, "soft_max"))
+def test_log_partition_and_its_marginals(case, data, beta):
+    example = data.draw(examples(case, "log_partition"))
     nodes, pairs = example.buffers()
     scores_before = example.scores.copy()
-    value = soft_max(*example.arguments(), beta, nodes, pairs)
+    value = log_partition(*example.arguments(), beta, nodes, pairs)
     top = example.totals.max()
     expected = top + logsumexp(beta * (example.totals - top)) / beta
     assert_allclose(value, expected, rtol=1e-13, atol=example.rounding + 1e-13 / beta)
@@ -164,16 +214,16 @@ def test_soft_max_and_its_marginals(case, data, beta):
     assert_array_equal(example.scores, scores_before)
 
     structure, *rest = example.arguments()
-    assert soft_max(structure.fork(), *rest, beta, nodes[:0], pairs) == value
+    assert log_partition(structure.fork(), *rest, beta, nodes[:0], pairs) == value
 
 
 @every_case
 @given(data=st.data())
-def test_hard_max_and_its_pair_counts(case, data):
-    example = data.draw(examples(case, "hard_max"))
+def test_argmax_and_its_pair_counts(case, data):
+    example = data.draw(examples(case, "argmax"))
     labels = np.full(len(example.scores), 99, np.int32)
     nodes, pairs = map(np.ones_like, example.buffers())
-    value = hard_max(*example.arguments(), labels, nodes, pairs)
+    value = argmax(*example.arguments(), labels, nodes, pairs)
     (found,) = np.flatnonzero((example.enumerated.labellings == labels).all(axis=1))
     assert_allclose([value, example.totals[found]], example.totals.max(), atol=example.rounding)
     assert_array_equal(nodes, 1 - 2 * example.indicators[found])
@@ -199,8 +249,8 @@ def test_covariance(case, data, beta):
 
 @every_case
 @given(data=st.data(), beta=betas)
-def test_soft_max_of_no_labelling_is_minus_infinity(case, data, beta):
-    example = data.draw(examples(case, "soft_max"))
+def test_log_partition_of_no_labelling_is_minus_infinity(case, data, beta):
+    example = data.draw(examples(case, "log_partition"))
     example.scores[:] = -np.inf
     nodes, pairs = example.buffers()
-    assert soft_max(*example.arguments(), beta, nodes[:0], pairs) == -np.inf
+    assert log_partition(*example.arguments(), beta, nodes[:0], pairs) == -np.inf

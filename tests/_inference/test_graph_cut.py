@@ -9,16 +9,17 @@ from sksoftmargin import FactorGraph, Template, grid_graph
 from sksoftmargin._data.graph_batch import as_batch
 from sksoftmargin._inference.graph.factors import make_factors
 from sksoftmargin._inference.graph.graph_cut import make_graph_cut
-from tests._inference.test_conformance import hard_max
+from sksoftmargin._inference.graph.templates import TemplateLayout
+from tests._inference.test_conformance import argmax
 
 
 def cut(edges, capacities, gains, weight=-1.0):
     graph = FactorGraph(len(gains), Template(edges, capacities, "potts"))
-    patterns, basis = {"edges": np.array([[[-1, 0], [0, -1]]])}, np.outer([0, 1, 1, 0], [1.0, 0])
-    factors = make_factors(as_batch([graph]).layout, patterns, basis, 2)
+    layout = as_batch([graph]).layout
+    scorer = TemplateLayout({"edges": np.array([[[-1, 0], [0, -1]]])}, 2).scorer(layout)
     scores, weights = np.outer(gains, [0.0, 1.0]), np.array([[weight, 0.0]])
-    structure, labels = make_graph_cut(factors, np.zeros((1, 2))), np.zeros(len(gains), np.int32)
-    return hard_max(structure, 0, scores, weights, labels, 0 * scores, 0 * weights)
+    structure, labels = make_graph_cut(make_factors(layout, 2)), np.zeros(len(gains), np.int32)
+    return argmax(structure, scorer, 0, scores, weights, labels, 0 * scores, 0 * weights)
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -6,29 +6,35 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 from tests._inference.graph_cases import enumerate_graph, forest, loops, triples
-from tests._inference.test_conformance import hard_max, soft_max, sum_of_parts
+from tests._inference.test_conformance import argmax, log_partition, sum_of_parts
 
 
 class Case:
     def __init__(self, seed, shape, spread=1.0, forbidden=0.0):
         self.rng = rng = np.random.default_rng(seed)
         K, n_nodes = [(2, 8), (3, 6), (4, 4)][seed % 3]
-        self.net, self.labellings, self.counts = enumerate_graph(rng, K, n_nodes, shape, "bp")
+        self.net, self.scorer, self.labellings, self.counts = enumerate_graph(
+            rng, K, n_nodes, shape, "bp"
+        )
         self.scores = spread * rng.standard_normal((n_nodes, K))
         self.scores[:, 1:][rng.random((n_nodes, K - 1)) < forbidden] = -np.inf
-        self.weights = 3 * spread * rng.standard_normal(self.net.pair_floor.shape)
+        self.weights = 3 * spread * rng.standard_normal(self.scorer.floor.shape)
         self.indicators = self.labellings[..., np.newaxis] == np.arange(K)
         self.totals = sum_of_parts(self.indicators, self.counts, self.scores, self.weights)
 
-    def soft_max(self, beta, score_change=0.0, weight_change=0.0):
+    def log_partition(self, beta, score_change=0.0, weight_change=0.0):
         nodes, pairs = np.empty(self.scores.shape), np.empty(self.weights.shape)
         scores, weights = self.scores + score_change, self.weights + weight_change
-        return soft_max(self.net, 1, scores, weights, beta, nodes, pairs), nodes, pairs
+        return (
+            log_partition(self.net, self.scorer, 1, scores, weights, beta, nodes, pairs),
+            nodes,
+            pairs,
+        )
 
-    def hard_max(self):
+    def argmax(self):
         labels = np.empty(len(self.scores), np.int32)
         spare = np.zeros(self.scores.shape), np.zeros(self.weights.shape)
-        value = hard_max(self.net, 1, self.scores, self.weights, labels, *spare)
+        value = argmax(self.net, self.scorer, 1, self.scores, self.weights, labels, *spare)
         assert_allclose(value, self.totals[(self.labellings == labels).all(axis=1)])
         return value
 
@@ -37,12 +43,12 @@ class Case:
 def test_it_is_exact_on_a_forest(beta):
     for seed in range(12):
         case = Case(seed, forest, forbidden=0.2)
-        value, nodes, pairs = case.soft_max(beta)
+        value, nodes, pairs = case.log_partition(beta)
         masses = softmax(beta * case.totals)
         assert_allclose(value, logsumexp(beta * case.totals) / beta, rtol=1e-11)
         assert_allclose(nodes, np.tensordot(masses, case.indicators, 1), atol=1e-9)
         assert_allclose(pairs, np.tensordot(masses, case.counts, 1), atol=1e-9)
-        assert_allclose(case.hard_max(), case.totals.max())
+        assert_allclose(case.argmax(), case.totals.max())
 
 
 @pytest.mark.parametrize("shape", [loops, triples])
@@ -53,7 +59,7 @@ def test_the_bound_is_never_below_the_exact_value(shape, max_sweeps):
         case.net = case.net._replace(max_sweeps=max_sweeps)
         case.net.messages[:] = case.rng.standard_normal(case.net.messages.shape)
         for beta in 0.01, 1.0, 20.0, 1e6:
-            value, nodes, pairs = case.soft_max(beta)
+            value, nodes, pairs = case.log_partition(beta)
             assert value >= logsumexp(beta * case.totals) / beta - 1e-9
             assert_allclose(nodes.sum(axis=1), 1)
             assert np.isfinite(pairs).all() and not nodes[np.isneginf(case.scores)].any()
@@ -63,11 +69,11 @@ def test_the_bound_is_never_below_the_exact_value(shape, max_sweeps):
 def test_beliefs_are_the_gradient_of_a_convex_bound(shape):
     for seed in range(12):
         case = Case(seed, shape)
-        value, nodes, pairs = case.soft_max(1.0)
+        value, nodes, pairs = case.log_partition(1.0)
         changes = [case.rng.standard_normal(each.shape) for each in (nodes, pairs)]
         slope = np.vdot(changes[0], nodes) + np.vdot(changes[1], pairs)
         up, down, far = (
-            case.soft_max(1.0, *(step * change for change in changes))[0]
+            case.log_partition(1.0, *(step * change for change in changes))[0]
             for step in (1e-4, -1e-4, 1.0)
         )
         assert_allclose((up - down) / 2e-4, slope, atol=1e-5)
@@ -77,7 +83,7 @@ def test_beliefs_are_the_gradient_of_a_convex_bound(shape):
 @pytest.mark.parametrize("shape", [loops, triples])
 def test_decoding_mostly_finds_the_best_labelling(shape):
     cases = [Case(seed, shape, forbidden=0.1) for seed in range(50)]
-    shortfalls = np.array([case.totals.max() - case.hard_max() for case in cases])
+    shortfalls = np.array([case.totals.max() - case.argmax() for case in cases])
     assert np.isfinite(shortfalls).all()
     assert np.mean(shortfalls < 1e-9) >= 0.8
 
@@ -86,7 +92,7 @@ def test_damping_ends_the_swinging_of_full_steps():
     def bound_after(n_calls, max_sweeps):
         case = Case(18, loops, spread=3)
         case.net = case.net._replace(max_sweeps=max_sweeps)
-        return [case.soft_max(1.0)[0] for _ in range(n_calls)][-1]
+        return [case.log_partition(1.0)[0] for _ in range(n_calls)][-1]
 
     least = bound_after(1, 20_000)
     assert bound_after(1, 100) < least + 0.01

@@ -9,9 +9,10 @@ from scipy.special import logsumexp, softmax
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import copy
 from sksoftmargin._data.schemes import Span, SpanPattern
-from sksoftmargin._inference.base import set_pair_weights
+from sksoftmargin._inference.base import set_shared_pairs
 from sksoftmargin._inference.chain.structure import Chain, log_forward
 from sksoftmargin._inference.prediction import ScoredExamples
+from sksoftmargin._inference.scorer import PairScorer
 from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
 
@@ -104,16 +105,17 @@ def _step(paths: Floats, transitions: Floats) -> Floats:
 @kernel
 def _forward(
     chain: Chain,
+    scorer: PairScorer,
     offsets: Ints,
     scores: Floats,
     pair_weights: Floats,
-    pairs: Floats,
+    buffers: Floats,
     indices: Ints,
     beta: float,
     forward: Floats,
     values: Floats,
 ) -> None:
-    set_pair_weights(chain, pair_weights, beta)
+    set_shared_pairs(chain, pair_weights, beta)
     for n in indices:
         start, stop = offsets[n], offsets[n + 1]
         values[n] = log_forward(chain, scores[start:stop], beta)

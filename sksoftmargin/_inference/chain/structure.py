@@ -30,6 +30,8 @@ from sksoftmargin._compile.tables import (
     scale_row,
 )
 from sksoftmargin._inference import base
+from sksoftmargin._inference.base import Parts
+from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
 
 # While every sum of the scaled recursion exceeds this, what underflowed in it cannot matter.
@@ -37,10 +39,9 @@ _SAFE_MASS = 1e-140
 
 
 class Chain(NamedTuple):
-    pair_floor: Floats  # (K + 2, K)
     barrier: Floats  # (K + 2, K): -inf where a transition is forbidden, else 0
     boundary: float  # the count of a start or an end: 1, or 0 for a model without them
-    edges: Floats  # (K + 2, K): pair weights plus barrier
+    edges: Floats  # (K + 2, K): pair scores plus barrier
     factors: Floats  # (K + 2, K): exp(beta (edges - shift))
     shift: Floats  # (1,)
     scratch: Floats  # (4, T, K)
@@ -63,8 +64,13 @@ class Chain(NamedTuple):
 
 
 def make_chain(barrier: Floats, max_length: int, boundary: bool = True) -> Chain:
+    n_states = barrier.shape[1]
+    require_memory(
+        48 * max_length * n_states + 32 * barrier.size,
+        f"Inference on a sequence of {max_length:,} tokens with {n_states:,} labels",
+        "cut long sequences into pieces",
+    )
     return Chain(
-        pair_floor=np.full(barrier.shape, -np.inf),
         barrier=barrier,
         boundary=float(boundary),
         edges=np.empty(barrier.shape),
@@ -74,16 +80,16 @@ def make_chain(barrier: Floats, max_length: int, boundary: bool = True) -> Chain
     )
 
 
-@implements(base.set_pair_weights, Chain)
-def _set_pair_weights(chain: Chain, pair_weights: Floats, beta: float) -> None:
-    combine(chain.edges, 1.0, pair_weights, 1.0, chain.barrier)
+@implements(base.set_shared_pairs, Chain)
+def _set_shared_pairs(chain: Chain, pair_scores: Floats, beta: float) -> None:
+    combine(chain.edges, 1.0, pair_scores, 1.0, chain.barrier)
     if beta < np.inf:
         chain.shift[0] = row_max(flat(chain.edges), 0)
         exp_row(flat(chain.factors), 0, flat(chain.edges), 0, chain.shift[0], beta)
 
 
-@implements(base.add_pair_counts, Chain)
-def _add_pair_counts(chain: Chain, n: int, labels: Ints, amount: float, pairs: Floats) -> None:
+@implements(base.add_pairs, Chain)
+def _add_pairs(chain: Chain, n: int, labels: Ints, amount: float, pairs: Floats) -> None:
     K, T = pairs.shape[1], len(labels)
     pairs[K, labels[0]] += amount * chain.boundary
     pairs[K + 1, labels[T - 1]] += amount * chain.boundary
@@ -92,17 +98,18 @@ def _add_pair_counts(chain: Chain, n: int, labels: Ints, amount: float, pairs: F
 
 
 @implements(base.pair_score, Chain)
-def _pair_score(chain: Chain, n: int, labels: Ints, pair_weights: Floats, spare: Floats) -> float:
-    K, T = pair_weights.shape[1], len(labels)
-    score = chain.boundary * (pair_weights[K, labels[0]] + pair_weights[K + 1, labels[T - 1]])
+def _pair_score(chain: Chain, n: int, labels: Ints, pair_scores: Floats) -> float:
+    K, T = pair_scores.shape[1], len(labels)
+    score = chain.boundary * (pair_scores[K, labels[0]] + pair_scores[K + 1, labels[T - 1]])
     for t in range(1, T):
-        score += pair_weights[labels[t - 1], labels[t]]
+        score += pair_scores[labels[t - 1], labels[t]]
     return float(score)
 
 
 # best[t, j] = scores[t, j] + max_i (best[t - 1, i] + edges[i, j]), then back along the argmax
-@implements(base.hard_max, Chain)
-def _viterbi(chain: Chain, n: int, scores: Floats, labels: Ints) -> float:
+@implements(base.argmax, Chain)
+def _viterbi(chain: Chain, n: int, parts: Parts, labels: Ints) -> float:
+    scores = parts.nodes
     T, K = scores.shape
     best, edges = chain.scratch[0], chain.edges
     for k in range(0, K, LANES):
@@ -127,10 +134,9 @@ def _viterbi(chain: Chain, n: int, scores: Floats, labels: Ints) -> float:
     return value
 
 
-@implements(base.soft_max, Chain)
-def _soft_max(
-    chain: Chain, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
-) -> float:
+@implements(base.log_partition, Chain)
+def _log_partition(chain: Chain, n: int, parts: Parts, beta: float, marginals: Parts) -> float:
+    scores, (nodes, pairs) = parts.nodes, marginals
     value = _scaled_forward(chain, scores, beta)
     if value > -np.inf:
         if len(nodes):
@@ -292,17 +298,11 @@ def _log_backward(chain: Chain, beta: float, nodes: Floats, pairs: Floats) -> No
 #   edge[t, i, j] = P(i | j) (nodes[t, j] + marginal[t, j] surprise);  nodes[t - 1] = sum_j edge[t]
 @implements(base.covariance, Chain)
 def _covariance(
-    chain: Chain,
-    n: int,
-    scores: Floats,
-    beta: float,
-    node_values: Floats,
-    pair_values: Floats,
-    nodes: Floats,
-    pairs: Floats,
+    chain: Chain, n: int, scores: Parts, beta: float, values: Parts, out: Parts
 ) -> float:
-    T, K = scores.shape
-    log_forward(chain, scores, beta)
+    (node_values, pair_values), (nodes, pairs) = values, out
+    T, K = nodes.shape
+    log_forward(chain, scores.nodes, beta)
     # Node t's marginal takes the place of row t + 1 of the forward table, which is spent by then.
     marginal, past = chain.scratch[0], chain.scratch[3]
     for k in range(0, K, LANES):

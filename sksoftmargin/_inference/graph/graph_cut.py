@@ -5,14 +5,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sksoftmargin._compile.jit import implements
+from sksoftmargin._compile.simd import flat
 from sksoftmargin._inference import base
+from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.factors import (
     Factors,
     factor_range,
     group_by,
     labelling_score,
     over_factors,
-    score_cells,
 )
 from sksoftmargin._inference.graph.max_flow import SOURCE, Forest, Network, make_forest, minimum_cut
 from sksoftmargin._utils.typing import Floats, Ints
@@ -23,7 +24,6 @@ _SLACK = 1e-12
 
 @over_factors
 class GraphCut(NamedTuple):
-    pair_floor: Floats
     factors: Factors
     first_arc: Ints  # (n_nodes + 1,), through all topologies
     arc: Ints  # (n_slots,): the arc that leaves a pair's node for the other
@@ -31,24 +31,23 @@ class GraphCut(NamedTuple):
     reverse: Ints  # (n_arcs,)
     spare: Floats  # (n_arcs,) scratch
     supply: Floats  # (T,) scratch
-    cells: Floats  # scratch
     forest: Forest
 
     @property
     def abilities(self) -> frozenset[str]:
-        return frozenset({"hard_max"})
+        return frozenset({"argmax"})
 
     @property
     def work_per_node(self) -> float:
         return 100 * self.factors.cells_per_node
 
     def fork(self) -> Self:
-        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-4:-1]}
+        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-3:-1]}
         forest = make_forest(len(self.supply))
-        return self._replace(factors=self.factors.fork(), forest=forest, **scratch)
+        return self._replace(forest=forest, **scratch)
 
 
-def make_graph_cut(factors: Factors, pair_floor: Floats) -> GraphCut:
+def make_graph_cut(factors: Factors) -> GraphCut:
     """The factors have one or two nodes."""
     starts = factors.first_slot[:-1][np.diff(factors.first_slot) == 2]
     slots = np.column_stack([starts, starts + 1]).ravel()
@@ -57,7 +56,6 @@ def make_graph_cut(factors: Factors, pair_floor: Floats) -> GraphCut:
     arc[slots[order]] = np.arange(len(order))
     opposite = slots[order ^ 1]
     return GraphCut(
-        pair_floor=pair_floor,
         factors=factors,
         first_arc=first_arc.astype(np.int32),
         arc=arc,
@@ -65,17 +63,16 @@ def make_graph_cut(factors: Factors, pair_floor: Floats) -> GraphCut:
         reverse=arc[opposite],
         spare=np.empty(len(order)),
         supply=np.empty(factors.most_nodes),
-        cells=np.empty(factors.most(factors.first_cell)),
         forest=make_forest(factors.most_nodes),
     )
 
 
 # The source's side has label 1. Up to a constant, a pair with the cells (a, b, c, d) scores
 #   y_i (c + d - a - b) / 2 + y_j (b + d - a - c) / 2 - [y_i != y_j] (a + d - b - c) / 2
-@implements(base.hard_max, GraphCut)
-def _hard_max(cut: GraphCut, n: int, scores: Floats, labels: Ints) -> float:
-    factors, cells, supply, cell = cut.factors, cut.cells, cut.supply[: len(scores)], 0
-    score_cells(factors, n, factors.entries, cells)
+@implements(base.argmax, GraphCut)
+def _argmax(cut: GraphCut, n: int, parts: Parts, labels: Ints) -> float:
+    factors, scores, cells = cut.factors, parts.nodes, flat(parts.pairs)[0]
+    supply, cell = cut.supply[: len(scores)], 0
     for t in range(len(scores)):
         supply[t] = scores[t, 1] - scores[t, 0]
     first, stop = factor_range(factors, n)
@@ -97,11 +94,4 @@ def _hard_max(cut: GraphCut, n: int, scores: Floats, labels: Ints) -> float:
     minimum_cut(Network(first_arc, cut.head, cut.reverse, cut.spare, supply), cut.forest)
     for t in range(len(scores)):
         labels[t] = cut.forest.side[t] == SOURCE
-    return labelling_score(factors, n, scores, cells, labels)
-
-
-@implements(base.soft_max, GraphCut)
-def _soft_max(
-    cut: GraphCut, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
-) -> float:
-    return np.nan
+    return labelling_score(factors, n, parts, labels)

@@ -1,8 +1,8 @@
 """Exact inference on a factor graph, by a junction tree with one clique for each node.
 
-A clique's table has its own node varying fastest, then its separator. It is the sum of its *parts*:
+A clique's table has its own node varying fastest, then its separator. It is the sum of its *terms*:
 the node's scores, some factors and the messages of its children, all of which lie in one pool.
-A part that involves only the first few nodes is added while the table has only those, so a clique
+A term that involves only the first few nodes is added while the table has only those, so a clique
 costs a few times its size however many factors it holds.
 """
 
@@ -13,33 +13,31 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sksoftmargin._compile.jit import implements, kernel, routine
+from sksoftmargin._compile.simd import flat
 from sksoftmargin._compile.tables import exp_row
 from sksoftmargin._data.graph_batch import Topology
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._inference import base
+from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.elimination import Elimination
 from sksoftmargin._inference.graph.factors import (
     Factors,
-    count_cells,
-    factor_range,
     over_factors,
-    score_cells,
-    set_entries,
 )
+from sksoftmargin._inference.scorer import PairScorer, score_pairs
 from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
 
 
 @over_factors
 class JunctionTree(NamedTuple):
-    pair_floor: Floats
     factors: Factors
     first_clique: Ints  # (n_topologies + 1,); one that was left out has no cliques
     first_member: Ints  # (n_cliques + 1,)
     members: Ints
-    first_part: Ints  # (n_cliques + 1,)
-    parts: Ints  # (n_parts, 3): the length of its index, where that starts, its place in the pool
-    indices: Ints  # for each cell of a table, the cell of a part that it agrees with
+    first_term: Ints  # (n_cliques + 1,)
+    terms: Ints  # (n_terms, 3): the length of its index, where that starts, its place in the pool
+    indices: Ints  # for each cell of a table, the cell of a term that it agrees with
     places: Ints  # (n_cliques, 3): the size of its table, where that starts, its message's place
     tables: Floats  # scratch
     pools: Floats  # (4, n) scratch: the factors' cells, the nodes' and the messages
@@ -61,25 +59,25 @@ class JunctionTree(NamedTuple):
 
     def fork(self) -> Self:
         scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-3:]}
-        return self._replace(factors=self.factors.fork(), **scratch)
+        return self._replace(**scratch)
 
 
 def make_junction_tree(
     factors: Factors,
-    pair_floor: Floats,
+    K: int,
     topologies: Sequence[Topology],
     eliminations: Sequence[Elimination | None],
 ) -> JunctionTree:
-    K, cliques, places, parts, pool_size = pair_floor.shape[1], [], [], [], 0
+    cliques, places, terms, pool_size = [], [], [], 0
     for topology, elimination in zip(topologies, eliminations):
         if elimination is not None:
-            own_parts, own_places, own_size = _assign_parts(topology, elimination, K)
+            own_terms, own_places, own_size = _assign_terms(topology, elimination, K)
             cliques += elimination.cliques
-            parts += own_parts
+            terms += own_terms
             places += own_places
             pool_size = max(pool_size, own_size)
     # Parts that lie alike in their cliques share an index.
-    lengths = {where: K ** (max(where) + 1) for clique in parts for where, _ in clique}
+    lengths = {where: K ** (max(where) + 1) for clique in terms for where, _ in clique}
     starts = dict(zip(lengths, offsets_of(list(lengths.values())).tolist()))
     n_cells = max((size + start for size, start, _ in places), default=0)
     largest = max((size for size, _, _ in places), default=0)
@@ -90,17 +88,16 @@ def make_junction_tree(
     )
     rows = [
         row
-        for clique in parts
+        for clique in terms
         for row in sorted((lengths[where], starts[where], place) for where, place in clique)
     ]
     return JunctionTree(
-        pair_floor=pair_floor,
         factors=factors,
         first_clique=offsets_of([len(each.cliques) if each else 0 for each in eliminations]),
         first_member=offsets_of(list(map(len, cliques))),
         members=np.array([node for clique in cliques for node in clique], np.int32),
-        first_part=offsets_of(list(map(len, parts))),
-        parts=np.array(rows, np.int64).reshape(-1, 3),
+        first_term=offsets_of(list(map(len, terms))),
+        terms=np.array(rows, np.int64).reshape(-1, 3),
         indices=np.concatenate([np.empty(0, np.int32), *(_index(where, K) for where in lengths)]),
         places=np.array(places, np.int64).reshape(-1, 3),
         tables=np.empty(n_cells),
@@ -109,27 +106,27 @@ def make_junction_tree(
     )
 
 
-# The positions of a part's nodes in its clique, slowest first, and its place in the pool.
-_Part = tuple[tuple[int, ...], int]
+# The positions of a term's nodes in its clique, slowest first, and its place in the pool.
+_Term = tuple[tuple[int, ...], int]
 
 
-def _assign_parts(
+def _assign_terms(
     topology: Topology, elimination: Elimination, K: int
-) -> tuple[list[list[_Part]], list[tuple[int, int, int]], int]:
-    """Return the parts and the places of each clique, and the size of the pool."""
+) -> tuple[list[list[_Term]], list[tuple[int, int, int]], int]:
+    """Return the terms and the places of each clique, and the size of the pool."""
     cliques, rank = elimination
     scopes = [scope for nodes in topology.factors.values() for scope in nodes.tolist()]
     scopes += [[node] for node in range(topology.n_nodes)]
     scopes += [clique[:0:-1] for clique in cliques]
     in_pool = offsets_of([K ** len(scope) for scope in scopes]).tolist()
-    parts: list[list[_Part]] = [[] for _ in cliques]
+    terms: list[list[_Term]] = [[] for _ in cliques]
     for scope, place in zip(scopes, in_pool):
         if scope:
             c = min(map(rank.__getitem__, scope))
-            parts[c].append((tuple(map(cliques[c].index, scope)), place))
+            terms[c].append((tuple(map(cliques[c].index, scope)), place))
     sizes = [K ** len(clique) for clique in cliques]
     places = zip(sizes, offsets_of(sizes).tolist(), in_pool[len(scopes) - len(cliques) :])
-    return parts, list(places), in_pool[-1]
+    return terms, list(places), in_pool[-1]
 
 
 def _index(positions: tuple[int, ...], K: int) -> Ints:
@@ -147,26 +144,19 @@ def _clique_range(tree: JunctionTree, n: int) -> tuple[int, int]:
 
 
 @routine
-def _place_of_nodes(tree: JunctionTree, n: int) -> int:
-    first, stop = factor_range(tree.factors, n)
-    return int(tree.factors.first_cell[stop] - tree.factors.first_cell[first])
+def _fill_pool(parts: Parts, pool: Floats) -> None:
+    for source in flat(parts.pairs)[0], flat(parts.nodes)[0]:
+        for i in range(len(source)):
+            pool[i] = source[i]
+        pool = pool[len(source) :]
 
 
 @routine
-def _fill_pool(tree: JunctionTree, n: int, entries: Floats, nodes: Floats, pool: Floats) -> None:
-    score_cells(tree.factors, n, entries, pool)
-    (T, K), flat = nodes.shape, pool[_place_of_nodes(tree, n) :]
-    for t in range(T):
-        for k in range(K):
-            flat[t * K + k] = nodes[t, k]
-
-
-@routine
-def _read_nodes(tree: JunctionTree, n: int, pool: Floats, nodes: Floats) -> None:
-    (T, K), flat = nodes.shape, pool[_place_of_nodes(tree, n) :]
-    for t in range(T):
-        for k in range(K):
-            nodes[t, k] = flat[t * K + k]
+def _read_pool(pool: Floats, parts: Parts) -> None:
+    for target in flat(parts.pairs)[0], flat(parts.nodes)[0]:
+        for i in range(len(target)):
+            target[i] = pool[i]
+        pool = pool[len(target) :]
 
 
 @routine
@@ -174,27 +164,27 @@ def _clear_pool(tree: JunctionTree, last: int, pool: Floats, value: float) -> No
     pool[: tree.places[last, 2] + 1] = value
 
 
-# table = the sum of a clique's parts
+# table = the sum of a clique's terms
 @routine
-def _gather(parts: Ints, indices: Ints, pool: Floats, table: Floats) -> None:
+def _gather(terms: Ints, indices: Ints, pool: Floats, table: Floats) -> None:
     table[0], size = 0.0, 1
-    for p in range(len(parts)):
-        length, index, part = parts[p, 0], indices[parts[p, 1] :], pool[parts[p, 2] :]
+    for p in range(len(terms)):
+        length, index, term = terms[p, 0], indices[terms[p, 1] :], pool[terms[p, 2] :]
         for start in range(size, length, size):
             copy = table[start:]
             for i in range(size):
                 copy[i] = table[i]
         size = length
         for i in range(size):
-            table[i] += part[np.uint32(index[i])]
+            table[i] += term[np.uint32(index[i])]
 
 
-# Each part += the table's sum over the nodes that it lacks; or the like with maxima. Spoils table.
+# Each term += the table's sum over the nodes that it lacks; or the like with maxima. Spoils table.
 @routine
-def _scatter(parts: Ints, indices: Ints, table: Floats, pool: Floats, sums: bool) -> None:
-    size = parts[len(parts) - 1, 0]
-    for p in range(len(parts) - 1, -1, -1):
-        length, index, part = parts[p, 0], indices[parts[p, 1] :], pool[parts[p, 2] :]
+def _scatter(terms: Ints, indices: Ints, table: Floats, pool: Floats, sums: bool) -> None:
+    size = terms[len(terms) - 1, 0]
+    for p in range(len(terms) - 1, -1, -1):
+        length, index, term = terms[p, 0], indices[terms[p, 1] :], pool[terms[p, 2] :]
         for start in range(length, size, length):
             rest = table[start:]
             for i in range(length):
@@ -202,27 +192,27 @@ def _scatter(parts: Ints, indices: Ints, table: Floats, pool: Floats, sums: bool
         size = length
         for i in range(size):
             cell = np.uint32(index[i])
-            part[cell] = part[cell] + table[i] if sums else max(part[cell], table[i])
+            term[cell] = term[cell] + table[i] if sums else max(term[cell], table[i])
 
 
 @routine
 def _clique(tree: JunctionTree, c: int) -> tuple[Ints, Floats, int]:
-    """Return a clique's parts, its table and the place of its message."""
+    """Return a clique's terms, its table and the place of its message."""
     size, start = tree.places[c, 0], tree.places[c, 1]
-    parts = tree.parts[tree.first_part[c] : tree.first_part[c + 1]]
-    return parts, tree.tables[start : start + size], tree.places[c, 2]
+    terms = tree.terms[tree.first_term[c] : tree.first_term[c + 1]]
+    return terms, tree.tables[start : start + size], tree.places[c, 2]
 
 
 # message[s] = A_beta over the clique's own node of table[s, .]. The table is left holding
 # P(node | separator), or at beta = inf how far each label falls short of the best. Returns A_beta.
 @routine
-def _collect(tree: JunctionTree, n: int, scores: Floats, beta: float) -> float:
-    K, pool, value = scores.shape[1], tree.pools[0], 0.0
+def _collect(tree: JunctionTree, n: int, scores: Parts, beta: float) -> float:
+    K, pool, value = scores.nodes.shape[1], tree.pools[0], 0.0
     first, stop = _clique_range(tree, n)
-    _fill_pool(tree, n, tree.factors.entries, scores, pool)
+    _fill_pool(scores, pool)
     for c in range(first, stop):
-        parts, table, place = _clique(tree, c)
-        _gather(parts, tree.indices, pool, table)
+        terms, table, place = _clique(tree, c)
+        _gather(terms, tree.indices, pool, table)
         rows, message = table.reshape((len(table) // K, K)), pool[place:]
         for s in range(len(rows)):
             top = rows[s, 0]
@@ -234,8 +224,8 @@ def _collect(tree: JunctionTree, n: int, scores: Floats, beta: float) -> float:
                 rows[s, k] -= top
             message[s] = top
         if beta < np.inf:
-            flat = table.reshape((1, len(table)))
-            exp_row(flat, 0, flat, 0, 0.0, beta)
+            row = table.reshape((1, len(table)))
+            exp_row(row, 0, row, 0, 0.0, beta)
             for s in range(len(rows)):
                 mass = 0.0
                 for k in range(K):
@@ -256,12 +246,12 @@ def _declines(tree: JunctionTree, n: int) -> bool:
 
 # P(clique) = P(node | separator) P(separator), from the roots down, summed into pools[1]
 @routine
-def _distribute(tree: JunctionTree, n: int) -> None:
-    K, masses, joint = tree.pair_floor.shape[1], tree.pools[1], tree.spare[0]
+def _distribute(tree: JunctionTree, n: int, K: int) -> None:
+    masses, joint = tree.pools[1], tree.spare[0]
     first, stop = _clique_range(tree, n)
     _clear_pool(tree, stop - 1, masses, 0.0)
     for c in range(stop - 1, first - 1, -1):
-        parts, table, place = _clique(tree, c)
+        terms, table, place = _clique(tree, c)
         if len(table) == K:
             masses[place] = 1.0
         rows, given = joint[: len(table)].reshape((len(table) // K, K)), masses[place:]
@@ -269,28 +259,27 @@ def _distribute(tree: JunctionTree, n: int) -> None:
         for s in range(len(rows)):
             for k in range(K):
                 rows[s, k] = conditional[s, k] * given[s]
-        _scatter(parts, tree.indices, joint, masses, True)
+        _scatter(terms, tree.indices, joint, masses, True)
 
 
-@implements(base.soft_max, JunctionTree)
-def _soft_max(
-    tree: JunctionTree, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
+@implements(base.log_partition, JunctionTree)
+def _log_partition(
+    tree: JunctionTree, n: int, scores: Parts, beta: float, marginals: Parts
 ) -> float:
     if _declines(tree, n):
         return np.nan
     value = _collect(tree, n, scores, beta)
-    if len(nodes):
-        _distribute(tree, n)
-        _read_nodes(tree, n, tree.pools[1], nodes)
-        count_cells(tree.factors, n, tree.pools[1], pairs)
+    if len(marginals.nodes):
+        _distribute(tree, n, scores.nodes.shape[1])
+        _read_pool(tree.pools[1], marginals)
     return value
 
 
-@implements(base.hard_max, JunctionTree)
-def _hard_max(tree: JunctionTree, n: int, scores: Floats, labels: Ints) -> float:
+@implements(base.argmax, JunctionTree)
+def _argmax(tree: JunctionTree, n: int, scores: Parts, labels: Ints) -> float:
     if _declines(tree, n):
         return np.nan
-    K, value = scores.shape[1], _collect(tree, n, scores, np.inf)
+    K, value = scores.nodes.shape[1], _collect(tree, n, scores, np.inf)
     first, stop = _clique_range(tree, n)
     for c in range(stop - 1, first - 1, -1):
         row, label = 0, 0
@@ -307,25 +296,17 @@ def _hard_max(tree: JunctionTree, n: int, scores: Floats, labels: Ints) -> float
 # mean over k. Downwards, cov[s, k] = P(k | s) (cov[s] + P(s) (below[s, k] - message[s])).
 @implements(base.covariance, JunctionTree)
 def _covariance(
-    tree: JunctionTree,
-    n: int,
-    scores: Floats,
-    beta: float,
-    node_values: Floats,
-    pair_values: Floats,
-    nodes: Floats,
-    pairs: Floats,
+    tree: JunctionTree, n: int, scores: Parts, beta: float, of_parts: Parts, out: Parts
 ) -> float:
-    K, mean, below = scores.shape[1], 0.0, tree.spare[1]
+    K, mean, below = scores.nodes.shape[1], 0.0, tree.spare[1]
     masses, values, covariances = tree.pools[1], tree.pools[2], tree.pools[3]
     first, stop = _clique_range(tree, n)
     _collect(tree, n, scores, beta)
-    _distribute(tree, n)
-    set_entries(tree.factors, pair_values, tree.factors.counts)
-    _fill_pool(tree, n, tree.factors.counts, node_values, values)
+    _distribute(tree, n, K)
+    _fill_pool(of_parts, values)
     for c in range(first, stop):
-        parts, table, place = _clique(tree, c)
-        _gather(parts, tree.indices, values, below)
+        terms, table, place = _clique(tree, c)
+        _gather(terms, tree.indices, values, below)
         for s in range(len(table) // K):
             values[place + s] = 0.0
             for i in range(s * K, s * K + K):
@@ -334,15 +315,14 @@ def _covariance(
             mean += values[place]
     _clear_pool(tree, stop - 1, covariances, 0.0)
     for c in range(stop - 1, first - 1, -1):
-        parts, table, place = _clique(tree, c)
-        _gather(parts, tree.indices, values, below)
+        terms, table, place = _clique(tree, c)
+        _gather(terms, tree.indices, values, below)
         for s in range(len(table) // K):
             for i in range(s * K, s * K + K):
                 surprise = below[i] - values[place + s]
                 below[i] = table[i] * (covariances[place + s] + masses[place + s] * surprise)
-        _scatter(parts, tree.indices, below, covariances, True)
-    _read_nodes(tree, n, covariances, nodes)
-    count_cells(tree.factors, n, covariances, pairs)
+        _scatter(terms, tree.indices, below, covariances, True)
+    _read_pool(covariances, out)
     return mean
 
 
@@ -350,22 +330,25 @@ def _covariance(
 @kernel
 def max_marginals(
     tree: JunctionTree,
+    scorer: PairScorer,
     offsets: Ints,
     scores: Floats,
     pair_weights: Floats,
-    pairs: Floats,
+    buffers: Floats,
     indices: Ints,
     nodes: Floats,
 ) -> None:
     K, best = scores.shape[1], tree.pools[1]
-    base.set_pair_weights(tree, pair_weights, np.inf)
     for n in indices:
-        value = _collect(tree, n, scores[offsets[n] : offsets[n + 1]], np.inf)
+        parts = score_pairs(
+            scorer, n, pair_weights, Parts(scores[offsets[n] : offsets[n + 1]], buffers[0])
+        )
+        value = _collect(tree, n, parts, np.inf)
         first, stop = _clique_range(tree, n)
         _clear_pool(tree, stop - 1, best, -np.inf)
         for c in range(stop - 1, first - 1, -1):
-            parts, table, place = _clique(tree, c)
+            terms, table, place = _clique(tree, c)
             for i in range(len(table)):
                 table[i] += value if len(table) == K else best[place + i // K]
-            _scatter(parts, tree.indices, table, best, False)
-        _read_nodes(tree, n, best, nodes[offsets[n] : offsets[n + 1]])
+            _scatter(terms, tree.indices, table, best, False)
+        _read_pool(best, Parts(nodes[offsets[n] : offsets[n + 1]], buffers[1, : len(parts.pairs)]))

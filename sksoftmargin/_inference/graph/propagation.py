@@ -17,18 +17,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sksoftmargin._compile.jit import implements, routine
+from sksoftmargin._compile.simd import flat
 from sksoftmargin._compile.tables import copy, exp_row, row_max, scale_row
 from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._inference import base
+from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.factors import (
     Factors,
     cell_of,
-    count_cells,
     factor_range,
     group_by,
     labelling_score,
     over_factors,
-    score_cells,
 )
 from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
@@ -41,7 +41,6 @@ _PATIENCE = 20
 
 @over_factors
 class Propagation(NamedTuple):
-    pair_floor: Floats
     factors: Factors
     max_sweeps: int
     tol: float
@@ -54,38 +53,35 @@ class Propagation(NamedTuple):
     messages: Floats  # (the slots of all examples, K)
     fresh_messages: Floats  # (n_slots of one example, K) scratch, like all that follows
     beliefs: Floats  # (T, K)
-    cells: Floats
     joint: Floats  # (the cells of one factor + K,)
     trial: Ints  # (T,)
 
     @property
     def abilities(self) -> frozenset[str]:
-        return frozenset({"soft_max"})
+        return frozenset({"log_partition"})
 
     @property
     def work_per_node(self) -> float:
         return 2000 * self.factors.cells_per_node
 
     def fork(self) -> Self:
-        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-5:]}
-        return self._replace(factors=self.factors.fork(), **scratch)
+        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-4:]}
+        return self._replace(**scratch)
 
 
-def make_propagation(
-    factors: Factors, pair_floor: Floats, max_sweeps: int, tol: float
-) -> Propagation:
-    K, n_nodes, starts = pair_floor.shape[1], factors.first_node[-1], factors.first_slot[:-1]
+def make_propagation(factors: Factors, K: int, max_sweeps: int, tol: float) -> Propagation:
+    n_nodes, starts = factors.first_node[-1], factors.first_slot[:-1]
     factor, node = factors.slots()
     is_child = node > np.minimum.reduceat(node, starts)[factor]
     n_parents = np.bincount(node[is_child], minlength=n_nodes)
     rho = 1 / np.maximum.reduceat(np.where(is_child, n_parents[node], 1), starts)
     first_link, order = group_by(2 * node + ~is_child, 2 * n_nodes)
-    first_message = offsets_of(np.diff(factors.first_slot[factors.first_factor])[factors.topology])
+    n_slots = factors.per_topology(factors.first_slot)
+    first_message = offsets_of(n_slots[factors.topology])
     require_memory(
         8 * K * first_message[-1], "The messages of belief propagation", "pass fewer graphs at once"
     )
     return Propagation(
-        pair_floor=pair_floor,
         factors=factors,
         max_sweeps=max_sweeps,
         tol=tol,
@@ -95,9 +91,8 @@ def make_propagation(
         links=np.column_stack([factor[order], order]),
         first_message=first_message,
         messages=np.zeros((first_message[-1], K)),
-        fresh_messages=np.empty((factors.most(factors.first_slot), K)),
+        fresh_messages=np.empty((n_slots.max(initial=0), K)),
         beliefs=np.empty((factors.most_nodes, K)),
-        cells=np.empty(factors.most(factors.first_cell)),
         joint=np.empty(np.diff(factors.first_cell).max(initial=0) + K),
         trial=np.empty(factors.most_nodes, np.int32),
     )
@@ -122,14 +117,13 @@ class _Graph(NamedTuple):
 
 
 @routine
-def _open(net: Propagation, n: int, scores: Floats, messages: Floats) -> _Graph:
-    factors, beliefs = net.factors, net.beliefs[: len(scores)]
+def _open(net: Propagation, n: int, scores: Parts, messages: Floats) -> _Graph:
+    factors, beliefs = net.factors, net.beliefs[: len(scores.nodes)]
     first, stop = factor_range(factors, n)
     first_node, slot0 = factors.first_node[factors.topology[n]], factors.first_slot[first]
-    score_cells(factors, n, factors.entries, net.cells)
-    copy(beliefs, scores)
+    copy(beliefs, scores.nodes)
     for slot in range(slot0, factors.first_slot[stop]):
-        for k in range(scores.shape[1]):
+        for k in range(beliefs.shape[1]):
             beliefs[factors.nodes[slot], k] += messages[slot - slot0, k]
     return _Graph(
         first,
@@ -141,7 +135,7 @@ def _open(net: Propagation, n: int, scores: Floats, messages: Floats) -> _Graph:
         net.own_weight[first_node:],
         net.first_link[2 * first_node :],
         net.links,
-        net.cells,
+        flat(scores.pairs)[0],
         messages,
         beliefs,
         net.joint,
@@ -150,7 +144,7 @@ def _open(net: Propagation, n: int, scores: Floats, messages: Floats) -> _Graph:
 
 # A_beta of values[start : start + count]
 @routine
-def _soft_maximum(values: Floats, start: int, count: int, beta: float) -> float:
+def _log_sum_exp(values: Floats, start: int, count: int, beta: float) -> float:
     top, rest = values[start], 0.0
     for i in range(start + 1, start + count):
         distance = beta * abs(values[i] - top)
@@ -207,7 +201,7 @@ def _sweep(graph: _Graph, beta: float, share: float) -> tuple[float, float]:
                 count = (first_cell[f + 1] - first_cell[f]) // K
             top = -np.inf
             for k in range(K):
-                renewed[k] = _soft_maximum(joint, k * count, count, beta / rho[f])
+                renewed[k] = _log_sum_exp(joint, k * count, count, beta / rho[f])
                 top = max(top, renewed[k])
             for k in range(K):
                 difference = renewed[k] - top - messages[slot - slot0, k]
@@ -217,17 +211,15 @@ def _sweep(graph: _Graph, beta: float, share: float) -> tuple[float, float]:
                 beliefs[t, k] += difference
             bound += backwards * top
         if backwards and graph.own_weight[t] > 1e-14:
-            bound += graph.own_weight[t] * _soft_maximum(beliefs[t], 0, K, beta)
+            bound += graph.own_weight[t] * _log_sum_exp(beliefs[t], 0, K, beta)
     return change, bound
 
 
-@implements(base.soft_max, Propagation)
-def _soft_max(
-    net: Propagation, n: int, scores: Floats, beta: float, nodes: Floats, pairs: Floats
-) -> float:
-    messages = net.messages[net.first_message[n] : net.first_message[n + 1]]
-    for t in range(len(scores)):
-        if row_max(scores, t) == -np.inf:
+@implements(base.log_partition, Propagation)
+def _log_partition(net: Propagation, n: int, scores: Parts, beta: float, marginals: Parts) -> float:
+    messages, nodes = net.messages[net.first_message[n] : net.first_message[n + 1]], marginals.nodes
+    for t in range(len(scores.nodes)):
+        if row_max(scores.nodes, t) == -np.inf:
             return -np.inf
     graph, value, share = _open(net, n, scores, messages), np.inf, 1.0
     for _ in range(net.max_sweeps):
@@ -241,20 +233,19 @@ def _soft_max(
         for t in range(len(nodes)):
             mass = exp_row(nodes, t, graph.beliefs, t, row_max(graph.beliefs, t), beta)
             scale_row(nodes, t, 1.0 / mass)
-        _cells_to_marginals(graph, beta, nodes)
-        count_cells(net.factors, n, net.cells, pairs)
+        _factor_marginals(graph, beta, nodes, flat(marginals.pairs)[0])
     return value
 
 
 # cells[f] = P(the lowest node) P(the others | it), in proportion to exp(beta / rho joint)
 @routine
-def _cells_to_marginals(graph: _Graph, beta: float, nodes: Floats) -> None:
+def _factor_marginals(graph: _Graph, beta: float, nodes: Floats, out: Floats) -> None:
     K = nodes.shape[1]
     for t in range(len(nodes)):
         for link in range(graph.first_link[2 * t + 1], graph.first_link[2 * t + 2]):
             f, slot = graph.links[link, 0], graph.links[link, 1]
             count, joint = (graph.first_cell[f + 1] - graph.first_cell[f]) // K, graph.joint
-            cells = graph.cells[graph.first_cell[f] - graph.first_cell[graph.first] :]
+            cells = out[graph.first_cell[f] - graph.first_cell[graph.first] :]
             stride = K ** (graph.first_slot[f + 1] - 1 - slot)
             _fill_joint(graph, f, slot)
             for k in range(K):
@@ -300,16 +291,16 @@ def _label_greedily(graph: _Graph, scores: Floats, labels: Ints, revises: bool) 
 
 
 # A good labelling and its score, which is the highest if it meets the bound.
-@implements(base.hard_max, Propagation)
-def _hard_max(net: Propagation, n: int, scores: Floats, labels: Ints) -> float:
+@implements(base.argmax, Propagation)
+def _argmax(net: Propagation, n: int, scores: Parts, labels: Ints) -> float:
     messages = net.fresh_messages[: net.first_message[n + 1] - net.first_message[n]]
     messages[:] = 0.0
     graph, trial, best, best_sweep = _open(net, n, scores, messages), net.trial, -np.inf, 0
     labels[:] = 0
     for sweep in range(net.max_sweeps):
         bound = _sweep(graph, np.inf, 1.0)[1]
-        _label_greedily(graph, scores, trial, False)
-        value = labelling_score(net.factors, n, scores, net.cells, trial)
+        _label_greedily(graph, scores.nodes, trial, False)
+        value = labelling_score(net.factors, n, scores, trial)
         if value > best:
             best, best_sweep = value, sweep
             for t in range(len(labels)):
@@ -317,6 +308,6 @@ def _hard_max(net: Propagation, n: int, scores: Floats, labels: Ints) -> float:
         if bound - best <= 1e-12 * abs(bound) or sweep - best_sweep >= _PATIENCE:
             break
     for _ in range(net.max_sweeps):
-        if not _label_greedily(graph, scores, labels, True):
+        if not _label_greedily(graph, scores.nodes, labels, True):
             break
-    return labelling_score(net.factors, n, scores, net.cells, labels)
+    return labelling_score(net.factors, n, scores, labels)

@@ -10,8 +10,8 @@ from collections import deque
 import numpy as np
 from scipy.optimize import nnls
 
+from sksoftmargin._objective.base import Evaluation, Objective
 from sksoftmargin._objective.penalty import dot
-from sksoftmargin._objective.problem import Evaluation, Problem
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import Point, descend
 from sksoftmargin._solvers.monitor import Monitor
@@ -21,12 +21,12 @@ _MAX_WEIGHTS = 300
 _WINDOW = 10
 
 
-def suits_hinge_descent(problem: Problem) -> bool:
-    only_maximizes = "soft_max" not in problem.structure.abilities
-    return only_maximizes and problem.shape[0] * problem.shape[1] <= _MAX_WEIGHTS
+def suits_hinge_descent(problem: Objective) -> bool:
+    only_maximizes = "log_partition" not in problem.statistics.abilities
+    return only_maximizes and problem.statistics.n_weights <= _MAX_WEIGHTS
 
 
-def descend_on_hinge(problem: Problem, monitor: Monitor) -> None:
+def descend_on_hinge(problem: Objective, monitor: Monitor) -> None:
     """Go on until the monitor is done, or a full bundle of planes has not halved the gap."""
     size = 50 + 4 * int(np.prod(problem.shape))
     planes: deque[Evaluation] = deque(maxlen=size)
@@ -53,7 +53,7 @@ def descend_on_hinge(problem: Problem, monitor: Monitor) -> None:
 class _Collecting(LBFGS):
     """Keeps the planes that it meets, and stops once F is flat."""
 
-    def __init__(self, problem: Problem, monitor: Monitor, planes: deque[Evaluation]) -> None:
+    def __init__(self, problem: Objective, monitor: Monitor, planes: deque[Evaluation]) -> None:
         super().__init__(problem)
         self._monitor, self._planes = monitor, planes
         self._objectives: deque[float] = deque([np.inf], maxlen=_WINDOW)
@@ -70,7 +70,7 @@ class _Collecting(LBFGS):
 #   gap = sum_i a[i] shortfall[i] + |sum_i a[i] slope[i]|^2 / (2 ridge),
 # and a floor is a further plane whose share is free. Minimising that is close to Lawson and
 # Hanson's least-distance problem. Returns the step to the lowest point of the mixture.
-def _prove(problem: Problem, monitor: Monitor, planes: deque[Evaluation]) -> Floats:
+def _prove(problem: Objective, monitor: Monitor, planes: deque[Evaluation]) -> Floats:
     penalty, weights, unit = problem.penalty, monitor.weights, max(monitor.objective, 1e-300)
     costs = np.array([plane.expected_cost for plane in planes])
     gradients = np.array([plane.gradient for plane in planes])

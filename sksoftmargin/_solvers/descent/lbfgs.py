@@ -9,8 +9,8 @@ from collections import deque
 import numpy as np
 
 from sksoftmargin._compile.jit import kernel
+from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
-from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.descent.line_search import Point
 from sksoftmargin._utils.typing import Floats
 
@@ -22,14 +22,14 @@ _TYPICAL_VARIANCE = 0.1
 class LBFGS:
     name = "lbfgs"
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Objective) -> None:
         self._problem = problem
         n_pairs = int(np.clip(_HISTORY_BYTES / (16 * np.prod(problem.shape)), 3, 10))
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=n_pairs)
         self._previous: Point | None = None
-        n_pair_rows, n_states = problem.structure.pair_floor.shape
-        pair_squares = np.full(n_pair_rows, problem.node_weight.sum() / n_states)
-        self._squares = np.concatenate([problem.column_squares, pair_squares])[:, np.newaxis]
+        statistics, (n_rows, n_states) = problem.statistics, problem.shape
+        self._squares = np.full((n_rows, 1), statistics.node_weight / n_states)
+        self._squares[: len(statistics.column_squares), 0] = statistics.column_squares
 
     def reset(self) -> bool:
         had_history = bool(self._history)

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from sksoftmargin._objective.base import Evaluation, Objective
 from sksoftmargin._objective.penalty import dot
-from sksoftmargin._objective.problem import Evaluation, Problem
 from sksoftmargin._solvers.monitor import ROUND_OFF, Monitor
 from sksoftmargin._utils.typing import Floats
 
@@ -38,7 +38,7 @@ class Metric(Protocol):
 
 
 def descend(
-    problem: Problem, metric: Metric, monitor: Monitor, weights: Floats, beta: float
+    problem: Objective, metric: Metric, monitor: Monitor, weights: Floats, beta: float
 ) -> None:
     """Descend from ``weights``, first at ``beta``, until done or stuck."""
     monitor.solver = metric.name
@@ -75,7 +75,7 @@ def descend(
             return
 
 
-def stage_for(problem: Problem, weights: Floats) -> float:
+def stage_for(problem: Objective, weights: Floats) -> float:
     """Return the stage at which these weights prove the most, for a warm start to skip to."""
     beta, bound = problem.mild_beta, -np.inf
     while beta < min(problem.beta, 1e6 * problem.mild_beta):
@@ -88,14 +88,14 @@ def stage_for(problem: Problem, weights: Floats) -> float:
     return beta
 
 
-def _point_at(problem: Problem, weights: Floats, beta: float) -> Point:
+def _point_at(problem: Objective, weights: Floats, beta: float) -> Point:
     evaluation = problem.evaluate(weights, beta)
     objective = evaluation.loss + problem.penalty(weights)
     slope = problem.penalty.slope(weights, evaluation.gradient)
     return Point(weights, beta, evaluation, objective, slope)
 
 
-def _search_line(problem: Problem, point: Point, direction: Floats) -> Point | None:
+def _search_line(problem: Objective, point: Point, direction: Floats) -> Point | None:
     """Backtrack until Armijo's condition holds; a weight that would cross a kink stops at it."""
     penalty, length = problem.penalty, 1.0
     derivative = dot(direction, point.slope)
@@ -113,10 +113,10 @@ def _search_line(problem: Problem, point: Point, direction: Floats) -> Point | N
     return None
 
 
-def _report(problem: Problem, monitor: Monitor, point: Point) -> float:
+def _report(problem: Objective, monitor: Monitor, point: Point) -> float:
     """Tell the monitor F and G at the problem's own beta; return what smoothing adds to the gap."""
     weights, beta = point.weights, point.beta
-    monitor.offer(weights, point.objective if beta == problem.beta else problem.objective(weights))
+    monitor.offer(weights, point.objective if beta == problem.beta else problem(weights))
     if not problem.is_convex:
         return 0.0
     bound, smoothing = _dual_value(problem, weights, beta, point.evaluation)
@@ -125,10 +125,10 @@ def _report(problem: Problem, monitor: Monitor, point: Point) -> float:
 
 
 def _dual_value(
-    problem: Problem, weights: Floats, beta: float, evaluation: Evaluation
+    problem: Objective, weights: Floats, beta: float, evaluation: Evaluation
 ) -> tuple[float, float]:
     """Return G for the posteriors of a stage, and the entropy that they lose at the true beta."""
-    entropy_term = problem.entropy_term(weights, evaluation)
+    entropy_term = evaluation.entropy_term(weights)
     smoothing = entropy_term * (1 - beta / problem.beta) if beta < problem.beta else 0.0
     value = evaluation.expected_cost + entropy_term - smoothing
     return problem.penalty.dual_value(value, np.negative(evaluation.gradient)), smoothing

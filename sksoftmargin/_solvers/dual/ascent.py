@@ -5,50 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sksoftmargin._compile.tables import blend, new_table
-from sksoftmargin._compile.threads import run_shares
-from sksoftmargin._inference.linear import Weights, make_direction
-from sksoftmargin._objective.penalty import dot
-from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.dual.blocks import Ascent, Blocks
-from sksoftmargin._solvers.dual.labellings import LabellingBlocks, gold_blocks
-from sksoftmargin._solvers.dual.marginals import MarginalBlocks, empty_marginal_blocks
-from sksoftmargin._solvers.dual.passes import add_descent, ascend_blocks, expand_blocks
+from sksoftmargin._compile.tables import blend
+from sksoftmargin._inference.linear import Weights
+from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.dual.proximal import Proximal
+from sksoftmargin._solvers.dual.state import DualState, is_sharp
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._utils.typing import Floats
 
-_SHARE_BY_GAP = 0.7
-_NEGLIGIBLE = 0.05  # times the mean gap of an example
-_CHEAP_PASSES = 3
 _PASSES_PER_CENTRE = 2
 # Bounds on the ridge of the problem that the steps see, as multiples of 1 / C. With hard margins
 # on separable data C hardly matters, and more would only hold the weights back.
 _LEAST_RIDGE, _MOST_HARD_RIDGE = 0.05, 15
-# From this beta * cost on, kept labellings are the quicker way to get near the optimum.
-_SHARP = 50
 # Accelerate if more than so many passes seem to be left.
 _MANY_PASSES = 20
-
-
-def is_nearly_hard(problem: Problem, tol: float) -> bool:
-    """Whether the entropy, which kept labellings ignore, is likely to be within the tolerance."""
-    is_sharp = problem.beta == np.inf or problem.beta * problem.largest_cost * tol >= 3
-    return is_sharp and "hard_max" in problem.structure.abilities
-
-
-def is_sharp(problem: Problem, tol: float = 0.0) -> bool:
-    """Whether kept labellings are the form to start with."""
-    return is_nearly_hard(problem, max(tol, 3 / _SHARP))
-
-
-def as_marginals(problem: Problem, blocks: Blocks) -> MarginalBlocks:
-    if isinstance(blocks, MarginalBlocks):
-        return blocks
-    marginals = empty_marginal_blocks(problem)
-    marginals.value[:] = blocks.value
-    problem.run(expand_blocks, blocks, marginals)
-    return marginals
 
 
 @dataclass
@@ -68,37 +38,24 @@ class _Point:
 class DualAscent:
     """The state of the dual solver, which can be left and taken up again."""
 
-    def __init__(
-        self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
-    ) -> None:
-        self.problem, self.rng = problem, rng
-        has_marginals = isinstance(blocks, MarginalBlocks)
-        is_hard = is_nearly_hard(problem, tol) if has_marginals else is_sharp(problem, tol)
-        if blocks is None or (is_hard and has_marginals):
-            blocks, self._table = None, new_table(*problem.shape)
-        else:
-            self._table = problem.sum_tables(add_descent, blocks)
-        self.blocks = blocks or gold_blocks(problem, 8 if is_hard else 1)
-        if not is_hard:
-            self.blocks = as_marginals(problem, self.blocks)
+    def __init__(self, problem: Objective, state: DualState) -> None:
+        self.problem, self.state, self._table = problem, state, state.descent()
         self._proximal: Proximal | None = None
         self._raise_ridge(_LEAST_RIDGE / problem.penalty.C, np.zeros(problem.shape))
         self._mean: _Point | None = None  # of the passes, and often better than any of them
         self._last: Floats | None = None
         self._gaps: list[float] = []  # The best guess after each pass.
-        tokens, offsets = problem.examples.tokens, problem.examples.offsets
-        self._directions = [make_direction(tokens, offsets, problem.shape) for _ in problem.threads]
 
     def run(self, monitor: Monitor, patience: float = math.inf) -> None:
         """Ascend until the monitor is done, or ``patience`` more passes would not do."""
         monitor.solver = "dual"
         next_check, optimism = 0, 1.0
         while not monitor.is_done:
-            self._sweep()
-            bound = self._take_stock()
+            self.state.sweep(self._weights)
+            self._last = None
+            bound = self._update_dual_bound()
             # Stale gaps only decide when to look. They say nothing of a proximal term's share.
-            gap = dot(self.problem.examples.weight, self.blocks.gap)
-            gap = max(monitor.objective - bound, 0.0) if self._proximal else gap
+            gap = max(monitor.objective - bound, 0.0) if self._proximal else self.state.stale_gap()
             self._gaps.append(gap)
             n_passes, target = len(self._gaps), monitor.tolerance(bound + gap, bound)
             passes_left = self._passes_left(target)
@@ -140,15 +97,15 @@ class DualAscent:
     @property
     def _easy_ridge(self) -> float:
         """The ridge at which a step goes most of its way; the factors are measured."""
-        problem = self.problem
-        if isinstance(self.blocks, LabellingBlocks):
-            cost = max(problem.largest_cost, 1e-300)
-            return min(0.15 / cost * problem.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
+        problem, statistics = self.problem, self.problem.statistics
+        if not self.state.has_entropy:
+            cost = max(statistics.largest_cost, 1e-300)
+            return min(0.15 / cost * statistics.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
         # Examples share more of their features where those are dense.
-        coupling = 0.1 if len(problem.examples.tokens.indices) else 0.2
+        coupling = 0.1 if statistics.is_sparse else 0.2
         if is_sharp(problem):
             coupling *= 4  # Or the momentum keeps up the noise of the nearly hard steps.
-        return coupling * problem.beta * problem.mean_square
+        return coupling * problem.beta * statistics.mean_square
 
     def _raise_ridge(self, ridge: float, centre: Floats) -> None:
         """Make up the ridge with a proximal term, if that at least doubles it."""
@@ -163,54 +120,14 @@ class DualAscent:
         if self._proximal:
             blend(self._table, 1.0, sign * self._proximal.strength, self._proximal.centre)
 
-    def _sweep(self) -> None:
-        self.blocks, self._last = self.blocks.with_room(), None
-        if isinstance(self.blocks, LabellingBlocks):
-            self._visit(self._draw(), np.inf)
-            undecided = np.flatnonzero(self.blocks.n_kept > 1)
-            for _ in range(_CHEAP_PASSES):
-                self._visit(self.rng.permutation(undecided), 0.0)
-        else:
-            self._visit(self._draw(), self.problem.beta)
-
-    def _draw(self) -> Ints:
-        """Return a pass's worth of examples, most often those with much gap for their work."""
-        active = self.problem.active
-        work = self.problem.work[active]
-        gaps = (self.problem.examples.weight * self.blocks.gap)[active]
-        if not self._gaps or not gaps.sum() > 0:
-            return self.rng.permutation(active)
-        expected = _SHARE_BY_GAP * (gaps / gaps.sum()) / (work / work.sum()) + 1 - _SHARE_BY_GAP
-        counts = np.floor(expected + self.rng.random(len(active))).astype(np.int64)
-        return self.rng.permutation(np.repeat(active, counts))
-
-    def _visit(self, order: Ints, beta: float) -> None:
-        n_threads, weights = len(self._directions), self._weights
-        examples = self.problem.examples
-        least_gap = _NEGLIGIBLE * dot(examples.weight, self.blocks.gap) / len(self.problem.active)
-        lock = np.zeros(int(n_threads > 1), np.int64)
-
-        def ascend(thread: int, piece: Ints) -> None:
-            ascent = Ascent(weights, beta, least_gap, self._directions[thread], lock)
-            ascend_blocks(*self.problem.threads[thread], piece, self.blocks, ascent)
-
-        # An example belongs to one thread for the pass. Neighbours share lines of the cache.
-        owner = order // 8 % n_threads if len(order) > 1000 else order % n_threads
-        run_shares(
-            ascend, [order[owner == thread] for thread in range(n_threads)], self.problem.work
-        )
-
-    def _value(self) -> float:
-        return float(np.sum(self.problem.examples.weight * self.blocks.value))
-
-    def _take_stock(self) -> float:
+    def _update_dual_bound(self) -> float:
         """Return a dual value after a pass; move the mean and the centre."""
         penalty, n_passes = self.problem.penalty, len(self._gaps) + 1
-        if not self._proximal and isinstance(self.blocks, MarginalBlocks):
-            return max(penalty.dual_value(self._value(), self._table), 0.0)
+        if not self._proximal and self.state.has_entropy:
+            return max(penalty.dual_value(self.state.value(), self._table), 0.0)
         weights = self._formed()
         self._add_pull(-1.0)
-        now = _Point(weights, self._value(), self._table)
+        now = _Point(weights, self.state.value(), self._table)
         self._mean = self._mean or _Point(weights.copy(), now.value, self._table.copy())
         self._mean.approach(now, min(1.0, 8 / n_passes))
         bounds = [penalty.dual_value(point.value, point.descent) for point in (now, self._mean)]
@@ -222,32 +139,33 @@ class DualAscent:
     def _certify(self, monitor: Monitor) -> None:
         """Compute F afresh, and G from the blocks alone."""
         problem, weights = self.problem, self._formed()
-        self._table = problem.sum_tables(add_descent, self.blocks)
-        bound = problem.penalty.dual_value(self._value(), self._table)
+        self._table = self.state.descent()
+        bound = problem.penalty.dual_value(self.state.value(), self._table)
         self._add_pull(1.0)
         if self._mean:
             bound = max(bound, problem.penalty.dual_value(self._mean.value, self._mean.descent))
-            monitor.offer(self._mean.weights.copy(), problem.objective(self._mean.weights))
+            monitor.offer(self._mean.weights.copy(), problem(self._mean.weights))
         monitor.prove(bound)
         if not monitor.has_converged:
             if self._mean and problem.beta > 10 * problem.mild_beta:
                 # Many margins fall short by a hair. Spend a little of the gap to stretch them all.
                 stretch = min(monitor.gap / (16 * monitor.objective), 0.05)
                 weights = (1 + stretch) * self._mean.weights
-            monitor.offer(weights, problem.objective(weights))
-        lacks_entropy = isinstance(self.blocks, LabellingBlocks) and problem.beta < np.inf
+            monitor.offer(weights, problem(weights))
+        lacks_entropy = not self.state.has_entropy and problem.beta < np.inf
         if lacks_entropy and self._mean and not monitor.has_converged:
             # Not the monitor's weights and bound, which may stem from a start that was softer.
-            hard_gap = problem.objective(self._mean.weights, np.inf) - bound
+            hard_gap = problem(self._mean.weights, np.inf) - bound
             if hard_gap < (monitor.objective - bound) / 4:
-                self.blocks, self._mean = as_marginals(problem, self.blocks), None
+                self.state.add_entropy()
+                self._mean = None
                 self._raise_ridge(self._easy_ridge, monitor.weights)
 
     def _passes_left(self, target: float) -> float:
         """Extrapolate the later half of the passes."""
         n_passes = len(self._gaps)
-        # The gaps of kept labellings take longer to settle into their rate.
-        least = 8 if isinstance(self.blocks, LabellingBlocks) else 4
+        # The gaps of active sets take longer to settle into their rate.
+        least = 4 if self.state.has_entropy else 8
         if n_passes < least or self._gaps[-1] <= target:
             return 0.0
         before, now = min(self._gaps[: n_passes // 2]), min(self._gaps)

@@ -1,16 +1,28 @@
 """What the dual solver needs of its variables: one distribution over labellings per example."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
-from sksoftmargin._compile.jit import method, routine
+import numpy as np
+
+from sksoftmargin._compile.jit import kernel, method, routine
 from sksoftmargin._compile.spinlock import acquire, release
-from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.linear import Direction, Weights, add_direction
+from sksoftmargin._compile.tables import prefetch_range
+from sksoftmargin._inference.base import Parts, add_labelling, scale_parts
+from sksoftmargin._inference.linear import Direction, Weights, add_direction, prefetch_features
+from sksoftmargin._inference.scorer import add_gradient, fit_buffer, parts_of
 from sksoftmargin._objective.examples import Examples, Workspace
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._objective.target import Target
 from sksoftmargin._utils.typing import Floats, Ints
+
+# Visits these examples in order. With False, it may not run inference on them.
+Visit = Callable[[Ints, bool], None]
 
 
 class Blocks(Protocol):
+    """A form of the dual variables. It also implements the compiled methods below."""
+
     @property
     def value(self) -> Floats:
         """For each example, a lower bound on E_u[D] + H(u) / beta."""
@@ -19,15 +31,29 @@ class Blocks(Protocol):
     def gap(self) -> Floats:
         """For each example, its share of the duality gap when it was last visited."""
 
+    @property
+    def has_entropy(self) -> bool:
+        """Whether ``value`` counts the entropy, so that the gap can close at a finite beta."""
+
     def with_room(self) -> Self:
         """Return blocks that can take another pass."""
 
+    def sweep(self, visit: Visit, order: Ints, rng: np.random.Generator) -> None:
+        """Make one pass."""
 
-class Ascent(NamedTuple):
-    """One thread's hold on the weights, whose table is sum_n weight[n] (phi(gold) - E_u[phi])."""
+    def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
+        """Bring ``value`` up to date for another cost or beta."""
 
-    weights: Weights
+    def mix_with_gold(self, problem: Problem, share: float) -> None:
+        """Keep ``share`` of each distribution, and put the rest on the gold labelling."""
+
+
+class Updates(NamedTuple):
+    """Per-thread state of the dual updates."""
+
+    weights: Weights  # whose table is sum_n weight[n] (phi(gold) - E_u[phi])
     beta: float
+    infers: bool
     least_gap: float  # An example whose share of the gap is below this is not worth a step.
     direction: Direction
     lock: Ints  # Shared by the threads; empty if there is only one.
@@ -35,32 +61,67 @@ class Ascent(NamedTuple):
 
 @method
 def improve_block(
-    blocks: Any, structure: Structure, examples: Examples, work: Workspace, n: int, ascent: Ascent
+    blocks: Any, examples: Examples, work: Workspace, n: int, updates: Updates
 ) -> None:
     """Raise the dual by changing example n's distribution, and move the weights with it."""
     raise NotImplementedError
 
 
 @method
-def prefetch_block(blocks: Any, n: int, start: int, stop: int) -> None:
+def prefetch_block(blocks: Any, examples: Examples, n: int) -> None:
     """Ask for example n's variables to be brought into the cache."""
-    raise NotImplementedError
 
 
 @method
-def block_marginals(
-    blocks: Any, structure: Structure, n: int, start: int, nodes: Floats, pairs: Floats
-) -> None:
-    """Write the marginals of example n, whose first node is ``start``."""
+def block_marginals(blocks: Any, examples: Examples, n: int, marginals: Parts) -> None:
+    """Write the marginals of example n."""
     raise NotImplementedError
 
 
 # Threads may read stale weights, which only misjudges a step. A lost write would part the weights
 # from the marginals for good.
 @routine
-def move_weights(ascent: Ascent, amount: float) -> None:
-    if len(ascent.lock):
-        acquire(ascent.lock)
-    add_direction(ascent.direction, amount, ascent.weights.table)
-    if len(ascent.lock):
-        release(ascent.lock)
+def move_weights(updates: Updates, amount: float) -> None:
+    if len(updates.lock):
+        acquire(updates.lock)
+    add_direction(updates.direction, amount, updates.weights.table)
+    if len(updates.lock):
+        release(updates.lock)
+
+
+@kernel
+def improve_blocks(
+    examples: Examples, work: Workspace, indices: Ints, blocks: Any, updates: Updates
+) -> None:
+    features, offsets, last = examples.scorer.features, examples.scorer.offsets, len(indices) - 1
+    for i, n in enumerate(indices):
+        # The order is random, so an example's data is fetched while those before it are worked on.
+        after, after_that = indices[min(i + 1, last)], indices[min(i + 2, last)]
+        prefetch_range(features.indptr, offsets[after_that], offsets[after_that + 1] + 1)
+        prefetch_range(examples.target.observed, offsets[after], offsets[after + 1])
+        prefetch_features(features, offsets[after], offsets[after + 1])
+        prefetch_block(blocks, examples, after)
+        improve_block(blocks, examples, work, n, updates)
+
+
+# table += weight[n] (phi(gold) - E_u[phi])
+@kernel
+def add_descent(
+    examples: Examples, work: Workspace, indices: Ints, blocks: Any, table: Floats
+) -> None:
+    for n in indices:
+        parts = fit_buffer(examples.scorer, n, work.marginals)
+        block_marginals(blocks, examples, n, parts)
+        gold = examples.target.gold[examples.scorer.offsets[n] : examples.scorer.offsets[n + 1]]
+        add_labelling(examples.structure, n, gold, -1.0, parts)
+        scale_parts(parts, -examples.weight[n])
+        add_gradient(examples.scorer, n, parts, table)
+
+
+# stacked[n] = the marginals of blocks[n]
+@kernel
+def write_marginals(
+    examples: Examples, work: Workspace, indices: Ints, blocks: Any, stacked: Parts
+) -> None:
+    for n in indices:
+        block_marginals(blocks, examples, n, parts_of(examples.scorer, n, stacked))

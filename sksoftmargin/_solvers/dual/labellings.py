@@ -1,4 +1,4 @@
-"""Dual variables kept as a few labellings with their masses: the form for large beta.
+"""Dual variables kept as an active set of labellings with their masses: the form for large beta.
 
 Marginals can only move towards a labelling, which zigzags once the optimum lies on a face. With
 the labellings at hand, mass can also be taken from a bad one.
@@ -8,21 +8,25 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sksoftmargin._compile.jit import implements, routine
+from sksoftmargin._compile.jit import implements, kernel, routine
 from sksoftmargin._compile.simd import prefetch
-from sksoftmargin._compile.tables import fill, inner_rows, prefetch_range
+from sksoftmargin._compile.tables import prefetch_range
 from sksoftmargin._inference.base import (
     NO_LABEL,
-    Structure,
+    Parts,
     add_labelling,
-    hard_max,
+    clear_parts,
     pair_score,
+    set_shared_pairs,
 )
-from sksoftmargin._inference.linear import read_pair_weights, score_nodes, set_direction
-from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, score_example
+from sksoftmargin._inference.linear import read_pair_weights, score_nodes
+from sksoftmargin._inference.scorer import fit_buffer, score_pairs, set_gradient
+from sksoftmargin._objective.examples import Examples, Workspace
 from sksoftmargin._objective.problem import Problem
+from sksoftmargin._objective.target import Target, augmented_argmax, labelling_cost
 from sksoftmargin._solvers.dual.blocks import (
-    Ascent,
+    Updates,
+    Visit,
     block_marginals,
     improve_block,
     move_weights,
@@ -31,6 +35,7 @@ from sksoftmargin._solvers.dual.blocks import (
 from sksoftmargin._utils.typing import Floats, Ints
 
 _MAX_SLOTS = 512
+_CHEAP_PASSES = 3
 # Stepping a little past the best point saves a fifth of the passes on dense data.
 _OVERSHOOT = 1.3
 
@@ -39,9 +44,21 @@ class LabellingBlocks(NamedTuple):
     value: Floats  # (n_examples,)
     gap: Floats  # (n_examples,)
     n_kept: Ints  # (n_examples,)
-    mass: Floats  # (n_examples, n_slots)
-    worth: Floats  # (n_examples, n_slots) scratch: each labelling's s + D, up to a constant
+    slots: Floats  # (n_examples, 3, n_slots): each labelling's mass, its cost D, and s + D
     labels: Ints  # (n_slots, n_nodes)
+
+    @classmethod
+    def at_gold(cls, problem: Problem, n_slots: int = 8) -> Self:
+        """Put all mass on the gold labellings, where the weights and the dual are zero."""
+        n_examples, gold = len(problem.lengths), problem.examples.target.gold
+        slots, labels = np.zeros((n_examples, 3, n_slots)), np.zeros((n_slots, len(gold)), np.int32)
+        slots[:, 0, 0], labels[0] = 1.0, gold
+        n_kept = np.ones(n_examples, np.int64)
+        return cls(np.zeros(n_examples), np.zeros(n_examples), n_kept, slots, labels)
+
+    @property
+    def has_entropy(self) -> bool:
+        return False
 
     def with_room(self) -> Self:
         n_slots = len(self.labels)
@@ -49,75 +66,88 @@ class LabellingBlocks(NamedTuple):
             return self
         labels = np.zeros((2 * n_slots, self.labels.shape[1]), np.int32)
         labels[:n_slots] = self.labels
-        mass = np.pad(self.mass, [(0, 0), (0, n_slots)])
-        return self._replace(mass=mass, worth=np.zeros(mass.shape), labels=labels)
+        return self._replace(
+            slots=np.pad(self.slots, [(0, 0), (0, 0), (0, n_slots)]), labels=labels
+        )
+
+    def sweep(self, visit: Visit, order: Ints, rng: np.random.Generator) -> None:
+        visit(order, True)
+        undecided = np.flatnonzero(self.n_kept > 1)
+        for _ in range(_CHEAP_PASSES):
+            visit(rng.permutation(undecided), False)
+
+    def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
+        problem.run(_update_costs, self)
+
+    def mix_with_gold(self, problem: Problem, share: float) -> None:
+        if self.n_kept.max() == len(self.labels):
+            return
+        slot = np.repeat(self.n_kept, problem.lengths)
+        self.labels[slot, np.arange(len(slot))] = problem.examples.target.gold
+        self.slots[:, 0] *= share
+        self.slots[np.arange(len(self.slots)), :2, self.n_kept] = 1 - share, 0.0
+        self.n_kept[:] += 1
+        self.value[:] *= share
 
 
-def gold_blocks(problem: Problem, n_slots: int = 8) -> LabellingBlocks:
-    """Put all mass on the gold labellings, where the weights and the dual are zero."""
-    n_examples = len(problem.examples.weight)
-    blocks = LabellingBlocks(
-        value=np.zeros(n_examples),
-        gap=np.zeros(n_examples),
-        n_kept=np.ones(n_examples, np.int64),
-        mass=np.zeros((n_examples, n_slots)),
-        worth=np.zeros((n_examples, n_slots)),
-        labels=np.zeros((n_slots, len(problem.examples.gold)), np.int32),
-    )
-    blocks.mass[:, 0], blocks.labels[0] = 1.0, problem.examples.gold
-    return blocks
+@kernel
+def _update_costs(
+    examples: Examples, work: Workspace, indices: Ints, blocks: LabellingBlocks
+) -> None:
+    for n in indices:
+        start, stop = examples.scorer.offsets[n], examples.scorer.offsets[n + 1]
+        mass, cost = blocks.slots[n, 0], blocks.slots[n, 1]
+        blocks.value[n] = 0.0
+        for slot in range(blocks.n_kept[n]):
+            cost[slot] = labelling_cost(examples.target, n, blocks.labels[slot, start:stop])
+            blocks.value[n] += mass[slot] * cost[slot]
 
 
 @implements(prefetch_block, LabellingBlocks)
-def _prefetch(blocks: LabellingBlocks, n: int, start: int, stop: int) -> None:
-    prefetch(blocks.mass[n], 0)
+def _prefetch(blocks: LabellingBlocks, examples: Examples, n: int) -> None:
+    offsets = examples.scorer.offsets
+    prefetch(blocks.slots[n], 0)
     for slot in range(blocks.n_kept[n]):
-        prefetch_range(blocks.labels[slot], start, stop)
+        prefetch_range(blocks.labels[slot], offsets[n], offsets[n + 1])
 
 
 @implements(block_marginals, LabellingBlocks)
-def _marginals(
-    blocks: LabellingBlocks, structure: Structure, n: int, start: int, nodes: Floats, pairs: Floats
-) -> None:
-    fill(nodes, 0.0)
-    fill(pairs, 0.0)
+def _marginals(blocks: LabellingBlocks, examples: Examples, n: int, marginals: Parts) -> None:
+    start, stop = examples.scorer.offsets[n], examples.scorer.offsets[n + 1]
+    clear_parts(marginals)
     for slot in range(blocks.n_kept[n]):
-        labels = blocks.labels[slot, start : start + len(nodes)]
-        add_labelling(structure, n, labels, blocks.mass[n, slot], nodes, pairs)
+        labels = blocks.labels[slot, start:stop]
+        add_labelling(examples.structure, n, labels, blocks.slots[n, 0, slot], marginals)
 
 
-# With ascent.beta = inf, decode first and keep the best labelling. Otherwise this is a cheap visit,
-# which only moves mass among those kept.
+# Decode, and add the best labelling to the active set. A cheap visit only moves mass within it.
 @implements(improve_block, LabellingBlocks)
 def _improve(
-    blocks: LabellingBlocks,
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    n: int,
-    ascent: Ascent,
+    blocks: LabellingBlocks, examples: Examples, work: Workspace, n: int, updates: Updates
 ) -> None:
-    start, stop = examples.offsets[n], examples.offsets[n + 1]
-    decodes = ascent.beta == np.inf
-    if decodes:
-        load_pair_weights(structure, work, ascent.weights, ascent.beta)
-        score_example(examples, work, n, ascent.weights)
+    structure, scorer, target, _ = examples
+    start, stop = scorer.offsets[n], scorer.offsets[n + 1]
+    read_pair_weights(updates.weights, scorer.pairs.floor, work.pair_weights)
+    scores = score_pairs(scorer.pairs, n, work.pair_weights, fit_buffer(scorer, n, work.scores))
+    if updates.infers:
         labels = work.labels[: stop - start]
-        hard_max(structure, n, work.edited[: stop - start], labels)
-        _keep(blocks, n, start, labels)
-    else:
-        read_pair_weights(ascent.weights, structure.pair_floor, work.pair_weights)
+        set_shared_pairs(structure, work.pair_weights, np.inf)
+        score_nodes(scorer.features, start, updates.weights, scores.nodes)
+        augmented_argmax(target, structure, n, scores, work.edited, labels)
+        _add_to_active_set(blocks, target, n, start, labels)
     gap = 0.0
     if blocks.n_kept[n] > 1:
-        _appraise(blocks, structure, examples, work, n, ascent, not decodes)
-        gap = _shift_mass(blocks, structure, examples, work, n, ascent)
-    if decodes:
+        _score_active_set(blocks, examples, n, scores, updates)
+        gap = _shift_mass(blocks, examples, work, n, updates)
+    if updates.infers:
         blocks.gap[n] = gap
 
 
 # Give the labelling a slot, if it is new and one is free.
 @routine
-def _keep(blocks: LabellingBlocks, n: int, start: int, labels: Ints) -> None:
+def _add_to_active_set(
+    blocks: LabellingBlocks, target: Target, n: int, start: int, labels: Ints
+) -> None:
     n_kept = blocks.n_kept[n]
     for slot in range(n_kept):
         t = 0
@@ -128,75 +158,65 @@ def _keep(blocks: LabellingBlocks, n: int, start: int, labels: Ints) -> None:
     if n_kept < len(blocks.labels):
         for t in range(len(labels)):
             blocks.labels[n_kept, start + t] = labels[t]
-        blocks.mass[n, n_kept], blocks.n_kept[n] = 0.0, n_kept + 1
+        blocks.slots[n, 0, n_kept], blocks.n_kept[n] = 0.0, n_kept + 1
+        blocks.slots[n, 1, n_kept] = labelling_cost(target, n, labels)
 
 
-# worth[slot] = s + D of each kept labelling, over the nodes on which they disagree
+# augmented_score[slot] = s + D, leaving out the nodes on which all the labellings agree
 @routine
-def _appraise(
-    blocks: LabellingBlocks,
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    n: int,
-    ascent: Ascent,
-    rescore: bool,
+def _score_active_set(
+    blocks: LabellingBlocks, examples: Examples, n: int, scores: Parts, updates: Updates
 ) -> None:
-    start, stop, n_kept = examples.offsets[n], examples.offsets[n + 1], blocks.n_kept[n]
+    start, stop = examples.scorer.offsets[n], examples.scorer.offsets[n + 1]
+    n_kept, cost, augmented_score = blocks.n_kept[n], blocks.slots[n, 1], blocks.slots[n, 2]
     for slot in range(n_kept):
         labels = blocks.labels[slot, start:stop]
-        blocks.worth[n, slot] = pair_score(structure, n, labels, work.pair_weights, work.pairs)
+        augmented_score[slot] = cost[slot] + pair_score(examples.structure, n, labels, scores.pairs)
     for node in range(start, stop):
         slot = 1
         while slot < n_kept and blocks.labels[slot, node] == blocks.labels[0, node]:
             slot += 1
         if slot == n_kept:
             continue
-        scores = work.scores[node - start : node - start + 1]
-        if rescore:
-            score_nodes(examples.tokens, node, ascent.weights, scores)
+        row = scores.nodes[node - start : node - start + 1]
+        if not updates.infers:
+            score_nodes(examples.scorer.features, node, updates.weights, row)
         for slot in range(n_kept):
-            k = blocks.labels[slot, node]
-            if k != NO_LABEL:
-                blocks.worth[n, slot] += scores[0, k] + examples.cost[examples.observed[node], k]
+            if blocks.labels[slot, node] != NO_LABEL:
+                augmented_score[slot] += row[0, blocks.labels[slot, node]]
 
 
-# Move min(mass[worst], (worth[best] - worth[worst]) / curvature) from the worst labelling to the
-# best. Returns the gap before the move, worth[best] - E_u[worth].
+# Move min(mass[worst], (score[best] - score[worst]) / curvature) from the worst labelling to the
+# best, by the augmented score. Returns the gap before the move, score[best] - E_u[score].
 @routine
 def _shift_mass(
-    blocks: LabellingBlocks,
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    n: int,
-    ascent: Ascent,
+    blocks: LabellingBlocks, examples: Examples, work: Workspace, n: int, updates: Updates
 ) -> float:
-    start, stop = examples.offsets[n], examples.offsets[n + 1]
-    mass, worth = blocks.mass[n], blocks.worth[n]
+    structure, scorer, _, weight = examples
+    start, stop = scorer.offsets[n], scorer.offsets[n + 1]
+    mass, cost, score = blocks.slots[n, 0], blocks.slots[n, 1], blocks.slots[n, 2]
     best, worst, gap = 0, 0, 0.0
     for slot in range(1, blocks.n_kept[n]):
-        best = slot if worth[slot] > worth[best] else best
-        worst = slot if worth[slot] < worth[worst] and mass[slot] > 0.0 else worst
+        best = slot if score[slot] > score[best] else best
+        worst = slot if score[slot] < score[worst] and mass[slot] > 0.0 else worst
     for slot in range(blocks.n_kept[n]):
-        gap += mass[slot] * (worth[best] - worth[slot])
-    gain = worth[best] - worth[worst]
+        gap += mass[slot] * (score[best] - score[slot])
+    gain = score[best] - score[worst]
     if gain > 0.0:
-        nodes, pairs = work.nodes[: stop - start], work.pairs
-        fill(nodes, 0.0)
-        fill(pairs, 0.0)
-        add_labelling(structure, n, blocks.labels[best, start:stop], 1.0, nodes, pairs)
-        add_labelling(structure, n, blocks.labels[worst, start:stop], -1.0, nodes, pairs)
-        curvature = set_direction(ascent.direction, examples.tokens, start, nodes, pairs)
-        curvature *= examples.weight[n] * ascent.weights.scale / _OVERSHOOT
+        change = fit_buffer(scorer, n, work.marginals)
+        clear_parts(change)
+        add_labelling(structure, n, blocks.labels[best, start:stop], 1.0, change)
+        add_labelling(structure, n, blocks.labels[worst, start:stop], -1.0, change)
+        curvature = set_gradient(scorer, n, change, updates.direction)
+        curvature *= weight[n] * updates.weights.scale / _OVERSHOOT
         step = mass[worst] if gain >= mass[worst] * curvature else gain / curvature
-        move_weights(ascent, -step * examples.weight[n])
+        move_weights(updates, -step * weight[n])
         mass[best], mass[worst] = mass[best] + step, mass[worst] - step
-        blocks.value[n] += step * inner_rows(nodes, examples.cost, examples.observed[start:])
+        blocks.value[n] += step * (cost[best] - cost[worst])
     for slot in range(blocks.n_kept[n] - 1, -1, -1):
         if mass[slot] == 0.0:
             blocks.n_kept[n] = last = blocks.n_kept[n] - 1
-            mass[slot] = mass[last]
+            mass[slot], cost[slot] = mass[last], cost[last]
             for node in range(start, stop):
                 blocks.labels[slot, node] = blocks.labels[last, node]
     return gap

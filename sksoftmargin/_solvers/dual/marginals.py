@@ -6,61 +6,79 @@ import numpy as np
 
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.simd import prefetch
-from sksoftmargin._compile.tables import combine, copy, inner, new_table, prefetch_range, row_norm
-from sksoftmargin._inference.base import Structure, soft_max
-from sksoftmargin._inference.linear import set_direction
-from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, score_example
+from sksoftmargin._compile.tables import copy, prefetch_range, row_norm
+from sksoftmargin._inference.base import Parts, add_parts, inner_parts
+from sksoftmargin._inference.scorer import fit_buffer, parts_of, score_parts, set_gradient
+from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.problem import Problem
+from sksoftmargin._objective.target import Target, augmented_partition
 from sksoftmargin._solvers.dual.blocks import (
-    Ascent,
+    Blocks,
+    Updates,
+    Visit,
     block_marginals,
     improve_block,
     move_weights,
     prefetch_block,
+    write_marginals,
 )
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._solvers.dual.labellings import LabellingBlocks
+from sksoftmargin._utils.typing import Floats, Ints
 
 
 class MarginalBlocks(NamedTuple):
     value: Floats  # (n_examples,)
     gap: Floats  # (n_examples,)
-    nodes: Floats  # (n_nodes, K)
-    pairs: Floats  # (n_examples, R, K)
+    marginals: Parts  # of all examples
+
+    @classmethod
+    def of(cls, problem: Problem, blocks: Blocks) -> Self:
+        marginals = problem.examples.scorer.all_parts()
+        problem.run(write_marginals, blocks, marginals)
+        return cls(blocks.value.copy(), np.zeros(len(blocks.gap)), marginals)
+
+    @staticmethod
+    def n_bytes(problem: Problem) -> int:
+        scorer = problem.examples.scorer
+        return 8 * int(scorer.offsets[-1] + scorer.pair_offsets[-1]) * problem.shape[1]
+
+    @property
+    def has_entropy(self) -> bool:
+        return True
 
     def with_room(self) -> Self:
         return self
 
+    def sweep(self, visit: Visit, order: Ints, rng: np.random.Generator) -> None:
+        visit(order, True)
 
-def marginal_blocks_size(problem: Problem) -> int:
-    """Return the bytes that the blocks take."""
-    examples = problem.examples
-    n_rows = len(examples.gold) + len(examples.weight) * len(problem.structure.pair_floor)
-    return 8 * n_rows * problem.shape[1]
+    def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
+        entropy_term = np.maximum(self.value - old_target.cost_bounds(self.marginals.nodes)[1], 0.0)
+        cost = problem.examples.target.cost_bounds(self.marginals.nodes)[0]
+        self.value[:] = cost + entropy_term * (old_beta / problem.beta)
 
-
-def empty_marginal_blocks(problem: Problem) -> MarginalBlocks:
-    n_examples = len(problem.examples.weight)
-    return MarginalBlocks(
-        value=np.zeros(n_examples),
-        gap=np.zeros(n_examples),
-        nodes=new_table(len(problem.examples.gold), problem.shape[1]),
-        pairs=new_table(n_examples, *problem.structure.pair_floor.shape),
-    )
+    def mix_with_gold(self, problem: Problem, share: float) -> None:
+        gold = self.of(problem, LabellingBlocks.at_gold(problem, 1))
+        for own, other in zip(self.marginals, gold.marginals):
+            own *= share
+            other *= 1 - share
+            own += other
+        self.value[:] *= share
 
 
 @implements(prefetch_block, MarginalBlocks)
-def _prefetch(blocks: MarginalBlocks, n: int, start: int, stop: int) -> None:
+def _prefetch(blocks: MarginalBlocks, examples: Examples, n: int) -> None:
     prefetch(blocks.value, n)
-    prefetch_range(blocks.nodes, start * blocks.nodes.shape[1], stop * blocks.nodes.shape[1])
-    prefetch_range(blocks.pairs[n], 0, blocks.pairs[n].size)
+    nodes, pairs = parts_of(examples.scorer, n, blocks.marginals)
+    prefetch_range(nodes, 0, nodes.size)
+    prefetch_range(pairs, 0, pairs.size)
 
 
 @implements(block_marginals, MarginalBlocks)
-def _marginals(
-    blocks: MarginalBlocks, structure: Structure, n: int, start: int, nodes: Floats, pairs: Floats
-) -> None:
-    copy(nodes, blocks.nodes[start:])
-    copy(pairs, blocks.pairs[n])
+def _marginals(blocks: MarginalBlocks, examples: Examples, n: int, marginals: Parts) -> None:
+    own = parts_of(examples.scorer, n, blocks.marginals)
+    copy(marginals.nodes, own.nodes)
+    copy(marginals.pairs, own.pairs)
 
 
 # Move the marginals u towards the posterior q, which has the exact value v_q = A[s + D] - E_q[s]:
@@ -69,37 +87,28 @@ def _marginals(
 # Entropy is strongly concave, by m = max_t |q[t] - u[t]|_1^2 / beta, so v stays a lower bound.
 @implements(improve_block, MarginalBlocks)
 def _improve(
-    blocks: MarginalBlocks,
-    structure: Structure,
-    examples: Examples,
-    work: Workspace,
-    n: int,
-    ascent: Ascent,
+    blocks: MarginalBlocks, examples: Examples, work: Workspace, n: int, updates: Updates
 ) -> None:
-    start, stop = examples.offsets[n], examples.offsets[n + 1]
-    nodes, pairs = work.nodes[: stop - start], work.pairs
-    own_nodes, own_pairs = blocks.nodes[start:stop], blocks.pairs[n]
-    load_pair_weights(structure, work, ascent.weights, ascent.beta)
-    score_example(examples, work, n, ascent.weights)
-    value = soft_max(structure, n, work.edited[: stop - start], ascent.beta, nodes, pairs)
-    value -= inner(nodes, work.scores) + inner(pairs, work.pair_weights)
+    structure, scorer, target, weight = examples
+    own, change = parts_of(scorer, n, blocks.marginals), fit_buffer(scorer, n, work.marginals)
+    load_pair_weights(examples, updates.weights, updates.beta, work.pair_weights)
+    scores = score_parts(scorer, n, updates.weights, work.pair_weights, work.scores)
+    value = augmented_partition(target, structure, n, scores, updates.beta, work.edited, change)
+    value -= inner_parts(change, scores)
 
-    combine(nodes, 1.0, nodes, -1.0, own_nodes)
-    combine(pairs, 1.0, pairs, -1.0, own_pairs)
-    gap = value - blocks.value[n] + inner(nodes, work.scores) + inner(pairs, work.pair_weights)
-    blocks.gap[n] = gap = max(gap, 0.0)
-    if gap * examples.weight[n] < ascent.least_gap:
+    add_parts(change, -1.0, own)
+    blocks.gap[n] = gap = max(value - blocks.value[n] + inner_parts(change, scores), 0.0)
+    if gap * weight[n] < updates.least_gap:
         return
     distance = 0.0
-    for t in range(len(nodes)):
-        distance = max(distance, row_norm(nodes, t))
-    concavity = distance**2 / ascent.beta
-    curvature = set_direction(ascent.direction, examples.tokens, start, nodes, pairs)
-    curvature *= examples.weight[n] * ascent.weights.scale
+    for t in range(len(change.nodes)):
+        distance = max(distance, row_norm(change.nodes, t))
+    concavity = distance**2 / updates.beta
+    curvature = set_gradient(scorer, n, change, updates.direction)
+    curvature *= weight[n] * updates.weights.scale
     gain = gap + concavity / 2
     step = 1.0 if gain >= concavity + curvature else gain / (concavity + curvature)
 
-    move_weights(ascent, -step * examples.weight[n])
-    combine(own_nodes, 1.0, own_nodes, step, nodes)
-    combine(own_pairs, 1.0, own_pairs, step, pairs)
+    move_weights(updates, -step * weight[n])
+    add_parts(own, step, change)
     blocks.value[n] += step * (value - blocks.value[n]) + step * (1 - step) * concavity / 2

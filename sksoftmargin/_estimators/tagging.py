@@ -1,6 +1,8 @@
 """What the estimators that give a label to each node share."""
 
 import functools
+from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,14 @@ from sklearn.utils.metaestimators import available_if
 from sksoftmargin._data.labels import Observations, flatten_labellings, observe
 from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import describe_token, split_rows
-from sksoftmargin._estimators.learner import StructuredLearner
-from sksoftmargin._estimators.model import Inputs, has_probabilities
+from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
+from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._utils.typing import Array, Floats, Ints
 from sksoftmargin.metrics import token_accuracy_score
 
 
-class BaseTagger(StructuredLearner):
+class BaseTagger(BaseStructuredEstimator):
     """Not a ClassifierMixin, whose tag makes cross-validation stratify on ragged y."""
 
     def __sklearn_tags__(self) -> Any:
@@ -42,8 +44,10 @@ class BaseTagger(StructuredLearner):
         return scored._replace(scores=scored.scores + clamp[observations.codes])
 
     def _limited(self, X: Any, allowed: Any) -> ScoredExamples:
-        """Score X, with -inf for the labels that ``allowed`` rules out."""
-        scored = self._scored(X)
+        return self._limit(self._scored(X), allowed)
+
+    def _limit(self, scored: ScoredExamples, allowed: Any) -> ScoredExamples:
+        """Give -inf to the labels that ``allowed`` rules out."""
         if allowed is None:
             return scored
         observations, _ = self._observe(allowed, scored.offsets, self.classes_, "allowed")
@@ -56,18 +60,25 @@ class BaseTagger(StructuredLearner):
 
     def _states(self, scored: ScoredExamples) -> Ints:
         if self._minimizes_cost():
-            expected_cost = self._marginals(scored) @ self._decision_cost()
-            # What is forbidden stays so, and the scores settle ties.
-            gains = 1e-12 * np.tanh(scored.scores) - expected_cost.repeat(self._n_hidden, axis=1)
-            scored = scored._replace(
-                scores=np.where(np.isneginf(scored.scores), -np.inf, gains),
-                pair_weights=np.zeros(scored.pair_weights.shape),
-            )
+            scored = scored.with_costs(self._marginals(scored) @ self._decision_cost())
         return scored.best()[0]
 
     def _labellings(self, scored: ScoredExamples) -> Array:
         labels = self.classes_[self._states(scored) // self._n_hidden]
         return split_rows(labels.tolist(), scored.offsets)
+
+    def _explain(self, example: Any, labels: Any) -> Outline:
+        scored = self._scored(example)
+        observations, _ = self._observe([labels], scored.offsets, self.classes_, "y")
+        self._check_observations(scored.offsets, observations, "y")
+        states, _ = self._clamped(scored, observations).best()
+        prediction = self.classes_[states // self._n_hidden].tolist()
+        terms = list(self._pair_terms(example, states))
+        return Outline(prediction, dict(enumerate(states.tolist())), terms)
+
+    @abstractmethod
+    def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
+        """Yield the terms that the pairs add to the score of one example's states."""
 
     def predict(self, X: Any, allowed: Any = None) -> Array:
         """Predict the labelling with the highest score, or the least expected cost.
@@ -151,7 +162,7 @@ class BaseTagger(StructuredLearner):
         """
         scored = self._scored(X)
         clamped = self._clamped(scored, self._observe(y, scored.offsets, self.classes_, "y")[0])
-        part, whole = clamped.soft_maxima(self._beta), scored.soft_maxima(self._beta)
+        part, whole = clamped.log_partitions(self._beta), scored.log_partitions(self._beta)
         scored.require_labellings(whole)
         return np.minimum(self._beta * (part - whole), 0.0)
 

@@ -12,10 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from sksoftmargin._data.labels import Observations, is_label, observe, require_y
+from sksoftmargin._data.node_features import NodeFeatures
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
-from sksoftmargin._estimators.learner import StructuredLearner
-from sksoftmargin._estimators.model import Inputs, has_probabilities
+from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
+from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.probabilities import cheapest, corrected_log_probabilities
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.choice import make_choice
@@ -23,7 +24,7 @@ from sksoftmargin._utils.parameters import check_number
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
-class BaseClassifier(ClassifierMixin, StructuredLearner):
+class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
     """An example has one node or several, and a labelling gives one of them a class."""
 
     def __init__(
@@ -54,9 +55,9 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
     ) -> None:
         self._store_parameters(locals())
 
-    def _bias(self) -> float:
+    def _node_features(self, inputs: Inputs) -> NodeFeatures:
         scaling = check_number(self.intercept_scaling, "intercept_scaling", positive=True)
-        return scaling if self.fit_intercept else 0.0
+        return inputs.features._replace(bias=scaling if self.fit_intercept else 0.0)
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
         require_y(y)
@@ -87,13 +88,19 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
     def _describe(self, row: int) -> str:
         return f"{self._nouns.example} {row}"
 
-    def _weigh(self, weight: Floats, inputs: Inputs, observations: Observations) -> Floats:
+    def _label_weights(self, weight: Floats, lengths: Ints) -> Floats:
+        return np.repeat(weight / lengths, lengths)  # The nodes of an example share one label.
+
+    def _learn_labels(
+        self, inputs: Inputs, observations: Observations, weight: Floats, reset: bool
+    ) -> Floats:
+        super()._learn_labels(inputs, observations, weight, reset)
         codes = observations.codes[inputs.offsets[:-1]]
         return weigh_classes(self.class_weight, self.classes_, codes, weight)
 
-    def _structure(self, inputs: Inputs) -> Structure:
+    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
         longest = int(np.diff(inputs.offsets).max(initial=0))
-        return make_choice(len(self.classes_) * self._n_hidden, longest)
+        return (make_choice(self._n_states, longest),)
 
     def _class_scores(self, X: Any) -> Floats:
         """Return A_beta over each class's nodes and hidden states: (n_examples, n_classes)."""
@@ -105,8 +112,22 @@ class BaseClassifier(ClassifierMixin, StructuredLearner):
         return _pool_rows(scores.T, offsets, self._beta).T
 
     def _log_probabilities(self, scores: Floats) -> Floats:
+        self._warn_if_too_sharp(self.cost_.max())
         cost = self.cost_ * (self._loss_name == "softmax_margin")
         return corrected_log_probabilities(scores, cost, self._beta)
+
+    def _explain(self, example: Any, label: Any) -> Outline:
+        classes = self.classes_.tolist()
+        if np.ndim(label) or label not in classes:
+            raise ValueError(
+                f"y must be one of the classes, {classes!r:.200}, but is {label!r:.60}."
+            )
+        k = classes.index(label)
+        scores = self._by_label(self._scored(example).scores)[:, k]
+        node, hidden = divmod(int(scores.argmax()), scores.shape[1])
+        surplus = float(self._class_scores(example)[0, k] - scores.max())
+        others = None, classes[k], "<other states and instances>", surplus
+        return Outline(classes[k], {node: k * self._n_hidden + hidden}, [others])
 
     def decision_function(self, X: Any) -> Floats:
         """Compute the score of each class.

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import cho_factor, cho_solve
 
-from sksoftmargin._objective.problem import Problem
+from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._objective.base import Statistics
 from sksoftmargin._utils.typing import Array, Floats, Matrix
 
 _MAX_FULL_WEIGHTS = 3500
@@ -20,19 +21,19 @@ _MAX_BLOCK_ENTRIES = 2e7
 _JITTER = 1e-11
 
 
-def kind_for(problem: Problem) -> str:
-    n_columns, n_states = problem.examples.tokens.n_features + 1, problem.shape[1]
+def kind_for(statistics: Statistics) -> str:
+    n_columns, n_states = len(statistics.column_squares), statistics.shape[1]
     if n_columns * n_states <= _MAX_FULL_WEIGHTS:
         return "full"
-    is_dense = len(problem.examples.tokens.indices) == 0
+    is_dense = not statistics.is_sparse
     return "blocks" if is_dense and n_columns**2 * n_states <= _MAX_BLOCK_ENTRIES else "diagonal"
 
 
 class NodeHessian:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._kind = problem, kind_for(problem)
+    def __init__(self, features: NodeFeatures, node_weight: Floats, statistics: Statistics) -> None:
+        self._features, self._node_weight, self._kind = features, node_weight, kind_for(statistics)
         if self._kind != "diagonal":
-            self._design = problem.examples.tokens.design_matrix()
+            self._design = features.design_matrix()
             self._norms = np.asarray((self._design * self._design).sum(axis=1)).ravel()
 
     def inverse(
@@ -42,8 +43,8 @@ class NodeHessian:
         n_states = marginals.shape[1]
         variances = beta * marginals * np.maximum(1 - marginals, 0)
         if self._kind == "diagonal":
-            squares = self._problem.examples.tokens.column_squares
-            weighted = variances.T * self._problem.node_weight
+            squares = self._features.column_squares
+            weighted = variances.T * self._node_weight
             diagonal = ridge + np.column_stack([squares(column) for column in weighted])
             return lambda residual: residual / diagonal
         if self._kind == "blocks":
@@ -69,7 +70,7 @@ class NodeHessian:
     def _gram(self, curvature: Floats, ridge: float) -> Floats:
         """Return sum_t weight[t] curvature[t] x_t x_t', over the nodes where it matters."""
         rows = np.flatnonzero(curvature * self._norms > 1e-3 * ridge)
-        roots = np.sqrt(curvature[rows] * self._problem.node_weight[rows])
+        roots = np.sqrt(curvature[rows] * self._node_weight[rows])
         scaled: Matrix = self._design[rows] * roots[:, np.newaxis]
         gram = scaled.T @ scaled
         return np.asarray(gram.toarray() if sp.issparse(gram) else gram)

@@ -1,0 +1,94 @@
+"""The objective seam: F and its derivatives, as the solvers see them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sksoftmargin._objective.losses import Loss
+from sksoftmargin._objective.penalty import Penalty, dot
+from sksoftmargin._utils.typing import Array, Floats
+
+
+class Evaluation(NamedTuple):
+    """Weighted sums over the examples, without the penalty."""
+
+    loss: float
+    expected_cost: float
+    gradient: Floats
+
+    def entropy_term(self, weights: Floats) -> float:
+        """Return sum_n weight[n] H(u_n) / beta, for the posteriors u at these weights."""
+        return self.loss - dot(weights, self.gradient) - self.expected_cost
+
+
+class Statistics(NamedTuple):
+    """What the solvers need to know of the data, to choose among themselves and to scale steps."""
+
+    shape: tuple[int, int]  # of the table of weights
+    abilities: frozenset[str]  # as in Structure
+    largest_cost: float
+    n_examples: int
+    n_nodes: int
+    node_weight: float  # the sum over all nodes
+    column_squares: Floats  # the weighted sum of squares of each node feature, the constant last
+    is_sparse: bool
+    work: float  # roughly the multiplications of a pass
+
+    @property
+    def n_weights(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def mean_square(self) -> float:
+        """The mean of |x|^2 over the nodes."""
+        return float(self.column_squares.sum() / self.node_weight)
+
+
+class Hessian(NamedTuple):
+    multiply: Callable[[Floats], Floats]
+    precondition: Callable[[Floats], Floats]  # applies an approximate inverse
+
+
+class Objective(ABC):
+    """F(w) = sum_n weight[n] loss(w, n) + penalty(w)."""
+
+    loss: Loss
+    beta: float
+    penalty: Penalty
+    is_hidden: bool  # Some observation allows more than one labelling.
+
+    @property
+    @abstractmethod
+    def statistics(self) -> Statistics: ...
+
+    @abstractmethod
+    def total_loss(self, weights: Floats, beta: float) -> float: ...
+
+    @abstractmethod
+    def evaluate(self, weights: Floats, beta: float) -> Evaluation: ...
+
+    def hessian(self, weights: Floats, beta: float, ridge: float, free: Array) -> Hessian:
+        """Return the loss's Hessian plus a ridge, over the free weights. It needs "covariance"."""
+        raise NotImplementedError
+
+    def __call__(self, weights: Floats, beta: float | None = None) -> float:
+        penalty = self.penalty(weights) if self.loss.is_penalized else 0.0
+        return self.total_loss(weights, self.beta if beta is None else beta) + penalty
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.statistics.shape
+
+    @property
+    def has_gold(self) -> bool:
+        return self.loss.clamps and not self.is_hidden
+
+    @property
+    def is_convex(self) -> bool:
+        return self.has_gold and not self.loss.is_online_rule
+
+    @property
+    def mild_beta(self) -> float:
+        """A beta at which the cost does not yet put kinks in the loss."""
+        cost = self.statistics.largest_cost
+        return min(self.beta, 1 / cost) if cost else self.beta

@@ -1,0 +1,126 @@
+"""The dual variables of the examples in this process, and passes over them."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from sksoftmargin._compile.tables import new_table
+from sksoftmargin._compile.threads import run_shares
+from sksoftmargin._inference.linear import Weights
+from sksoftmargin._objective.base import Objective
+from sksoftmargin._objective.penalty import dot
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._objective.target import Target
+from sksoftmargin._solvers.dual.blocks import Blocks, Updates, add_descent, improve_blocks
+from sksoftmargin._solvers.dual.labellings import LabellingBlocks
+from sksoftmargin._solvers.dual.marginals import MarginalBlocks
+from sksoftmargin._utils.typing import Floats, Ints
+
+_SHARE_BY_GAP = 0.7
+_NEGLIGIBLE = 0.05  # times the mean gap of an example
+# From this beta * cost on, active sets are the quicker way to get near the optimum.
+_SHARP = 50
+
+
+def is_nearly_hard(problem: Objective, tol: float) -> bool:
+    """Whether the entropy, which active sets ignore, is likely to be within the tolerance."""
+    statistics = problem.statistics
+    is_sharp = problem.beta == np.inf or problem.beta * statistics.largest_cost * tol >= 3
+    return is_sharp and "argmax" in statistics.abilities
+
+
+def is_sharp(problem: Objective, tol: float = 0.0) -> bool:
+    """Whether active sets are the form to start with."""
+    return is_nearly_hard(problem, max(tol, 3 / _SHARP))
+
+
+class SolvedBlocks(NamedTuple):
+    """The dual variables of a fit. They are distributions, so any beta, C or cost admits them."""
+
+    blocks: Blocks
+    beta: float
+    C: float
+    target: Target
+
+    def carry_over(self, problem: Problem) -> Blocks | None:
+        """Return new blocks for ``problem``, which has the same examples and labels."""
+        if self.blocks.has_entropy and is_sharp(problem) and problem.beta > 3 * self.beta:
+            return None  # Marginals would take longer to harden than active sets take from gold.
+        blocks = copy.deepcopy(self.blocks.with_room())
+        blocks.revalue(problem, self.target, self.beta)
+        # The weights are C times the distance from gold. Moving towards gold keeps them as C grows.
+        if problem.penalty.C > self.C:
+            blocks.mix_with_gold(problem, self.C / problem.penalty.C)
+        return blocks
+
+
+class DualState:
+    """All that the dual ascent asks of the examples."""
+
+    def __init__(
+        self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
+    ) -> None:
+        self._problem, self._rng = problem, rng
+        has_entropy = blocks is not None and blocks.has_entropy
+        is_hard = is_nearly_hard(problem, tol) if has_entropy else is_sharp(problem, tol)
+        blocks = None if is_hard and has_entropy else blocks
+        self._is_at_gold, self._has_gaps = blocks is None, False
+        self.blocks = blocks or LabellingBlocks.at_gold(problem, 8 if is_hard else 1)
+        if not is_hard:
+            self.add_entropy()
+        self._directions = [problem.examples.scorer.new_direction() for _ in problem.threads]
+
+    @property
+    def has_entropy(self) -> bool:
+        return self.blocks.has_entropy
+
+    def add_entropy(self) -> None:
+        """Go on in a form that counts the entropy."""
+        if not self.has_entropy:
+            self.blocks = MarginalBlocks.of(self._problem, self.blocks)
+
+    def value(self) -> float:
+        """Return a lower bound on sum_n weight[n] (E_u[D] + H(u) / beta)."""
+        return float(np.sum(self._problem.examples.weight * self.blocks.value))
+
+    def descent(self) -> Floats:
+        """Return sum_n weight[n] (phi(gold) - E_u[phi]), computed afresh."""
+        if self._is_at_gold:
+            return new_table(*self._problem.shape)
+        return self._problem.sum_tables(add_descent, self.blocks)
+
+    def stale_gap(self) -> float:
+        """Return the sum of the examples' gaps, each as it was when last visited."""
+        return dot(self._problem.examples.weight, self.blocks.gap)
+
+    def sweep(self, weights: Weights) -> None:
+        """Make one pass, and add its changes of the descent to ``weights.table``."""
+        self.blocks = self.blocks.with_room()
+        self.blocks.sweep(lambda *how: self._visit(weights, *how), self._draw(), self._rng)
+        self._is_at_gold, self._has_gaps = False, True
+
+    def _draw(self) -> Ints:
+        """Return a pass's worth of examples, most often those with much gap for their work."""
+        active = self._problem.active
+        work = self._problem.work[active]
+        gaps = (self._problem.examples.weight * self.blocks.gap)[active]
+        if not self._has_gaps or not gaps.sum() > 0:
+            return self._rng.permutation(active)
+        expected = _SHARE_BY_GAP * (gaps / gaps.sum()) / (work / work.sum()) + 1 - _SHARE_BY_GAP
+        counts = np.floor(expected + self._rng.random(len(active))).astype(np.int64)
+        return self._rng.permutation(np.repeat(active, counts))
+
+    def _visit(self, weights: Weights, order: Ints, infers: bool) -> None:
+        problem, n_threads = self._problem, len(self._directions)
+        least_gap = _NEGLIGIBLE * self.stale_gap() / max(len(problem.active), 1)
+        lock = np.zeros(int(n_threads > 1), np.int64)
+
+        def improve(thread: int, piece: Ints) -> None:
+            direction = self._directions[thread]
+            updates = Updates(weights, problem.beta, infers, least_gap, direction, lock)
+            improve_blocks(*problem.threads[thread], piece, self.blocks, updates)
+
+        # An example belongs to one thread for the pass. Neighbours share lines of the cache.
+        owner = order // 8 % n_threads if len(order) > 1000 else order % n_threads
+        run_shares(improve, [order[owner == thread] for thread in range(n_threads)], problem.work)

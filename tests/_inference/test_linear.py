@@ -1,0 +1,46 @@
+"""The linear layer against numpy, on rows of any width."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from sksoftmargin._compile.jit import kernel
+from sksoftmargin._data.node_features import pack_features
+from sksoftmargin._inference import linear
+
+
+@kernel
+def forwards_and_back(features, start, weights, scores, nodes, pairs, gradient, direction, moved):
+    linear.score_nodes(features, start, weights, scores)
+    linear.add_features(features, start, nodes, pairs, gradient)
+    linear.set_direction(direction, features, 0, scores, pairs)  # It must leave no trace.
+    norm = linear.set_direction(direction, features, start, nodes, pairs)
+    linear.add_direction(direction, -2.0, moved)
+    return norm
+
+
+@pytest.mark.parametrize("n_states", [1, 2, 9, 16, 37])
+@pytest.mark.parametrize(("n_sparse", "n_dense"), [(30, 0), (0, 7), (30, 5)])
+@pytest.mark.parametrize(("is_binary", "threshold"), [(True, 0.0), (False, 0.5)])
+def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary, threshold):
+    rng = np.random.default_rng(n_states)
+    sparse = (rng.random((14, n_sparse)) < 0.2) * (is_binary or rng.standard_normal((14, n_sparse)))
+    dense = rng.standard_normal((14, n_dense))
+    features = pack_features(sp.csr_array(sparse, dtype=float), dense, bias=0.5)
+    design = np.column_stack([sparse, dense, np.full(14, 0.5)])[7:]
+    table = rng.standard_normal((design.shape[1] + 3, n_states))
+    nodes, pairs = rng.standard_normal((7, n_states)), rng.standard_normal((3, n_states))
+    nodes[[0, 3]] = 0.0
+
+    scores, gradient, moved = np.empty(nodes.shape), np.ones(table.shape), np.ones(table.shape)
+    direction = linear.make_direction(features, np.array([0, 7, 14]), table.shape)
+    weights = linear.Weights(table, threshold, 3.0)
+    norm = forwards_and_back(features, 7, weights, scores, nodes, pairs, gradient, direction, moved)
+
+    shrunk = np.sign(table) * np.maximum(abs(table) - threshold, 0)
+    expected = np.vstack([design.T @ nodes, pairs])
+    assert_allclose(scores, 3 * design @ shrunk[:-3], atol=1e-12)
+    assert_allclose(gradient, 1 + expected, atol=1e-12)
+    assert_allclose(moved, 1 - 2 * expected, atol=1e-12)
+    assert_allclose(norm, np.sum(expected**2))

@@ -1,0 +1,42 @@
+"""The dual variables, and the weights that are moved along with them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sksoftmargin import SoftmaxMarginClassifier
+from sksoftmargin._estimators.training import fitted_problem
+from sksoftmargin._inference.linear import Weights
+from sksoftmargin._solvers.dual.state import DualState
+from tests._estimators.enumeration import KINDS, make_data
+
+
+def state_of(model, X, y, **parameters):
+    problem, _ = fitted_problem(model.partial_fit(X, y).set_params(**parameters), X, y, None)
+    return problem, DualState(problem, np.random.default_rng(0), 1e-3)
+
+
+@pytest.mark.parametrize("kind", ["classifier", "tagger"])
+@pytest.mark.parametrize("beta", [2, np.inf])
+def test_passes_raise_the_dual_and_never_beyond_the_primal(kind, beta):
+    problem, state = state_of(KINDS[kind](beta=beta, C=0.1), *make_data(kind))
+    table, bounds = state.descent(), [0.0]
+    for _ in range(60):
+        state.sweep(Weights(table, 0.0, 0.1))
+        bounds.append(problem.penalty.dual_value(state.value(), table))
+    assert_allclose(table, state.descent(), atol=1e-10)
+    assert np.diff(bounds).min() > -1e-12
+    assert 0.99 * problem(0.1 * table) < bounds[-1] <= problem(0.1 * table) + 1e-12
+
+
+@pytest.mark.parametrize("beta", [1, np.inf])
+def test_threads_lose_no_write_to_the_weights(beta):
+    """Every step moves all the weights, so that without the lock some would be overwritten."""
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((20_000, 100)), rng.integers(16, size=20_000)
+    problem, state = state_of(SoftmaxMarginClassifier(beta=beta), X, y, n_jobs=4)
+    assert len(problem.threads) == 4
+    table = state.descent()
+    for _ in range(4):
+        state.sweep(Weights(table, 0.0, 1e-3))
+    assert_allclose(table, state.descent(), atol=1e-7)
