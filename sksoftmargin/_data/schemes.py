@@ -201,21 +201,3 @@ class Entity(NamedTuple):
     start: int
     stop: int
     probability: float
-
-
-class SpanPattern(NamedTuple):
-    is_member: Mask  # (K,): the label belongs to a span of this type
-    continues: Mask  # (K, K): the column's label goes on with the span of the row's
-
-
-def span_patterns(labels: list[object]) -> dict[str, SpanPattern]:
-    """Return, for each type, the rule of `find_spans` as tables over the labels."""
-    roles, types = map(np.array, zip(*map(split_tag, labels)))
-    is_open, goes_on = np.isin(roles, _MAY_BE_CONTINUED), np.isin(roles, _CONTINUES)
-    patterns = {}
-    for span_type in set(types[roles != OUTSIDE].tolist()):
-        is_member = (types == span_type) & (roles != OUTSIDE)
-        patterns[span_type] = SpanPattern(
-            is_member, np.outer(is_member & is_open, is_member & goes_on)
-        )
-    return patterns

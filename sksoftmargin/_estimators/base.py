@@ -20,7 +20,7 @@ from sksoftmargin._estimators import training
 from sksoftmargin._estimators.cost_matrix import cost_matrix
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.saving import SavedEstimator
-from sksoftmargin._estimators.settings import DECODERS, Settings, has_temperature
+from sksoftmargin._estimators.settings import Settings, has_temperature
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.prediction import ScoredExamples, node_scores
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
@@ -62,6 +62,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
     """
 
     _nouns = Nouns()
+    _decoders: tuple[str, ...] = ("map", "min_cost")
     # What a model that lacks these parameters does.
     n_hidden_states = n_init = 1
     early_stopping, validation_fraction, n_iter_no_change, scoring = False, 0.1, 5, None
@@ -392,11 +393,14 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         """Split a last axis of states into labels and their hidden states."""
         return by_state.reshape(*by_state.shape[:-1], len(self._labels), self._n_hidden)
 
+    def _decoder(self) -> str:
+        decoder = check_option(self.decoder, "decoder", self._decoders)
+        if decoder != "map" and self._beta == np.inf:
+            raise ValueError(f"decoder={decoder!r} needs predict_proba, which this model lacks.")
+        return decoder
+
     def _minimizes_cost(self) -> bool:
-        is_asked = check_option(self.decoder, "decoder", DECODERS) == "min_cost"
-        if is_asked and self._beta == np.inf:
-            raise ValueError("decoder='min_cost' needs predict_proba, which this model lacks.")
-        return is_asked
+        return self._decoder() == "min_cost"
 
     def _decision_cost(self) -> Floats:
         return self.cost_ if self.cost_.any() else 1 - np.eye(len(self.cost_))

@@ -7,24 +7,27 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._data.constraints import allowed_table, check_paths_exist
+from sksoftmargin._data.entities import EntityProbabilities
 from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.schemes import Entity, find_all_spans, span_patterns
+from sksoftmargin._data.schemes import find_all_spans, span_rules
 from sksoftmargin._data.sequences import object_array, split_rows
 from sksoftmargin._estimators.base import Term, has_probabilities
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import SequenceInput
+from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.chain.nbest import MAX_NBEST, best_labellings
 from sksoftmargin._inference.chain.queries import (
+    entity_probabilities,
     max_marginals,
     pairwise_marginals,
-    span_probabilities,
 )
 from sksoftmargin._inference.chain.structure import make_chain
+from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
-from sksoftmargin._utils.parameters import check_count
+from sksoftmargin._utils.parameters import check_count, check_number
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
@@ -40,10 +43,15 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     Parameters
     ----------
     %(parameters)s
-    constraints : {"bio", "bioes"}, tuples, mapping or array, default=None
-        The transitions that are allowed, in training and in prediction: those of a tag scheme,
-        ``(label, next label)`` tuples, a mapping from each label to those that may follow it, or
-        an array of bool of shape (n_classes, n_classes).
+    constraints : str, tuples, mapping or array, default=None
+        The transitions that are allowed, in training and in prediction: those of a tag scheme
+        ("bio", "iob1", "bioes", "bilou" or "bmes"), ``(label, next label)`` tuples, a mapping from
+        each label to those that may follow it, or an array of bool of shape (n_classes, n_classes).
+    threshold : float, default=0.5
+        For ``decoder="entities"``, which this tagger has besides: it predicts the non-overlapping
+        entities with the largest sum of ``probability - threshold``. A lower threshold raises
+        recall, and needs no new fit. Where no allowed labelling marks just those entities, as
+        when ``allowed`` forces a token into one, ``predict`` gives the closest that is allowed.
 
     Attributes
     ----------
@@ -66,6 +74,8 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     >>> tagger.predict([[{"word": "the"}, {"word": "boat"}]])[0]
     ['DET', 'NOUN']
     """
+
+    _decoders = (*BaseTagger._decoders, "entities")
 
     transition_: Floats
     start_: Floats
@@ -95,6 +105,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         random_state: Any = None,
         verbose: int = 0,
         constraints: Any = None,
+        threshold: float = 0.5,
     ) -> None:
         self._store_parameters(locals())
 
@@ -136,6 +147,16 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
                 weights["<end>"] = self.end_[state]
             for feature, weight in weights.items():
                 yield position, names[state], feature, float(weight)
+
+    def _entities(self, scored: ScoredExamples, scheme: str | None = None) -> EntityProbabilities:
+        rules = span_rules(self.classes_.repeat(self._n_hidden).tolist(), scheme)
+        return entity_probabilities(scored, self._beta, rules)
+
+    def _states(self, scored: ScoredExamples) -> Ints:
+        if self._decoder() != "entities":
+            return super()._states(scored)
+        gains = self._entities(scored).label_gains(check_threshold(self))
+        return scored.with_costs(-gains).best()[0]
 
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
         """Compute max-marginals: the score of the best labelling that gives a token a label.
@@ -204,7 +225,14 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         )
 
     @available_if(has_probabilities)
-    def predict_spans(self, X: Any, allowed: Any = None) -> Array:
+    def predict_spans(
+        self,
+        X: Any,
+        allowed: Any = None,
+        *,
+        min_probability: float | None = None,
+        scheme: str | None = None,
+    ) -> Array:
         """Predict entities, each with the exact probability that it is one.
 
         That is the total probability of the labellings, well-formed or not, in which the CoNLL
@@ -216,17 +244,28 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
             Sequences, in a form that the class describes.
         allowed : list of lists, default=None
             For each token, the label it must have, a set of labels, or None for any.
+        min_probability : float, default=None
+            If given, return every entity at least this probable, overlapping ones too, in place of
+            those that the ``decoder`` chooses. At most ``1 / min_probability`` hold any one token,
+            so the time is linear in the tokens; with 0, which gives all that are possible, it is
+            quadratic.
+        scheme : str, default=None
+            With "runs", labels are plain and each run of one, other than "O", is a span. None, or
+            the name of any tag scheme, reads tags.
 
         Returns
         -------
         ndarray of shape (n_sequences,)
-            For each sequence a list of named tuples ``(type, start, stop, probability)``, where
-            ``stop`` is the first token after the entity.
+            For each sequence a list of named tuples ``(type, start, stop, probability)``, from
+            left to right. ``stop`` is the first token after the entity.
         """
         scored = self._limited(X, allowed)
-        patterns = span_patterns(self.classes_.repeat(self._n_hidden).tolist())
-        spans = find_all_spans(self._labellings(scored), "the prediction")
-        probabilities = span_probabilities(scored, self._beta, spans, patterns)
-        return object_array(
-            [Entity(*span, next(probabilities)) for span in of_sequence] for of_sequence in spans
-        )
+        entities = self._entities(scored, scheme)
+        if min_probability is not None:
+            found = entities.at_least(check_number(min_probability, "min_probability", most=1))
+        elif self._decoder() == "entities":
+            found = entities.best(check_threshold(self))
+        else:
+            spans = find_all_spans(self._labellings(scored), "the prediction", scheme)
+            found = entities.of_spans(spans)
+        return object_array(found)

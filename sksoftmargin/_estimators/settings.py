@@ -11,7 +11,6 @@ from sksoftmargin._objective.losses import LOSSES, Loss
 from sksoftmargin._solvers.table import SOLVERS, check_solver
 from sksoftmargin._utils.parameters import check_count, check_number, check_option, count_threads
 
-DECODERS = "map", "min_cost"
 _RULE_PASSES = 20
 
 
@@ -29,6 +28,10 @@ def has_temperature(estimator: Any) -> bool:
     """Whether the parameters describe a model with probabilities."""
     loss = LOSSES.get(estimator.loss) if isinstance(estimator.loss, str) else None
     return (loss is None or loss.uses_beta) and not np.array_equal(estimator.beta, np.inf)
+
+
+def check_threshold(estimator: Any) -> float:
+    return check_number(estimator.threshold, "threshold", most=1)
 
 
 def _check_other_parameters(estimator: Any) -> None:
@@ -69,12 +72,14 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
     l1_ratio = check_number(estimator.l1_ratio, "l1_ratio", most=1)
     if l1_ratio and loss.is_online_rule:
         raise ValueError(f"loss={loss.name!r} takes no l1_ratio; loss='max_margin' does.")
-    decoder = check_option(estimator.decoder, "decoder", DECODERS)
-    if decoder == "min_cost" and not has_temperature(estimator):
+    decoder = check_option(estimator.decoder, "decoder", estimator._decoders)
+    if decoder != "map" and not has_temperature(estimator):
         raise ValueError(
-            f"decoder='min_cost' needs predict_proba, which loss={loss.name!r} with beta={beta} "
+            f"decoder={decoder!r} needs predict_proba, which loss={loss.name!r} with beta={beta} "
             "lacks; use decoder='map', a finite beta, or calibration."
         )
+    if hasattr(estimator, "threshold"):
+        check_threshold(estimator)
     _check_other_parameters(estimator)
     max_iter = _RULE_PASSES if loss.is_online_rule else SOLVERS[solver].max_iter
     return Settings(

@@ -81,7 +81,7 @@ class BaseTagger(BaseStructuredEstimator):
         """Yield the terms that the pairs add to the score of one example's states."""
 
     def predict(self, X: Any, allowed: Any = None) -> Array:
-        """Predict the labelling with the highest score, or the least expected cost.
+        """Predict the labelling with the highest score, or as ``decoder`` says.
 
         Parameters
         ----------
@@ -115,7 +115,7 @@ class BaseTagger(BaseStructuredEstimator):
         """
         scored = self._limited(X, allowed)
         states = self._states(scored)
-        if self._n_hidden > 1 and self._minimizes_cost():
+        if self._n_hidden > 1 and self._decoder() != "map":
             labels = (states // self._n_hidden).astype(np.int32)
             observations = Observations(
                 self.classes_, labels, np.eye(len(self.classes_), dtype=bool)

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._estimators.settings import DECODERS
+from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._meta.folds import Labelled, map_folds
 from sksoftmargin._meta.temperature import best_temperature, score_held_out
@@ -51,9 +51,11 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     cv : int, cross-validation splitter, iterable or "prefit", default=None
         The splits whose held-out parts decide the temperature; None is five consecutive folds.
         The tagger that predicts is fitted on all data. "prefit" freezes the estimator.
-    decoder : {"map", "min_cost"}, default="map"
-        Predict the highest score, or the least expected cost under the calibrated marginals.
-        It takes the place of the tagger's own ``decoder``.
+    decoder : {"map", "min_cost", "entities"}, default="map"
+        Predict the highest score or, by the calibrated probabilities, the least expected cost or a
+        chain's entities. It takes the place of the tagger's own ``decoder``.
+    threshold : float, default=0.5
+        The probability above which ``decoder="entities"`` gains by an entity.
     n_jobs : int, default=None
         The number of folds to fit at a time.
 
@@ -83,11 +85,18 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     _is_calibrator = True
 
     def __init__(
-        self, estimator: Any, *, cv: Any = None, decoder: str = "map", n_jobs: int | None = None
+        self,
+        estimator: Any,
+        *,
+        cv: Any = None,
+        decoder: str = "map",
+        threshold: float = 0.5,
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.decoder = decoder
+        self.threshold = threshold
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
@@ -122,12 +131,13 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         self
             The fitted estimator.
         """
-        check_option(self.decoder, "decoder", DECODERS)
         if not isinstance(model := unwrap(self.estimator).model, BaseTagger):
             raise TypeError(
                 "estimator must be a tagger of sksoftmargin or end in one, not "
                 f"{type(model).__name__}. For a classifier, use CalibratedClassifierCV."
             )
+        check_option(self.decoder, "decoder", model._decoders)
+        check_threshold(self)
         data = Labelled.read(X, y, sample_weight)
         is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
         if is_prefit or isinstance(self.estimator, FrozenEstimator):
@@ -150,12 +160,13 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     def _twin(self, temperature: float) -> Any:
         """Return a tagger that shares the weights, and has this temperature and our decoder."""
         twin = unwrap(self).model._shallow_copy()
-        twin._beta, twin.decoder = 1 / temperature, self.decoder
+        twin._beta, twin.decoder, twin.threshold = 1 / temperature, self.decoder, self.threshold
         return twin
 
-    def _call(self, method: str, X: Any, *arguments: Any) -> Any:
+    def _call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self._twin(self.temperature_), method)(unwrap(self).transform(X), *arguments)
+        twin = self._twin(self.temperature_)
+        return getattr(twin, method)(unwrap(self).transform(X), *arguments, **options)
 
     def predict_proba(self, X: Any, allowed: Any = None) -> Array:
         """Compute each token's calibrated marginals.
@@ -201,8 +212,17 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         return marginals
 
     @_as_in_tagger
-    def predict_spans(self, X: Any, allowed: Any = None) -> Array:
-        entities: Array = self._call("predict_spans", X, allowed)
+    def predict_spans(
+        self,
+        X: Any,
+        allowed: Any = None,
+        *,
+        min_probability: float | None = None,
+        scheme: str | None = None,
+    ) -> Array:
+        entities: Array = self._call(
+            "predict_spans", X, allowed, min_probability=min_probability, scheme=scheme
+        )
         return entities
 
     @_as_in_tagger

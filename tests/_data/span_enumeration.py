@@ -8,7 +8,8 @@ from seqeval.metrics.sequence_labeling import get_entities
 
 def spans_in(labels, scheme=None):
     if scheme != "runs":
-        return [(kind, first, last + 1) for kind, first, last in get_entities(list(labels))]
+        tags = [label.replace("M", "I") for label in labels]  # seqeval lacks BMES
+        return [(kind, first, last + 1) for kind, first, last in get_entities(tags)]
     runs = [list(run) for _, run in groupby(range(len(labels)), labels.__getitem__)]
     return [(labels[run[0]], run[0], run[-1] + 1) for run in runs if labels[run[0]] != "O"]
 

@@ -1,14 +1,15 @@
 """Questions that only a chain can answer: max-marginals, edges and spans."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import copy
-from sksoftmargin._data.schemes import Span, SpanPattern
+from sksoftmargin._data.entities import EntityProbabilities
+from sksoftmargin._data.schemes import SpanRules
 from sksoftmargin._inference.base import set_shared_pairs
 from sksoftmargin._inference.chain.structure import Chain, log_forward
 from sksoftmargin._inference.prediction import ScoredExamples
@@ -65,41 +66,14 @@ def pairwise_marginals(scored: ScoredExamples, beta: float) -> Iterator[Floats]:
         yield softmax(beta * edges, axis=(1, 2)) if len(edges) else edges
 
 
-def span_probabilities(
-    scored: ScoredExamples,
-    beta: float,
-    spans: Sequence[Sequence[Span]],
-    patterns: Mapping[str, SpanPattern],
-) -> Iterator[float]:
-    """Yield the probability of each span, sequence by sequence.
-
-    It is the sum over the paths from the token before the span to the one after it in which a
-    span of the type starts, goes on and ends just there, over the sum of all such paths.
-    """
+def entity_probabilities(
+    scored: ScoredExamples, beta: float, rules: SpanRules
+) -> EntityProbabilities:
+    """Return what gives the probability of any entity, and finds the probable ones."""
     forward, backward, _ = _messages(scored, beta)
-    edges = beta * edge_scores(scored)
-    transitions, (starts, ends) = edges[:-2], edges[-2:]
-    for first, last, of_sequence in zip(scored.offsets, scored.offsets[1:], spans):
-        for span_type, start, stop in of_sequence:
-            is_member, continues = patterns[span_type]
-            # Row 0 keeps to the span's pattern, and row 1 is free.
-            inside = np.stack([np.where(continues, transitions, -np.inf), transitions])
-            border = np.stack([np.where(continues, -np.inf, transitions), transitions])
-            members = np.stack([np.where(is_member, 0.0, -np.inf), np.zeros(len(starts))])
-            paths = _step(beta * forward[first + start - 1], border) if start else starts
-            paths = paths + members + beta * scored.scores[first + start]
-            for node in range(first + start + 1, first + stop):
-                paths = _step(paths, inside) + beta * scored.scores[node]
-            if first + stop < last:
-                paths = _step(paths, border) + beta * backward[first + stop]
-            else:
-                paths = paths + ends
-            part, whole = logsumexp(paths, axis=1)
-            yield float(np.exp(min(part - whole, 0.0)))
-
-
-def _step(paths: Floats, transitions: Floats) -> Floats:
-    return np.asarray(np.logaddexp.reduce(paths[..., np.newaxis] + transitions, axis=-2))
+    transitions = beta * edge_scores(scored)[:-2]
+    tables = beta * scored.scores, beta * forward, beta * backward
+    return EntityProbabilities(rules, scored.offsets, *tables, lambda rows: transitions)
 
 
 @kernel
