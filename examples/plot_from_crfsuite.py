@@ -23,9 +23,9 @@ X = [[{f"ink{i}": True for i in np.flatnonzero(d > d.mean())} for d in date] for
 y = [list(map(str, date)) for date in digits]
 X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
-penalties = [0.01, 0.1, 1, 3, 10]
+penalties = [0.1, 1, 10]
 scorer = make_scorer(metrics.flat_f1_score, average="weighted")
-search = GridSearchCV(CRF(c2=0.5), {"c1": penalties}, scoring=scorer, cv=3).fit(X_train, y_train)
+search = GridSearchCV(CRF(c2=5), {"c1": penalties}, scoring=scorer, cv=2).fit(X_train, y_train)
 print(metrics.flat_classification_report(y_test, search.predict(X_test), digits=3))
 
 plt.semilogx(penalties, search.cv_results_["mean_test_score"], "o-")
