@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sksoftmargin._utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from sksoftmargin import compat, costs, datasets, export, features, inspection, metrics
+    from sksoftmargin import compat, costs, datasets, export, features, inspection, metrics, runtime
     from sksoftmargin._data.dicts import Vocabulary
     from sksoftmargin._data.graphs import FactorGraph, Template
     from sksoftmargin._data.grids import grid_graph
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
     from sksoftmargin._meta.calibrated import CalibratedTagger
     from sksoftmargin._meta.folds import cross_val_marginals
+    from sksoftmargin._meta.pruning import prune_pipeline
     from sksoftmargin._meta.search import SoftmaxMarginSearchCV
     from sksoftmargin._meta.table_tagger import TableTagger
     from sksoftmargin._meta.text_tagger import TextTagger
@@ -48,6 +49,8 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "grid_graph": "_data.grids",
             "inspection": None,
             "metrics": None,
+            "prune_pipeline": "_meta.pruning",
+            "runtime": None,
         },
     )
 
@@ -77,4 +80,6 @@ __all__ = [
     "grid_graph",
     "inspection",
     "metrics",
+    "prune_pipeline",
+    "runtime",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sksoftmargin._data.frames import to_list
 from sksoftmargin._data.weights import balancing_weights
 from sksoftmargin._utils.parameters import check_number
 from sksoftmargin._utils.saving import Versioned
@@ -103,8 +104,8 @@ class Ordinal(Cost):
     Parameters
     ----------
     order : sequence of labels, default=None
-        All labels from lowest to highest, one step apart. By default numbers stand at their
-        values, and strings in sorted order.
+        All labels from lowest to highest, one step apart. By default that is the order of a
+        categorical y that has one; otherwise numbers stand at their values, and strings are sorted.
     power : float, default=1
         1 for the absolute error, 2 for the squared error.
     scale : float, default=1
@@ -131,7 +132,7 @@ class Ordinal(Cost):
         if self.order is None and not isinstance(labels[0], str):
             ranks = np.array(labels, float)
         else:
-            order = labels if self.order is None else list(self.order)
+            order = labels if self.order is None else to_list(self.order)
             if missing := [label for label in labels if label not in order]:
                 raise ValueError(f"Ordinal's order lacks the label {missing[0]!r}.")
             ranks = np.array([order.index(label) for label in labels], float)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sksoftmargin._data.item_reader import Reader
 from sksoftmargin._data.items import TEXT, is_list
 from sksoftmargin._data.node_features import NodeFeatures, pack_rows
+from sksoftmargin._data.nouns import SEQUENCES, Nouns
 from sksoftmargin._data.offsets import object_array, offsets_of
 from sksoftmargin._data.sequences import Sequences, iterate_sequences
 from sksoftmargin._data.string_table import StringTable
@@ -110,8 +111,13 @@ class Vocabulary:
         columns : ndarray of shape (n_old_features,)
             The new column of each old feature.
         """
+        return self._extend(iterate_sequences(sequences), SEQUENCES)
+
+    def _extend(
+        self, sequences: Iterable[Any], nouns: Nouns
+    ) -> tuple["Vocabulary", Sequences, Ints]:
         table = copy.deepcopy(self._table)
-        reader = Reader(iterate_sequences(sequences), table.add, self._vector_sizes)
+        reader = Reader(sequences, table.add, self._vector_sizes, nouns)
         sparse = self.names[: self.n_sparse].tolist() + unpack_strings(table.packed(self.n_sparse))
         sizes = reader.vector_sizes
         dense = [f"{key}:{i}" for key, size in sizes.items() for i in range(size)]
@@ -160,9 +166,11 @@ class Vocabulary:
             for i, (key, kept) in enumerate(components.items())
         }
 
-    def _encode_packed(self, sequences: list[Any]) -> tuple[NodeFeatures, Ints]:
+    def _encode_packed(
+        self, sequences: list[Any], nouns: Nouns = SEQUENCES
+    ) -> tuple[NodeFeatures, Ints]:
         """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
-        reader = Reader(sequences, self._table.find, self._vector_sizes)
+        reader = Reader(sequences, self._table.find, self._vector_sizes, nouns)
         tokens = pack_rows(reader.csr, self.n_sparse, self._dense_block(reader))
         return tokens, offsets_of(reader.lengths)
 

@@ -17,8 +17,18 @@ _NEVER_TABULAR = (list, tuple, np.ndarray, str, dict)  # quicker to rule out tha
 _LABEL_DTYPES = (nw.String, nw.Categorical, nw.Enum)
 
 
-def _supported(data: Any) -> Any:
-    """Wrap the two Arrow types that narwhals does not take, and refuse a lazy frame."""
+class OrderedLabels(list[Any]):
+    """The entries of an ordered categorical column, which keep its ``order``."""
+
+    def __init__(self, entries: Iterable[Any], order: list[Any]) -> None:
+        super().__init__(entries)
+        self.order = order
+
+
+def standard_form(data: Any) -> Any:
+    """Convert what narwhals and scikit-learn do not take, and refuse a lazy frame."""
+    if (pd := dependencies.get_pandas()) and isinstance(data, pd.Categorical):
+        return pd.Series(data)
     if pa := dependencies.get_pyarrow():
         if isinstance(data, pa.RecordBatch):
             return pa.Table.from_batches([data])
@@ -31,23 +41,25 @@ def _supported(data: Any) -> Any:
 
 def is_frame(data: Any) -> bool:
     """Tell whether ``data`` is a data frame or an Arrow table."""
-    return not isinstance(data, _NEVER_TABULAR) and dependencies.is_into_dataframe(_supported(data))
+    return not isinstance(data, _NEVER_TABULAR) and dependencies.is_into_dataframe(
+        standard_form(data)
+    )
 
 
 def is_column(data: Any) -> bool:
     """Tell whether ``data`` is a series or an Arrow array."""
-    return not isinstance(data, _NEVER_TABULAR) and dependencies.is_into_series(_supported(data))
+    return not isinstance(data, _NEVER_TABULAR) and dependencies.is_into_series(standard_form(data))
 
 
 def as_frame(frame: Any) -> "nw.DataFrame[Any]":
     """Wrap a frame for narwhals."""
-    wrapped: nw.DataFrame[Any] = nw.from_native(_supported(frame), eager_only=True)
+    wrapped: nw.DataFrame[Any] = nw.from_native(standard_form(frame), eager_only=True)
     return wrapped
 
 
 def as_column(column: Any) -> "nw.Series[Any]":
     """Wrap a column for narwhals."""
-    wrapped: nw.Series[Any] = nw.from_native(_supported(column), series_only=True)
+    wrapped: nw.Series[Any] = nw.from_native(standard_form(column), series_only=True)
     return wrapped
 
 
@@ -74,6 +86,10 @@ def to_list(values: Iterable[Any]) -> list[Any]:
     if column.implementation.is_pandas_like() and column.to_native().dtype not in ("f4", "f8"):
         for row in np.flatnonzero(column.is_null().to_numpy()):
             entries[row] = None
+    if order := ordered_categories(values):
+        return OrderedLabels(entries, order)
+    if isinstance(dtype := column.dtype, nw.List) and isinstance(dtype.inner, nw.Enum):
+        return [each and OrderedLabels(each, list(dtype.inner.categories)) for each in entries]
     return entries
 
 
@@ -89,8 +105,9 @@ def to_array(data: Any) -> Array:
 
 
 def _as_labels(entries: list[Any]) -> Array:
-    is_boolean = all(isinstance(entry, bool) for entry in entries)
-    return np.fromiter(entries, bool if is_boolean else object, len(entries))
+    if set(map(type, entries)) in ({bool}, {int}, {float}):
+        return np.array(entries)
+    return np.fromiter(entries, object, len(entries))
 
 
 def to_columns(frame: Any, names: Sequence[str] | None = None) -> list[list[Any]]:
@@ -128,8 +145,6 @@ def concat_frames(frames: Sequence[Any]) -> Any:
 
 def ordered_categories(y: Any) -> list[Any] | None:
     """Return the categories of an ordered categorical column, from least to greatest."""
-    if (pd := dependencies.get_pandas()) and isinstance(y, pd.Categorical | pd.CategoricalIndex):
-        y = pd.Series(y)
     if not is_column(y):
         return None
     column = as_column(y)
@@ -163,7 +178,7 @@ def to_nested_mapping(frame: Any, labels: Iterable[Any], name: str) -> dict[Any,
     index = nw.maybe_get_index(table)
     if index is not None and not (column_names(frame) and list(index) == list(range(len(index)))):
         rows = list(index)
-    elif key := _label_column(table, columns):
+    elif (key := _label_column(table, columns)) is not None:
         rows = columns.pop(key)
     elif len(columns) == len(table):
         rows = list(columns)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from sksoftmargin._data.frames import is_column, is_frame, to_array, to_list
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE, as_matrix
 from sksoftmargin._data.tying import check_tying
 from sksoftmargin._utils.saving import public
@@ -148,7 +149,8 @@ def check_factors(nodes: Ints, n_nodes: int, place: str) -> None:
 def _read_nodes(nodes: Any) -> Ints:
     expected = "nodes must be integers of shape (n_factors, arity) or a sparse adjacency matrix"
     try:
-        array = np.asarray(nodes if hasattr(nodes, "shape") else list(nodes))
+        is_table = hasattr(nodes, "shape") and not is_column(nodes)
+        array = to_array(nodes if is_table else to_list(nodes))
     except (TypeError, ValueError):
         raise ValueError(
             f"{expected}; factors of another arity need a template of their own."
@@ -173,7 +175,7 @@ def _edges_of(adjacency: Any) -> Ints:
 def _read_features(features: Any, n_factors: int) -> Floats:
     if features is None:
         return np.ones((n_factors, 1))
-    array = features.toarray() if sp.issparse(features) else np.asarray(features)
+    array = features.toarray() if sp.issparse(features) else to_array(features)
     array = array[:, np.newaxis] if array.ndim == 1 else array
     if array.ndim != 2 or len(array) != n_factors or not array.shape[1]:
         raise ValueError(
@@ -206,8 +208,8 @@ def _read_node_features(features: Any) -> Any:
                 "grid_graph takes an image."
             )
         matrix = as_matrix(features, "features")
-        return features if hasattr(features, "columns") else matrix  # A frame keeps its names.
-    rows = list(features)
+        return features if is_frame(features) else matrix  # A frame keeps its names.
+    rows = to_list(features)
     if rows and np.isscalar(rows[0]):
         raise ValueError(
             f"features starts with {rows[0]!r:.60}, but expected the features of a node: a row "

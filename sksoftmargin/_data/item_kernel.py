@@ -1,7 +1,7 @@
 """A kernel that lists the features of tokens, straight from their dicts.
 
 Even ``map`` over the items of the dicts takes longer than training on them. The kernel follows the
-rules of `items.flatten` for the usual types. It leaves any other token to that function, which
+rules of `FeatureLists` for the usual types. It leaves any other token to that class, which
 also words the errors.
 """
 

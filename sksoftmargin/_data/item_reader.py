@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._data.item_kernel import SKIPPED, Features, list_features
-from sksoftmargin._data.items import flatten_token
+from sksoftmargin._data.items import FeatureLists
+from sksoftmargin._data.nouns import SEQUENCES, Nouns
 from sksoftmargin._data.offsets import describe_token, offsets_of
 from sksoftmargin._data.strings import Utf8Strings
 from sksoftmargin._utils.typing import Array, Floats, Ints
@@ -27,8 +28,9 @@ class Reader:
         sequences: Iterable[Any],
         columns_of: Callable[[Utf8Strings], Ints],
         vector_sizes: dict[str, int],
+        nouns: Nouns = SEQUENCES,
     ) -> None:
-        self.columns_of = columns_of
+        self.columns_of, self.nouns = columns_of, nouns
         self.vector_sizes = dict(vector_sizes)
         self.vectors: list[tuple[int, str, Array]] = []  # row, key and vector
         self.lengths: list[int] = []
@@ -66,34 +68,23 @@ class Reader:
 
     def _with_skipped(self, found: Features, tokens: list[Any], first_row: int) -> Features:
         """Add the features of the tokens that the kernel skipped, and set their vectors aside."""
-        names, values, rows = [], [], []
-        for row in np.flatnonzero(found.counts == SKIPPED).tolist():
-            for name, value in flatten_token(tokens[row], self._place, first_row + row):
-                if isinstance(value, float):
-                    names.append(name)
-                    values.append(value)
-                    rows.append(row)
-                else:
-                    self._add_vector(first_row + row, name, value)
-        owners = np.concatenate(
-            [np.arange(len(tokens)).repeat(found.counts.clip(0)), np.array(rows, np.int64)]
+        extra, skipped, ends = FeatureLists(), np.flatnonzero(found.counts == SKIPPED), [0]
+        for row in skipped.tolist():
+            extra.add_token(tokens[row], first_row + row, self._place)
+            ends.append(len(extra.names))
+        extra.check_vectors(self.vector_sizes, self._place)
+        self.vectors += extra.vectors
+        owners = np.append(
+            np.arange(len(tokens)).repeat(found.counts.clip(0)), skipped.repeat(np.diff(ends))
         )
         order = np.argsort(owners, kind="stable")
-        old, new = found.names, Utf8Strings.of(names)
+        old, new = found.names, Utf8Strings.of(extra.names)
         starts, stops = (np.append(a, b + len(old.data))[order] for a, b in zip(old[1:], new[1:]))
         return Features(
             Utf8Strings(np.append(old.data, new.data), starts, stops),
-            np.append(found.values, values)[order],
+            np.append(found.values, extra.all_values())[order],
             np.bincount(owners, minlength=len(tokens)),
         )
 
-    def _add_vector(self, row: int, name: str, vector: Array) -> None:
-        if len(vector) != (size := self.vector_sizes.setdefault(name, len(vector))):
-            raise ValueError(
-                f"In X at {self._place(row)}, key {name!r:.60}: the vector has {len(vector)} "
-                f"numbers, but earlier ones had {size}."
-            )
-        self.vectors.append((row, name, vector))
-
     def _place(self, row: int) -> str:
-        return describe_token(offsets_of(self.lengths), row)
+        return describe_token(offsets_of(self.lengths), row, self.nouns)

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 
+from sksoftmargin._data.frames import is_column, to_array, to_list
 from sksoftmargin._data.graph_batch import Kind, Layout, Topology
 from sksoftmargin._data.graphs import Template, check_range
 from sksoftmargin._data.labels import is_label, require_y
@@ -24,9 +25,9 @@ def read_indicators(y: Any, n_samples: int) -> Array:
     """Return y as a matrix of 0 and 1, in a dtype that scikit-learn's metrics take."""
     require_y(y)
     y = as_matrix(y, "y").toarray() if sp.issparse(y) else y
-    y = list(y) if isinstance(y, Iterator) else y
+    y = to_list(y) if isinstance(y, Iterator) or is_column(y) else y
     try:
-        y = np.asarray(y)
+        y = to_array(y)
     except ValueError:  # Lists of labels, of different lengths.
         y = np.empty(len(y))
     if y.ndim != 2 or not y.shape[1]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksoftmargin._data.frames import is_frame
-from sksoftmargin._data.nouns import nouns
+from sksoftmargin._data.nouns import SEQUENCES, Nouns
 from sksoftmargin._data.sequences import list_sequences, object_array
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
@@ -23,6 +23,7 @@ class Observations(NamedTuple):
     classes: Array
     codes: Ints  # (n_nodes,): a row of allows
     allows: Array  # (n_observations, K) of bool
+    order: list[Any] | None = None  # the categories of y from least to greatest, if it has such
 
     @property
     def is_partial(self) -> bool:
@@ -48,10 +49,12 @@ def require_y(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
-def flatten_labellings(y: Any, offsets: Ints, name: str = "y") -> tuple[list[Any], list[Any]]:
+def flatten_labellings(
+    y: Any, offsets: Ints, name: str = "y", nouns: Nouns = SEQUENCES
+) -> tuple[list[Any], list[Any]]:
     """Return one list of labels for each sequence of X, and all the labels in one list."""
     require_y(y)
-    labellings, (example, part) = list_sequences(y, name), nouns()
+    labellings, (example, part) = list_sequences(y, name, nouns), nouns
     if len(labellings) != len(offsets) - 1:
         raise ValueError(
             f"X has {len(offsets) - 1} {example}s, but {name} has {len(labellings)} label lists."

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from sksoftmargin._data.frames import to_array
 from sksoftmargin._data.items import MAX_FEATURE_VALUE as MAX_FEATURE_VALUE
-from sksoftmargin._data.nouns import nouns
 from sksoftmargin._utils.typing import Matrix
 
 
@@ -26,9 +25,7 @@ def as_matrix(matrix: Any, name: str) -> Matrix:
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but has dtype {matrix.dtype}.")
     if matrix.ndim != 2:
-        raise ValueError(
-            f"{name} must have one row per {nouns().part} (2-D), but has shape {matrix.shape}."
-        )
+        raise ValueError(f"{name} must be 2-D, but has shape {matrix.shape}.")
     return matrix.tocsr() if sp.issparse(matrix) else matrix
 
 

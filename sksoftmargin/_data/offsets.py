@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.nouns import nouns
+from sksoftmargin._data.nouns import SEQUENCES, Nouns
 from sksoftmargin._utils.typing import Array, Ints
 
 
@@ -25,10 +25,10 @@ def rows_of(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
-def describe_token(offsets: Ints, row: int) -> str:
+def describe_token(offsets: Ints, row: int, nouns: Nouns = SEQUENCES) -> str:
     """Name the place of a row of the stacked tokens, for an error message."""
     sequence = int(np.searchsorted(offsets, row, "right")) - 1
-    example, part = nouns()
+    example, part = nouns
     return f"{example} {sequence}, {part} {row - offsets[sequence]}"
 
 

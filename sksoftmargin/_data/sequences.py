@@ -9,9 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.frames import column_names, is_column, is_frame, to_array, to_list
+from sksoftmargin._data.frames import (
+    OrderedLabels,
+    column_names,
+    is_column,
+    is_frame,
+    to_array,
+    to_list,
+)
 from sksoftmargin._data.matrices import as_matrix
-from sksoftmargin._data.nouns import nouns
+from sksoftmargin._data.nouns import SEQUENCES, Nouns
 from sksoftmargin._data.offsets import describe_token as describe_token
 from sksoftmargin._data.offsets import object_array as object_array
 from sksoftmargin._data.offsets import offsets_of as offsets_of
@@ -170,17 +177,17 @@ def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
     return given.astype(np.int64)
 
 
-def list_sequences(X: Any, name: str = "X") -> list[Any]:
+def list_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> list[Any]:
     """Return the sequences of any iterable as a list, reading each generator once.
 
     Each is a list, a matrix or a frame.
     """
-    return list(iterate_sequences(X, name))
+    return list(iterate_sequences(X, name, nouns))
 
 
-def iterate_sequences(X: Any, name: str = "X") -> Iterator[Any]:
+def iterate_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> Iterator[Any]:
     """Yield what `list_sequences` returns, holding one sequence of a generator at a time."""
-    example, part = nouns()
+    example, part = nouns
     if sp.issparse(X) or is_frame(X):
         raise ValueError(
             f"{name} is one table; expected a list with one element per {example}. "
@@ -191,7 +198,7 @@ def iterate_sequences(X: Any, name: str = "X") -> Iterator[Any]:
     if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
         raise TypeError(f"{name} must be a list of {example}s, but is of type {type(X).__name__}.")
     for index, sequence in enumerate(X):
-        if type(sequence) is list or sp.issparse(sequence) or is_frame(sequence):
+        if type(sequence) in (list, OrderedLabels) or sp.issparse(sequence) or is_frame(sequence):
             yield sequence
         elif is_column(sequence):
             yield to_list(sequence)
@@ -209,18 +216,18 @@ def iterate_sequences(X: Any, name: str = "X") -> Iterator[Any]:
             yield list(sequence) if getattr(sequence, "ndim", 1) == 1 else sequence
 
 
-def as_sequences(X: Any) -> Sequences:
+def as_sequences(X: Any, nouns: Nouns = SEQUENCES) -> Sequences:
     """Stack a 3-D array or a list of (T, n_features) matrices; check ``Sequences`` anew."""
     if isinstance(X, Sequences):
         return Sequences(X.matrix, X.lengths, dense=X.dense, feature_names=X._names)
     if isinstance(X, np.ndarray) and X.ndim == 3:
         n_sequences, length, n_features = X.shape
         return Sequences(X.reshape(n_sequences * length, n_features), [length] * n_sequences)
-    example, part = nouns()
+    example, part = nouns
     lengths: list[int] = []
     blocks: list[Matrix] = []
     names = None
-    for index, sequence in enumerate(list_sequences(X)):
+    for index, sequence in enumerate(list_sequences(X, "X", nouns)):
         place = f"{example.capitalize()} {index} of X"
         if (isinstance(sequence, list) or is_frame(sequence)) and not len(sequence):
             lengths.append(0)

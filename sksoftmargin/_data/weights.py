@@ -9,15 +9,13 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.frames import is_column, is_frame, to_array, to_mapping
 from sksoftmargin._data.labels import check_names_can_be_labels
-from sksoftmargin._data.nouns import nouns
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
-def check_weights(sample_weight: ArrayLike | None, count: int, unit: str = "") -> Floats:
+def check_weights(sample_weight: ArrayLike | None, count: int, unit: str = "sequence") -> Floats:
     """Return one finite, non-negative weight for each of ``count`` examples, in a new array."""
     if sample_weight is None:
         return np.ones(count)
-    unit = unit or nouns().example
     expected = f"sample_weight must be one weight per {unit}, {count} in all"
     advice = " To weigh labels, use cost." if unit in ("sequence", "graph") else ""
     given = list(sample_weight) if isinstance(sample_weight, Iterator) else sample_weight

@@ -25,7 +25,7 @@ from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.prediction import ScoredExamples, node_scores
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._objective.target import NodeCosts, Target
-from sksoftmargin._utils.parameters import check_option, count_threads
+from sksoftmargin._utils.parameters import check_number, check_option, count_threads
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 # Beyond this beta * cost, the scores tell the margin and next to nothing of the probabilities.
@@ -75,6 +75,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
     _loss_name: str
     _n_hidden: int
     _counts: Floats  # how often each label has occurred in training, by weight
+    _order: list[Any] | None = None  # of the labels, if y was an ordered categorical
     _n_examples_seen: int
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
@@ -166,12 +167,18 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         problem, weights = training.fitted_problem(self, X, y, loss)
         return problem.losses(weights, problem.beta)
 
-    def prune(self) -> Self:
-        """Drop the features whose weights are all zero, as ``l1_ratio`` makes them.
+    def prune(self, threshold: float = 0.0) -> Self:
+        """Drop the features whose weights are all zero, as ``l1_ratio`` makes them, in place.
 
-        The model takes the same input and predicts the same. ``coef_`` loses those columns. A
-        model of feature dicts forgets their names; any other lists in ``kept_features_`` the
-        columns of X that remain.
+        The model takes the same input, and ``coef_`` loses those columns. A model of feature
+        dicts forgets their names; any other lists in ``kept_features_`` the columns of X that
+        remain.
+
+        Parameters
+        ----------
+        threshold : float, default=0.0
+            First set to zero the entries of ``coef_`` that are no larger than this in magnitude.
+            With 0 the predictions stay the same.
 
         Returns
         -------
@@ -179,6 +186,8 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             The smaller model.
         """
         self._require_fitted()
+        if check_number(threshold, "threshold"):
+            self.coef_ = np.where(np.abs(self.coef_) <= threshold, 0.0, self.coef_)
         used = np.asarray(self.coef_.any(axis=0))
         self._keep_features(used)
         self.coef_ = np.asfortranarray(self.coef_[:, used])
@@ -218,7 +227,9 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         self._labels, self._n_hidden = observations.classes, int(self.n_hidden_states)
         counts = observations.counts(self._label_weights(weight, np.diff(inputs.offsets)))
         self._counts = counts if reset else self._counts + counts
-        self.cost_ = cost_matrix(self.cost, self._labels, self._counts)
+        if reset or observations.order:
+            self._order = observations.order
+        self.cost_ = cost_matrix(self.cost, self._labels, self._counts, self._order)
         return weight
 
     def _label_weights(self, weight: Floats, lengths: Ints) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
+from sksoftmargin._data.frames import is_frame, standard_form
 from sksoftmargin._data.matrices import check_finite, check_sparse_indices
 from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._data.nouns import Nouns
@@ -22,9 +23,10 @@ def read_rows(model: BaseStructuredEstimator, X: Any, reset: bool) -> tuple[Any,
     X = list(X) if isinstance(X, Iterator) else X
     if sp.issparse(X):
         check_sparse_indices(X, "X")
+    X = standard_form(X)
     matrix = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     check_finite(matrix, "sample {}".format)
-    return matrix, X if hasattr(X, "columns") else matrix
+    return matrix, X if is_frame(X) else matrix
 
 
 @public_estimator

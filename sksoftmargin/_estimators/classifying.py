@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from sksoftmargin._data.frames import is_column, is_frame, ordered_categories, to_array
 from sksoftmargin._data.labels import Observations, is_label, observe, require_y
 from sksoftmargin._data.node_features import NodeFeatures
 from sksoftmargin._data.sequences import object_array
@@ -61,7 +62,10 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
         require_y(y)
-        if isinstance(y, Iterator | list | tuple):
+        order = ordered_categories(y)
+        if is_column(y) or is_frame(y):
+            y = to_array(y)
+        elif isinstance(y, Iterator | list | tuple):
             y = list(y)
             if len({isinstance(label, str) for label in y}) > 1:
                 y = object_array(y)  # numpy would make them all strings.
@@ -83,7 +87,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         observations = observe(y.tolist(), self._describe, classes)
         codes = np.repeat(observations.codes, np.diff(inputs.offsets))
         classes = observations.classes.astype(y.dtype) if classes is None else classes
-        return Observations(classes, codes, observations.allows), y
+        return Observations(classes, codes, observations.allows, order), y
 
     def _describe(self, row: int) -> str:
         return f"{self._nouns.example} {row}"
@@ -213,7 +217,8 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         float
             The accuracy.
         """
-        return float(super().score(X, list(y) if isinstance(y, Iterator) else y, sample_weight))
+        y = to_array(y) if is_column(y) else list(y) if isinstance(y, Iterator) else y
+        return float(super().score(X, y, sample_weight))
 
     def posterior(self, X: Any, y: ArrayLike) -> Floats:
         """Compute the loss-dependent posterior, proportional to ``exp(beta (s + D))``.

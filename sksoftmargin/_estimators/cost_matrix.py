@@ -6,11 +6,12 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from sksoftmargin._data.frames import is_frame, to_nested_mapping
 from sksoftmargin._data.labels import check_names_can_be_labels
 from sksoftmargin._utils.typing import Array, Floats
-from sksoftmargin.costs import Cost
+from sksoftmargin.costs import Cost, Ordinal
 
 _FORMS = (
     'cost must be "hamming", None, a number, a square array, a mapping {true: {predicted: cost}}, '
@@ -18,8 +19,10 @@ _FORMS = (
 )
 
 
-def cost_matrix(cost: Any, classes: Array, counts: Floats) -> Floats:
-    """Return the (K, K) costs, rows true and columns predicted."""
+def cost_matrix(
+    cost: Any, classes: Array, counts: Floats, order: list[Any] | None = None
+) -> Floats:
+    """Return the (K, K) costs, rows true and columns predicted. ``order`` is y's own, if any."""
     labels = classes.tolist()
     hamming = 1 - np.eye(len(labels))
     if cost is None or isinstance(cost, str | numbers.Real):
@@ -30,6 +33,10 @@ def cost_matrix(cost: Any, classes: Array, counts: Floats) -> Floats:
         cost = to_nested_mapping(cost, labels, "cost")
     if isinstance(cost, Mapping):
         return _from_mapping(cost, classes)
+    # Numbers in rising order keep their distances.
+    has_own_order = order and (isinstance(order[0], str) or order != sorted(order))
+    if has_own_order and isinstance(cost, Ordinal) and cost.order is None:
+        cost = clone(cost).set_params(order=order)
     if isinstance(cost, Cost):
         cost = cost.matrix(classes, counts)
     elif callable(cost):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._data.frames import is_frame, to_list
 from sksoftmargin._data.graph_batch import GraphBatch, Kind, as_batch
 from sksoftmargin._data.labels import Observations
 from sksoftmargin._data.nouns import Nouns
@@ -238,6 +239,6 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
 
 
 def _row_by_row(y: Any) -> Any:
-    if isinstance(y, str | Mapping) or not isinstance(y, Iterable) or hasattr(y, "columns"):
+    if isinstance(y, str | Mapping) or not isinstance(y, Iterable) or is_frame(y):
         return y
-    return [each.ravel().tolist() if isinstance(each, np.ndarray) else each for each in y]
+    return [each.ravel().tolist() if isinstance(each, np.ndarray) else each for each in to_list(y)]

@@ -2,11 +2,11 @@
 
 At the optimum the true probabilities p satisfy p = p Q, with
 Q[y, k] = softmax_k(beta (s[k] + D[y, k])). So p is the stationary distribution of Q.
+
+The runtime shares this module, so it needs numpy alone.
 """
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
-from sklearn.utils import gen_batches
 
 from sksoftmargin._utils.typing import Array, Floats
 
@@ -20,14 +20,26 @@ def corrected_log_probabilities(scores: Floats, cost: Floats, beta: float) -> Fl
     if mistakes.any() and mistakes.min() == mistakes.max():
         # With one cost c for all mistakes, the sum over k is e[y] + exp(beta c) sum_(k != y) e[k].
         logits += np.logaddexp(logits, beta * mistakes[0] + _log_sum_of_others(logits))
-    elif mistakes.any() and len(scores):
-        for rows in gen_batches(len(scores), max(1, _ENTRIES_PER_BATCH // cost.size)):
+    elif mistakes.any():
+        size = max(1, _ENTRIES_PER_BATCH // cost.size)
+        for rows in (slice(start, start + size) for start in range(0, len(scores), size)):
             augmented = logits[rows, np.newaxis, :] + beta * cost
             if np.array_equal(cost, cost.T):
-                logits[rows] += logsumexp(augmented, axis=2)  # The chain is reversible.
+                logits[rows] += _logsumexp(augmented)  # The chain is reversible.
             else:
-                logits[rows] = _log_stationary(log_softmax(augmented, axis=2))
-    return np.asarray(log_softmax(logits, axis=1))
+                logits[rows] = _log_stationary(_log_softmax(augmented))
+    return _log_softmax(logits)
+
+
+def _logsumexp(logits: Floats) -> Floats:
+    """Reduce the last axis, whose entries are finite."""
+    top = logits.max(axis=-1, keepdims=True)
+    return np.asarray(np.log(np.exp(logits - top).sum(axis=-1)) + top[..., 0])
+
+
+def _log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return np.asarray(shifted - _logsumexp(shifted)[..., np.newaxis])
 
 
 def _log_sum_of_others(logits: Floats) -> Floats:
@@ -45,12 +57,12 @@ def _log_stationary(log_q: Floats) -> Floats:
     """
     n_classes = log_q.shape[1]
     for k in range(n_classes - 1, 0, -1):
-        log_q[:, :k, k] -= logsumexp(log_q[:, k, :k], axis=1, keepdims=True)
+        log_q[:, :k, k] -= _logsumexp(log_q[:, k, np.newaxis, :k])
         detour = log_q[:, :k, k, np.newaxis] + log_q[:, np.newaxis, k, :k]
         log_q[:, :k, :k] = np.logaddexp(log_q[:, :k, :k], detour)
     log_p = np.zeros(log_q.shape[:2])
     for k in range(1, n_classes):
-        log_p[:, k] = logsumexp(log_p[:, :k] + log_q[:, :k, k], axis=1)
+        log_p[:, k] = _logsumexp(log_p[:, :k] + log_q[:, :k, k])
     return log_p
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
 from sksoftmargin._data.matrices import check_finite
 from sksoftmargin._data.node_features import pack_features
-from sksoftmargin._data.nouns import in_own_nouns
 from sksoftmargin._data.sequences import (
     LazyNames,
     Sequences,
@@ -37,10 +36,9 @@ class NodeInput(BaseStructuredEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    @in_own_nouns
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         is_stacked = isinstance(X, Sequences) or (isinstance(X, np.ndarray) and X.ndim == 3)
-        source: Any = X if is_stacked else iterate_sequences(X)
+        source: Any = X if is_stacked else iterate_sequences(X, "X", self._nouns)
         vocabulary, moved = getattr(self, "vocabulary_", None), None
         head = [] if is_stacked else list(islice(source, _LOOK_AHEAD))
         # Training needs a stream of dicts only once, so nothing is kept but its encoded form.
@@ -50,26 +48,27 @@ class NodeInput(BaseStructuredEstimator):
         del head
         names: Array | LazyNames | None
         if not is_stream and (is_stacked or not holds_named_features(source)):
-            sequences = as_sequences(source)
+            sequences = as_sequences(source, self._nouns)
             names = sequences._names if reset else None
             if isinstance(names, np.ndarray) and not all(map(isinstance, names, repeat(str))):
                 names = None  # As in scikit-learn, only strings count as names.
             vocabulary = None if reset else vocabulary
             if not is_stacked:
                 source = sequences
+            place = functools.partial(describe_token, sequences.offsets, nouns=self._nouns)
             for matrix in sequences.matrix, sequences.dense:
                 if matrix is not None:
-                    check_finite(matrix, functools.partial(describe_token, sequences.offsets))
+                    check_finite(matrix, place)
         elif grow and vocabulary is not None:
-            vocabulary, sequences, moved = vocabulary.extend(source)
+            vocabulary, sequences, moved = vocabulary._extend(source, self._nouns)
             names, reset = vocabulary.names, True
         elif reset:
-            vocabulary, sequences, _ = Vocabulary().extend(source)
+            vocabulary, sequences, _ = Vocabulary()._extend(source, self._nouns)
             names = vocabulary.names
         elif vocabulary is None:
             raise ValueError("X has named features, but the model was fitted on matrices.")
         else:
-            tokens, offsets = vocabulary._encode_packed(source)
+            tokens, offsets = vocabulary._encode_packed(source, self._nouns)
             return Inputs(tokens, offsets, source)
 
         if reset:
@@ -125,6 +124,15 @@ class NodeInput(BaseStructuredEstimator):
             return super()._keep_features(used)
         vocabulary = self.vocabulary_.select(used)
         self._remember_features(len(vocabulary), vocabulary.names, vocabulary)
+
+    def _renumber_features(self, used: Array, names: LazyNames) -> None:
+        """Expect an X that has only the marked columns, which must hold every weight."""
+        self.coef_ = np.asfortranarray(self._unpruned(self.coef_)[:, used])
+        self._forget("kept_features_")
+        if (chosen := vars(self).get("transition_features_")) is not None:
+            self.transition_coef_: Array = self.transition_coef_[used[chosen]]
+            self.transition_features_ = (np.cumsum(used) - 1)[chosen[used[chosen]]]
+        self._remember_features(int(used.sum()), names, None)
 
 
 class SequenceInput(NodeInput):

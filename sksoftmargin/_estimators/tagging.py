@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._data.frames import OrderedLabels
 from sksoftmargin._data.labels import Observations, flatten_labellings, observe
-from sksoftmargin._data.nouns import in_own_nouns
+from sksoftmargin._data.offsets import offsets_of
 from sksoftmargin._data.sequences import describe_token, split_rows
+from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._inference.prediction import ScoredExamples
@@ -27,14 +29,13 @@ class BaseTagger(BaseStructuredEstimator):
         tags.target_tags.required = True
         return tags
 
-    @in_own_nouns
     def _observe(
         self, y: Any, offsets: Ints, classes: Array | None, name: str
     ) -> tuple[Observations, Any]:
-        labellings, labels = flatten_labellings(y, offsets, name)
-        return observe(
-            labels, functools.partial(describe_token, offsets), classes, name
-        ), labellings
+        labellings, labels = flatten_labellings(y, offsets, name, self._nouns)
+        place = functools.partial(describe_token, offsets, nouns=self._nouns)
+        order = next((each.order for each in labellings if isinstance(each, OrderedLabels)), None)
+        return observe(labels, place, classes, name)._replace(order=order), labellings
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
         return self._observe(y, inputs.offsets, classes, "y")
@@ -186,7 +187,6 @@ class BaseTagger(BaseStructuredEstimator):
         """
         return split_rows(*self._posterior(X, y))
 
-    @in_own_nouns
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the share of the known labels that are predicted right.
 
@@ -204,4 +204,7 @@ class BaseTagger(BaseStructuredEstimator):
         float
             The token accuracy.
         """
-        return token_accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        predicted = self.predict(X)
+        y, _ = flatten_labellings(y, offsets_of(list(map(len, predicted))), "y", self._nouns)
+        weights = check_weights(sample_weight, len(y), self._nouns.example) if y else None
+        return token_accuracy_score(y, predicted, sample_weight=weights)

@@ -170,7 +170,7 @@ def fitted_problem(model: Model, X: Any, y: Any, loss: str | None) -> tuple[Prob
     probe.solver, probe.decoder, probe.l1_ratio = "auto", "map", 0.0
     inputs = model._read_X(X)
     observations, _ = model._read_y(y, inputs, model._labels)
-    cost = cost_matrix(model.cost, model._labels, model._counts)
+    cost = cost_matrix(model.cost, model._labels, model._counts, model._order)
     target, weight = model._target(inputs, observations, cost), np.ones(len(inputs.offsets) - 1)
     problem = make_problem(model, check_settings(probe), inputs, observations, target, weight)
     return problem, _present_weights(model, problem, inputs)

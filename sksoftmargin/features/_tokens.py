@@ -1,7 +1,7 @@
 """TokenTable as columns of distinct values, so that nothing is computed twice for one word."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from itertools import chain, count
 from numbers import Integral
 from operator import itemgetter
@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.items import MAX_FEATURE_VALUE, NUMBER, as_text, is_list, list_names
+from sksoftmargin._data.items import MAX_FEATURE_VALUE, NUMBER, Place, as_text, is_list, list_names
 from sksoftmargin._data.offsets import describe_token, offsets_of
 from sksoftmargin._utils.typing import Array, Ints
 from sksoftmargin.features._spelling import Values
-
-Place = Callable[[int], str]
 
 
 class Column(NamedTuple):

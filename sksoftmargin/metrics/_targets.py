@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.nouns import nouns
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._utils.typing import Floats
 
@@ -26,19 +25,16 @@ def check_targets(
 ) -> tuple[Labellings, Labellings]:
     """Return both as lists of lists, of matching lengths and with comparable labels."""
     true, predicted = list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
-    example, part = nouns()
     if len(true) != len(predicted):
-        raise ValueError(f"y_true has {len(true)} {example}s, but {name} has {len(predicted)}.")
+        raise ValueError(f"y_true has {len(true)} sequences, but {name} has {len(predicted)}.")
     if not true:
-        raise ValueError(f"y_true has no {example}s.")
+        raise ValueError("y_true has no sequences.")
     for index, (truth, prediction) in enumerate(zip(true, predicted)):
         if not (isinstance(truth, list) and isinstance(prediction, list)):
-            raise ValueError(
-                f"{example.capitalize()} {index} is a matrix, where one label a {part} is due."
-            )
+            raise ValueError(f"Sequence {index} is a matrix; expected one label for each token.")
         if len(truth) != len(prediction):
             raise ValueError(
-                f"{example.capitalize()} {index} has {len(truth)} labels in y_true, but "
+                f"Sequence {index} has {len(truth)} labels in y_true, but "
                 f"{len(prediction)} in {name}."
             )
     labels = _distinct(true, "y_true", partial=True) | _distinct(predicted, name, partial=False)
@@ -65,9 +61,8 @@ def _distinct(y: Labellings, name: str, *, partial: bool) -> set[Any]:
             elif partial and isinstance(label, Set) and label and all(map(_is_label, label)):
                 labels.update(label)
             else:
-                example, part = nouns()
                 raise ValueError(
-                    f"{name}, {example} {index}, {part} {position}: {label!r:.60} is not a label. "
+                    f"{name}, sequence {index}, token {position}: {label!r:.60} is not a label. "
                     "Only y_true may hold None, for unknown, or a set of labels."
                 )
     return labels

@@ -1,0 +1,225 @@
+"""From a portable file to a predictor, checking that its parts agree."""
+
+import math
+import re
+import struct
+import zlib
+from collections.abc import Callable, Mapping
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sksoftmargin._data.items import MAX_FEATURE_VALUE
+from sksoftmargin._utils.typing import Array, Ints
+from sksoftmargin.features._attributes import EMBEDDING, Sources
+from sksoftmargin.features._spelling import BUILT_IN
+from sksoftmargin.features._templates import parse_template
+from sksoftmargin.features._word_lists import WordList
+from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
+from sksoftmargin.runtime._inputs import DictReader, MatrixReader, Reader, WordReader
+from sksoftmargin.runtime._predictors import Classifier, Model, Tagger, TextTagger
+
+_MAX_VECTOR = 2**20
+# All that a header with a missing or mistyped entry, or a broken stream, can raise.
+_SIGNS_OF_DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError),
+    *(struct.error, zlib.error, re.error),
+)
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    functions: Mapping[str, Callable[[str], Any]] | None = None,
+    embeddings: Any = None,
+    tokenizer: Callable[[str], Any] | None = None,
+    max_bytes: float = MAX_BYTES,
+) -> Any:
+    """Read a file from :func:`sksoftmargin.export.save`. No code in it is run.
+
+    A damaged, cut or newer file gives a ValueError. Read more in :doc:`/saving`.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+    functions : dict of str to callable, default=None
+        The ``functions`` of the model's ``TokenFeatures``, which no file can hold.
+    embeddings : mapping or callable, default=None
+        Its ``embeddings``, unless they were a mapping, which the file holds.
+    tokenizer : callable, default=None
+        The ``tokenizer`` of a ``TextTagger``, if it was a function.
+    max_bytes : int, default=2**30
+        Refuse a file that would take more memory than this.
+
+    Returns
+    -------
+    Classifier, Tagger or TextTagger
+        A predictor with the model's ``predict``, ``predict_proba``, ``predict_spans`` and
+        ``classes_``. Threads may share it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger, export, runtime
+    >>> X, y = [[{"word": "the"}, {"word": "fish"}]], [["DET", "NOUN"]]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export.save(ChainSoftmaxMarginTagger().fit(X, y), pathlib.Path(folder, "model"))
+    ...     tagger = runtime.load(pathlib.Path(folder, "model"))
+    >>> tagger.predict([[{"word": "the"}, {"word": "boat"}]])
+    [['DET', 'NOUN']]
+    """
+    functions = dict(functions or {})
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            header, arrays = unpack(file, max_bytes)
+            return _predictor(header, _Arrays(arrays), functions, embeddings, tokenizer)
+        except RefusedError as error:
+            raise ValueError(f"Cannot load {path}: {error}.") from None
+        except _SIGNS_OF_DAMAGE as error:
+            problem = error if type(error) is ValueError else repr(error)
+            raise ValueError(f"Cannot load {path}, which is damaged: {problem!s:.200}.") from None
+
+
+class _Arrays(dict[str, Any]):
+    """Hands out the arrays of a file, each checked for its type and shape."""
+
+    def strings(self, name: str) -> list[str]:
+        require(isinstance(self[name], list), f"{name} must hold strings")
+        return list(self[name])
+
+    def indices(self, name: str, bound: int) -> Ints:
+        indices: Ints = self[name]
+        require(indices.dtype.kind == "i" and indices.ndim == 1, f"{name} must hold integers")
+        is_rising = (indices[1:] > indices[:-1]).all()
+        require(is_rising and indices.max(initial=-1) < bound, f"{name} is out of range or order")
+        return indices
+
+    def floats(self, name: str, *shape: int, may_forbid: bool = False) -> Any:
+        array = self[name]
+        require(array.dtype.kind == "f" and array.shape == shape, f"{name} has the wrong shape")
+        finite = array[array != -np.inf] if may_forbid else array
+        extremes = [float(finite.min(initial=0)), float(finite.max(initial=0))]
+        require(np.abs(extremes).max() <= MAX_FEATURE_VALUE, f"{name} is not finite")
+        return array
+
+
+def _strings(values: Any) -> list[str]:
+    require(type(values) is list and all(type(each) is str for each in values), "a name is wrong")
+    return list(values)
+
+
+def _with_zero_row(weights: Array) -> Array:
+    return np.concatenate([weights, np.zeros((1, weights.shape[1]), weights.dtype)])
+
+
+def _predictor(
+    header: dict[str, Any], arrays: _Arrays, functions: Any, embeddings: Any, tokenizer: Any
+) -> Classifier | Tagger | TextTagger:
+    labels, n_hidden, decoder = header["classes"], header["n_hidden_states"], header["decoder"]
+    require(type(labels) is list and len(set(labels)) == len(labels) > 0, "a label is wrong")
+    classes = np.array(labels, object)
+    if str not in map(type, labels) and np.array(labels).tolist() == labels:
+        classes = np.array(labels)
+    require(type(n_hidden) is int and n_hidden > 0, "n_hidden_states is wrong")
+    beta = math.inf if header["beta"] is None else float(header["beta"])
+    require(header["beta"] is None or 0 < beta < MAX_FEATURE_VALUE, "beta is out of range")
+    require(
+        decoder == "map" or (decoder in ("min_cost", "entities") and beta < math.inf),
+        "the decoder is unknown",
+    )
+    threshold = float(header["threshold"]) if decoder == "entities" else 0.5
+    require(0 <= threshold <= 1, "the threshold is out of range")
+
+    reader, n_rows = _reader(header["input"], arrays, functions, embeddings)
+    n_states, square = len(classes) * n_hidden, (len(classes),) * 2
+    checked = {
+        "intercept": arrays.floats("intercept", n_states).astype(np.float64),
+        "weights": _with_zero_row(arrays.floats("weights", n_rows, n_states)),
+    }
+    if decoder == "min_cost":
+        checked["decision_cost"] = arrays.floats("decision_cost", *square)
+    model = Model(classes, n_hidden, beta, decoder, threshold, checked, reader)
+    if header["model"] == "classifier":
+        require(isinstance(reader, MatrixReader), "a classifier must take matrices")
+        if beta < math.inf:
+            checked["training_cost"] = arrays.floats("training_cost", *square)
+        return Classifier(model)
+
+    require(header["model"] == "chain", "the kind of model is unknown")
+    checked |= _chain_arrays(arrays, n_rows, n_states)
+    if "tokenizer" not in header:
+        return Tagger(model)
+    require(isinstance(reader, WordReader), "a tokenizer must lead to words")
+    return TextTagger(model, _tokenizer(header["tokenizer"], tokenizer))
+
+
+def _chain_arrays(arrays: _Arrays, n_rows: int, n_states: int) -> dict[str, Any]:
+    checked = {
+        name: arrays.floats(name, *[n_states] * ndim, may_forbid=True).astype(np.float64, "F")
+        for name, ndim in (("transition", 2), ("start", 1), ("end", 1))
+    }
+    if "transition_rows" in arrays:
+        rows = arrays.indices("transition_rows", n_rows)
+        weights = arrays.floats("transition_weights", len(rows), n_states, n_states)
+        checked["transition_weights"] = _with_zero_row(weights.reshape(len(rows), n_states**2))
+        checked["transition_row_of"] = np.full(n_rows + 1, -1)
+        checked["transition_row_of"][rows] = np.arange(len(rows))
+    return checked
+
+
+def _reader(
+    spec: dict[str, Any], arrays: _Arrays, functions: Any, embeddings: Any
+) -> tuple[Reader, int]:
+    """Return the reader of X, and its number of features."""
+    if spec["kind"] == "matrix":
+        require(type(spec["n_features"]) is int, "n_features is wrong")
+        columns = arrays.indices("columns", spec["n_features"])
+        column_names = arrays.strings("column_names") if "column_names" in arrays else None
+        return MatrixReader(spec["n_features"], columns, column_names), len(columns)
+
+    names, sizes = arrays.strings("names"), dict(spec["vectors"])
+    require(all(type(n) is int and 0 < n <= _MAX_VECTOR for n in sizes.values()), "a size is wrong")
+    rows, columns = dict(zip(names, count())), arrays.indices("columns", sum(sizes.values()))
+    if spec["kind"] == "dicts":
+        return DictReader(rows, sizes, columns), len(names) + len(columns)
+
+    require(spec["kind"] == "words", "the kind of input is unknown")
+    if missing := [
+        name for name in _strings(spec["functions"]) if not callable(functions.get(name))
+    ]:
+        wanted = ", ".join(f"{name!r}: ..." for name in missing)
+        raise RefusedError(f"it needs the model's functions again. Pass functions={{{wanted}}}")
+    if EMBEDDING in sizes and embeddings is None:
+        if "embedding_words" not in arrays:
+            raise RefusedError("it needs the model's embeddings again. Pass embeddings=...")
+        words = arrays.strings("embedding_words")
+        embeddings = dict(zip(words, arrays.floats("embeddings", len(words), sizes[EMBEDDING])))
+    word_lists = {
+        name: WordList(arrays.strings(f"word_list:{name}")) for name in spec["word_lists"]
+    }
+    sources = Sources(_strings(spec["columns"]), word_lists, functions, embeddings)
+    templates = list(map(parse_template, spec["templates"]))
+    own = {*sources.columns, *word_lists, *spec["functions"]}
+    for name in {term.attribute for template in templates for term in template}:
+        require(name in own or BUILT_IN.fullmatch(name), "a template is wrong")
+    require(sizes.keys() <= {*sources.columns, EMBEDDING}, "a vector is unknown")
+    header = None if spec["header"] is None else _strings(spec["header"])
+    lexicon = set(arrays.strings("lexicon"))
+    reader = WordReader(rows, sizes, columns, templates, sources, lexicon, header)
+    return reader, len(names) + len(columns)
+
+
+def _tokenizer(spec: dict[str, Any], given: Any) -> Any:
+    if given is not None or spec["kind"] == "default":
+        return given
+    if spec["kind"] == "function":
+        raise RefusedError("it needs the model's tokenizer again. Pass tokenizer=...")
+    require(type(spec["pattern"]) is str and not spec["flags"] & re.DEBUG, "a pattern is wrong")
+    return re.compile(spec["pattern"], spec["flags"])
+
+
+load.__module__ = "sksoftmargin.runtime"
