@@ -19,6 +19,8 @@ from typing import Any
 import numba
 from numba.core import caching, serialize
 
+from sksoftmargin._compile.inlining import load_subroutine, subroutines_of
+
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
@@ -64,12 +66,15 @@ class KernelCache(caching.FunctionCache):
             return None
         if hashlib.sha256(content[32:]).digest() != content[:32]:
             return None
-        return self._impl.rebuild(context, pickle.loads(content[32:]))
+        subroutines, reduced = pickle.loads(content[32:])
+        for machine_code in subroutines:
+            load_subroutine(machine_code)
+        return self._impl.rebuild(context, reduced)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not self._impl.check_cachable(compiled):
             return
-        content = serialize.dumps(self._impl.reduce(compiled))
+        content = serialize.dumps((subroutines_of(compiled.library), self._impl.reduce(compiled)))
         path = self._path(signature, compiled.codegen)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):

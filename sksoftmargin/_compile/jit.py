@@ -7,42 +7,72 @@ tuple.
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import overload, register_jitable
+from numba import types
+from numba.core.typing import templates
+from numba.extending import lower_builtin
 
 from sksoftmargin._compile.cache import KernelCache
-from sksoftmargin._compile.inlining import InlineOnly
+from sksoftmargin._compile.inlining import OPTIONS, KernelCompiler, call_routine, compile_routine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Full fastmath would assume that there is no -inf, which is how a label is forbidden.
-_OPTIONS = {
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
-# A call would copy every field of every array in its arguments.
-_INLINED = {**_OPTIONS, "forceinline": True, "pipeline_class": InlineOnly}
+_bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
+_subroutines: set[Callable[..., Any]] = set()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled: Any = numba.njit(function, nogil=True, pipeline_class=KernelCompiler, **OPTIONS)
     with contextlib.suppress(RuntimeError, OSError):  # No cache folder is writable.
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
+def _register(function: Callable[..., Any], choose_body: Callable[..., Any]) -> None:
+    """Where compiled code calls ``function``, run the body chosen for the arguments' types."""
+    parameters = inspect.signature(function)
+
+    def compile_for(given: tuple[Any, ...]) -> Any:
+        return compile_routine(choose_body(given), given, function not in _subroutines)
+
+    class Typing(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            bound = parameters.bind(*arguments, **keywords)
+            bound.apply_defaults()
+            given = tuple(
+                types.unliteral(each) if isinstance(each, types.Type) else numba.typeof(each)
+                for each in bound.args
+            )
+            return compile_for(given).signature.replace(pysig=parameters)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_routine(context, builder, compile_for(signature.args), values)
+
+    templates.infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(generate)
+
+
 def routine(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    return cast(Function, register_jitable(**_INLINED)(function))
+    _register(function, lambda given: function)
+    return function
 
 
-_bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
+def subroutine(function: Function) -> Function:
+    """Give a long :func:`routine` or :func:`method` machine code that all its callers share.
+
+    That saves compiling it into each. A call copies every field of every array in its arguments,
+    which takes some ten nanoseconds.
+    """
+    _subroutines.add(function)
+    return function
 
 
 def method(declaration: Function) -> Function:
@@ -57,11 +87,7 @@ def method(declaration: Function) -> Function:
     def call(owner: Any, *arguments: Any) -> Any:
         return _bodies.get((call, type(owner)), declaration)(owner, *arguments)
 
-    @overload(call, jit_options=_INLINED, strict=False)
-    @functools.wraps(declaration)
-    def choose_body(owner: Any, *arguments: Any) -> Callable[..., Any]:
-        return _bodies.get((call, owner.instance_class), declaration)
-
+    _register(call, lambda given: _bodies.get((call, given[0].instance_class), declaration))
     return cast(Function, call)
 
 

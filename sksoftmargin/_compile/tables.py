@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from sksoftmargin._compile.jit import kernel, routine
+from sksoftmargin._compile.jit import kernel, routine, subroutine
 from sksoftmargin._compile.simd import (
     LANES,
     Lanes,
@@ -141,6 +141,7 @@ def shrink(z: Lanes, threshold: float) -> Lanes:
 
 
 # out (m, K) += A (m, n) @ shrink(B (n, K)); A may be a transposed view
+@subroutine
 @routine
 def add_product(out: Floats, A: Floats, B: Floats, threshold: float) -> None:
     m, n = A.shape

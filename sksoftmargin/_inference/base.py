@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from sksoftmargin._compile.jit import method, routine
+from sksoftmargin._compile.jit import method, routine, subroutine
 from sksoftmargin._compile.simd import LANES, flat, load, store
 from sksoftmargin._compile.tables import combine, fill, inner, scale
 from sksoftmargin._utils.typing import Floats, Ints
@@ -46,6 +46,7 @@ def set_shared_pairs(structure: Structure, pair_scores: Floats, beta: float) -> 
     """Prepare for the calls that follow, if all examples have the same pair scores."""
 
 
+@subroutine
 @method
 def log_partition(
     structure: Structure, n: int, scores: Parts, beta: float, marginals: Parts
@@ -54,12 +55,14 @@ def log_partition(
     return np.nan
 
 
+@subroutine
 @method
 def argmax(structure: Structure, n: int, scores: Parts, labels: Ints) -> float:
     """Return the highest score of example n, and write a labelling that has it."""
     raise NotImplementedError
 
 
+@subroutine
 @method
 def covariance(
     structure: Structure, n: int, scores: Parts, beta: float, values: Parts, out: Parts

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._compile.jit import routine
+from sksoftmargin._compile.jit import routine, subroutine
 from sksoftmargin._compile.simd import LANES, flat, load, maximum, splat, store
 from sksoftmargin._compile.tables import (
     add_product,
@@ -43,6 +43,7 @@ def prefetch_features(X: NodeFeatures, start: int, stop: int) -> None:
 
 
 # scores (T, K) = X[start : start + T] @ w
+@subroutine
 @routine
 def score_nodes(X: NodeFeatures, start: int, weights: Weights, scores: Floats) -> None:
     table, threshold = weights.table, weights.threshold
@@ -92,6 +93,7 @@ def _add_to_tail(X: NodeFeatures, start: int, nodes: Floats, pairs: Floats, tail
 
 
 # table += [X[start : start + T].T @ nodes; pairs]
+@subroutine
 @routine
 def add_features(X: NodeFeatures, start: int, nodes: Floats, pairs: Floats, table: Floats) -> None:
     for t in range(len(nodes)):
@@ -125,6 +127,7 @@ def make_direction(X: NodeFeatures, offsets: Ints, shape: tuple[int, int]) -> Di
 
 
 # direction = [X[start : start + T].T @ nodes; pairs]; returns its squared norm
+@subroutine
 @routine
 def set_direction(
     direction: Direction, X: NodeFeatures, start: int, nodes: Floats, pairs: Floats

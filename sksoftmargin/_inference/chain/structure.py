@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sksoftmargin._compile.jit import implements, routine
+from sksoftmargin._compile.jit import implements, routine, subroutine
 from sksoftmargin._compile.simd import (
     LANES,
     Lanes,
@@ -228,6 +228,7 @@ def _count_boundary(chain: Chain, nodes: Floats, pairs: Floats) -> None:
 # forward[t, j] = scores[t, j] + softmax_i (forward[t - 1, i] + edges[i, j]), less the row's top.
 # Keeps that softmax's largest term and 1 / its sum, which give P(y[t - 1] = i | y[t] = j).
 # Row T of forward is left holding the last node's marginal. Returns A_beta, also at beta = inf.
+@subroutine
 @routine
 def log_forward(chain: Chain, scores: Floats, beta: float) -> float:
     T, K = scores.shape
