@@ -18,14 +18,12 @@ import workloads
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from sksoftmargin import (
     ChainSoftmaxMarginTagger,
     SoftmaxMarginClassifier,
-    SoftmaxMarginSearchCV,
     Vocabulary,
 )
 from sksoftmargin.features import TokenFeatures
@@ -185,20 +183,6 @@ def benchmark_classifier():
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fits = (functools.partial(each.fit, X, y) for each in (model, peer))
             report(f"{name}, beta=inf", *seconds_in_turn(*fits, repeat=3), "LinearSVC")
-
-
-def benchmark_search():
-    X, y = (part[: len(part) // 4] for part in ner())
-    grid = {"beta": [0.1, 1, 3, 10, np.inf], "C": [0.03, 0.1, 0.3, 1]}
-    tagger = ChainSoftmaxMarginTagger(random_state=0)
-    clone(tagger).set_params(beta=np.inf, C=0.1).fit(X, y).predict(X)
-    searches = [
-        kind(tagger, grid, cv=3, refit=False) for kind in (GridSearchCV, SoftmaxMarginSearchCV)
-    ]
-    theirs, ours = (seconds(search.fit, X, y, repeat=1) for search in searches)
-    report("search, 5 betas by 4 Cs", ours, theirs, "GridSearchCV")
-    plain, warm = (search.cv_results_["mean_test_score"] for search in searches)
-    print(f"search, largest difference of a mean score: {np.abs(plain - warm).max():.1e}")
 
 
 def benchmark_scaling():

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.settings import check_settings
-from sksoftmargin._meta.search_path import is_ours
 from sksoftmargin._meta.wrapped import innermost
 from sksoftmargin._utils.parameters import check_number
 
@@ -21,7 +21,7 @@ _BRIDGED = "beta", "C", "cost", "l1_ratio", "decoder", "threshold"
 def default_grid(estimator: Any, extra: Parameters) -> list[Parameters]:
     """Return a grid from a CRF to a structured SVM, with values of C that follow beta."""
     model, prefix = innermost(estimator)
-    if not is_ours(model):
+    if not isinstance(model, BaseStructuredEstimator):
         raise TypeError(
             f"There is no default grid for a {type(model).__name__}; give param_grid, or use "
             "GridSearchCV."

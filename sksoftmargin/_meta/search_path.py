@@ -19,16 +19,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_memory
 
+from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._meta.wrapped import TaggerWrapper, innermost
-from sksoftmargin._utils.saving import Versioned
 
 # Under a lower limit, a warm start might converge where GridSearchCV's cold one would not.
 _AMPLE_PASSES = 10_000
-
-
-def is_ours(model: Any) -> bool:
-    """Tell whether an estimator is one of this package's learners."""
-    return isinstance(model, Versioned) and hasattr(model, "beta") and hasattr(model, "warm_start")
 
 
 class Path:
@@ -42,18 +37,18 @@ class Path:
 
     def join(self, estimator: Any, depth: int = 0) -> Any:
         """Make the next ``fit`` of an estimator a step of this path."""
-        if is_ours(estimator) or isinstance(estimator, Pipeline | TaggerWrapper):
+        if isinstance(estimator, BaseStructuredEstimator | Pipeline | TaggerWrapper):
             estimator.fit = functools.partial(self._fit, estimator, depth)
         return estimator
 
     def _fit(self, estimator: Any, depth: int, /, *data: Any, **params: Any) -> Any:
         del estimator.fit
-        if is_ours(estimator):
+        if isinstance(estimator, BaseStructuredEstimator):
             return self._fit_model(estimator, *data, **params)
         shared: dict[str, Any] = {}
         if isinstance(estimator, TaggerWrapper):
             shared["_fit_inner"] = lambda inner, *a, **k: self.join(inner, depth + 1).fit(*a, **k)
-        elif is_ours(innermost(estimator)[0]):
+        elif isinstance(innermost(estimator)[0], BaseStructuredEstimator):
             memory = self._memories.setdefault(depth, _StepMemory(estimator.memory))
             shared["memory"] = memory.rewound()
             self.join(estimator[-1], depth + 1)

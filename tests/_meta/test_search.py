@@ -20,10 +20,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sksoftmargin import (
     CalibratedTagger,
     ChainSoftmaxMarginTagger,
+    FactorGraph,
+    GraphSoftmaxMarginTagger,
+    MultiInstanceSoftmaxMarginClassifier,
+    MultiLabelSoftmaxMarginClassifier,
     SoftmaxMarginClassifier,
     SoftmaxMarginSearchCV,
+    TextTagger,
     metrics,
 )
+from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.costs import Balanced
 from sksoftmargin.datasets import make_digit_dates
 from sksoftmargin.features import TokenFeatures, Tokenwise
@@ -68,6 +74,35 @@ def test_warm_starts_reach_the_optima_of_cold_ones(solver):
     assert ours.best_params_ == theirs.best_params_
     assert list(ours.predict(as_dicts(X))) == list(theirs.predict(as_dicts(X)))
     assert not ours.best_estimator_.warm_start
+
+
+def other_estimators():
+    rng = np.random.RandomState(0)
+    X = list(rng.normal(size=(12, 3, 2)))
+    y = [(x[:, 0] + rng.normal(size=3) > 0).astype(int).tolist() for x in X]
+    graphs = [FactorGraph(x, [(0, 1), (1, 2), (0, 2)]) for x in X]
+    words = [" ".join("Oslo" if label else "in" for label in labels) + " Lima" for labels in y]
+    spans = [[(len(text) - 4, len(text), "LOC")] for text in words]
+    return {
+        "graphs": (GraphSoftmaxMarginTagger(), graphs, y),
+        "label sets": (MultiLabelSoftmaxMarginClassifier(), np.reshape(X, (12, 6)), np.array(y)),
+        "bags": (MultiInstanceSoftmaxMarginClassifier(), X, [0, 1] * 6),
+        "partial labels": (ChainSoftmaxMarginTagger(), X, [[None, *labels[1:]] for labels in y]),
+        "texts": (TextTagger(), words, spans),
+    }
+
+
+@pytest.mark.parametrize("name", other_estimators())
+def test_every_kind_of_estimator_is_searched_alike(name):
+    def score(model, X, y):
+        fitted = unwrap(getattr(model, "estimator_", model)).model
+        return {"objective": fitted.objective_, "own": model.score(X, y)}
+
+    model, X, y = other_estimators()[name]
+    prefix = "estimator__" if name == "texts" else ""
+    grid = {"beta": [1, 2], "C": [0.1, 1], "tol": [1e-6], "random_state": [0]}
+    grid = {prefix + key: values for key, values in grid.items()}
+    assert_same_search(model, grid, X, y, scoring=score, refit="own", error_score="raise")
 
 
 def test_a_pipeline_is_encoded_once_for_each_fold_and_setting():
