@@ -116,7 +116,25 @@ def training_problem(
     weight: Floats,
     reset: bool,
 ) -> Problem:
-    """Have the model learn its labels and structure from the data, and return its objective."""
+    """Have the model learn what it must from the data, and return its objective."""
+    target, weight = learn_target(model, settings, inputs, observations, weight, reset)
+    problem = make_problem(model, settings, inputs, observations, target, weight)
+    if not len(problem.active):
+        raise ValueError(f"Every {model._nouns.example} is empty or has a weight of zero.")
+    require_room_for_weights(problem)
+    model._n_examples_seen = len(problem.active) + (0 if reset else model._n_examples_seen)
+    return problem
+
+
+def learn_target(
+    model: Model,
+    settings: Settings,
+    inputs: Inputs,
+    observations: Observations,
+    weight: Floats,
+    reset: bool,
+) -> tuple[Target, Floats]:
+    """Have the model learn its labels and structure; return the target and the final weights."""
     loss = settings.loss
     model._beta, model._loss_name = settings.beta, loss.name
     weight = model._learn_labels(inputs, observations, weight, reset)
@@ -128,14 +146,9 @@ def training_problem(
             "give a cost, or use loss='log_likelihood' with a finite beta."
         )
     model._learn_structure(inputs, largest_cost, reset)
-    problem = make_problem(model, settings, inputs, observations, target, weight)
-    if not len(problem.active):
-        raise ValueError(f"Every {model._nouns.example} is empty or has a weight of zero.")
-    require_room_for_weights(problem)
     if model.decoder == "min_cost":
         model._warn_if_too_sharp(largest_cost)
-    model._n_examples_seen = len(problem.active) + (0 if reset else model._n_examples_seen)
-    return problem
+    return target, weight
 
 
 def make_problem(

@@ -57,15 +57,16 @@ def solve_convex(
         _descend(problem, monitor, LBFGS if solver == "lbfgs" else Newton)
         if monitor.is_done or not is_small or _is_at_round_off(monitor):
             return None
-    ascent = DualAscent(problem, DualState(problem, rng, monitor.tol, blocks))
+    state = DualState(problem, rng, monitor.tol, blocks)
+    ascent = DualAscent(problem, state)
     if solver == "auto" and not is_small:
         ascent.run(monitor, patience=newton_passes)
         if not monitor.is_done:
             _descend(problem, monitor, Newton)
             if _is_at_round_off(monitor):
-                return ascent.state.blocks
+                return state.blocks
     ascent.run(monitor)
-    return ascent.state.blocks
+    return state.blocks
 
 
 def _descend(problem: Objective, monitor: Monitor, metric: type[Newton | LBFGS]) -> None:

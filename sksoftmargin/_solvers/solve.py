@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import require_room_for_blocks, solve_convex
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
@@ -35,7 +36,7 @@ class SolverState(NamedTuple):
     online: OnlineState | None = None
 
 
-def require_room_for_weights(problem: Problem) -> None:
+def require_room_for_weights(problem: Objective) -> None:
     require_memory(
         6 * 8 * problem.shape[0] * problem.shape[1],
         f"Training {problem.shape[0]:,} x {problem.shape[1]:,} weights",

@@ -9,7 +9,7 @@ from sksoftmargin._compile.tables import blend
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.dual.proximal import Proximal
-from sksoftmargin._solvers.dual.state import DualState, is_sharp
+from sksoftmargin._solvers.dual.state import State, is_sharp
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._utils.typing import Floats
 
@@ -38,10 +38,12 @@ class _Point:
 class DualAscent:
     """The state of the dual solver, which can be left and taken up again."""
 
-    def __init__(self, problem: Objective, state: DualState) -> None:
+    def __init__(self, problem: Objective, state: State) -> None:
         self.problem, self.state, self._table = problem, state, state.descent()
         self._proximal: Proximal | None = None
         self._raise_ridge(_LEAST_RIDGE / problem.penalty.C, np.zeros(problem.shape))
+        if state.coupling > 1:
+            self._raise_ridge(self._easy_ridge, np.zeros(problem.shape))
         self._mean: _Point | None = None  # of the passes, and often better than any of them
         self._last: Floats | None = None
         self._gaps: list[float] = []  # The best guess after each pass.
@@ -100,12 +102,13 @@ class DualAscent:
         problem, statistics = self.problem, self.problem.statistics
         if not self.state.has_entropy:
             cost = max(statistics.largest_cost, 1e-300)
-            return min(0.15 / cost * statistics.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
+            ridge = min(0.15 / cost * statistics.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
+            return self.state.coupling * ridge
         # Examples share more of their features where those are dense.
         coupling = 0.1 if statistics.is_sparse else 0.2
         if is_sharp(problem):
             coupling *= 4  # Or the momentum keeps up the noise of the nearly hard steps.
-        return coupling * problem.beta * statistics.mean_square
+        return self.state.coupling * coupling * problem.beta * statistics.mean_square
 
     def _raise_ridge(self, ridge: float, centre: Floats) -> None:
         """Make up the ridge with a proximal term, if that at least doubles it."""
@@ -131,7 +134,7 @@ class DualAscent:
         self._mean = self._mean or _Point(weights.copy(), now.value, self._table.copy())
         self._mean.approach(now, min(1.0, 8 / n_passes))
         bounds = [penalty.dual_value(point.value, point.descent) for point in (now, self._mean)]
-        if self._proximal and n_passes % _PASSES_PER_CENTRE == 0:
+        if self._proximal and (self.state.coupling > 1 or n_passes % _PASSES_PER_CENTRE == 0):
             self._proximal.follow(weights)
         self._add_pull(1.0)
         return max(*bounds, 0.0)
@@ -144,14 +147,14 @@ class DualAscent:
         self._add_pull(1.0)
         if self._mean:
             bound = max(bound, problem.penalty.dual_value(self._mean.value, self._mean.descent))
-            monitor.offer(self._mean.weights.copy(), problem(self._mean.weights))
+            self.state.offer(monitor, self._mean.weights.copy())
         monitor.prove(bound)
         if not monitor.has_converged:
             if self._mean and problem.beta > 10 * problem.mild_beta:
                 # Many margins fall short by a hair. Spend a little of the gap to stretch them all.
                 stretch = min(monitor.gap / (16 * monitor.objective), 0.05)
                 weights = (1 + stretch) * self._mean.weights
-            monitor.offer(weights, problem(weights))
+            self.state.offer(monitor, weights)
         lacks_entropy = not self.state.has_entropy and problem.beta < np.inf
         if lacks_entropy and self._mean and not monitor.has_converged:
             # Not the monitor's weights and bound, which may stem from a start that was softer.

@@ -1,7 +1,7 @@
 """The dual variables of the examples in this process, and passes over them."""
 
 import copy
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from sksoftmargin._objective.target import Target
 from sksoftmargin._solvers.dual.blocks import Blocks, Updates, add_descent, improve_blocks
 from sksoftmargin._solvers.dual.labellings import LabellingBlocks
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
+from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._utils.typing import Floats, Ints
 
 _SHARE_BY_GAP = 0.7
@@ -55,8 +56,27 @@ class SolvedBlocks(NamedTuple):
         return blocks
 
 
+class State(Protocol):
+    """All that the dual ascent asks of the examples, here or on a cluster."""
+
+    # Above 1 if shards make their passes at once. Their steps are shorter, so they want this many
+    # times the ridge, from the start, and a centre that follows every pass.
+    coupling: float
+
+    @property
+    def has_entropy(self) -> bool: ...
+    def add_entropy(self) -> None: ...
+    def value(self) -> float: ...
+    def descent(self) -> Floats: ...
+    def stale_gap(self) -> float: ...
+    def offer(self, monitor: Monitor, weights: Floats) -> None: ...
+    def sweep(self, weights: Weights) -> None: ...
+
+
 class DualState:
-    """All that the dual ascent asks of the examples."""
+    """The `State` of examples that are all in this process."""
+
+    coupling = 1.0
 
     def __init__(
         self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
@@ -93,6 +113,10 @@ class DualState:
     def stale_gap(self) -> float:
         """Return the sum of the examples' gaps, each as it was when last visited."""
         return dot(self._problem.examples.weight, self.blocks.gap)
+
+    def offer(self, monitor: Monitor, weights: Floats) -> None:
+        """Offer these weights with their F, at the latest by the end of the next pass."""
+        monitor.offer(weights, self._problem(weights))
 
     def sweep(self, weights: Weights) -> None:
         """Make one pass, and add its changes of the descent to ``weights.table``."""
