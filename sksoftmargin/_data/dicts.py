@@ -149,6 +149,24 @@ class Vocabulary:
         sizes = {key: self._vector_sizes[key] for key in keys}
         return Vocabulary()._define(names[:n_sparse], names[n_sparse:], sizes)
 
+    def _union(self, other: "Vocabulary") -> "Vocabulary":
+        """Return these features and then the other's new ones, as `extend` would."""
+        sizes = self._vector_sizes | other._vector_sizes
+        for key, size in self._vector_sizes.items():
+            if size != sizes[key]:
+                raise ValueError(
+                    f"The vector {key!r} has {sizes[key]} components, but had {size} before."
+                )
+        blocks = zip(*(np.split(each.names, [each.n_sparse]) for each in (self, other)))
+        sparse, dense = (list(dict.fromkeys([*own, *others])) for own, others in blocks)
+        return Vocabulary()._define(sparse, dense, sizes)
+
+    def _columns_of(self, part: "Vocabulary") -> Ints:
+        """Return the column of each feature of a vocabulary that this one includes."""
+        position = {name: k for k, name in enumerate(self.names[self.n_sparse :], self.n_sparse)}
+        dense = np.array([position[name] for name in part.names[part.n_sparse :]], np.int32)
+        return np.concatenate([self._table.find(part._table.strings()), dense])
+
     @cached_property
     def _table(self) -> StringTable:
         return StringTable(Utf8Strings.of(self.names[: self.n_sparse]))

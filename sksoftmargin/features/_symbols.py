@@ -36,10 +36,12 @@ class Symbols:
         self.known, self.most_known = self._number(self._spell(list(self.lexicon)), learn)
 
     @classmethod
-    def learn(cls, attributes: Iterable[str], tokens: TokenTable) -> "Symbols":
-        """Start from the words of the training data."""
+    def learn(
+        cls, attributes: Iterable[str], tokens: TokenTable, others: Iterable[str]
+    ) -> "Symbols":
+        """Start from the words of the training data, and any others."""
         indexes = {name: StringTable(Utf8Strings.of([EDGE])) for name in attributes}
-        return cls(indexes, compose(tokens.words.values), learn=True)
+        return cls(indexes, [*compose(tokens.words.values), *others], learn=True)
 
     def read(
         self, tokens: TokenTable, attributes: Mapping[str, Attribute], learn: bool

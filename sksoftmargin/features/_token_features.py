@@ -157,6 +157,10 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         Sequences of shape (n_sequences, n_features)
             The features of templates in the sparse ``matrix``, and vectors in ``dense``.
         """
+        return self._fit(X, self.min_count)
+
+    def _fit(self, X: Any, min_count: int, other_words: Iterable[str] = ()) -> Sequences:
+        """``other_words`` count as seen in training, though X lacks them."""
         self._check_parameters()
         sequences, header = list_tokens(X, None if self.columns is None else list(self.columns))
         tokens = TokenTable(sequences)
@@ -172,11 +176,11 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         _check_attribute_names(own)
         templates = self._list_templates([name for name in own if name not in dense])
         used = [term.attribute for template in templates for term in template]
-        index = FeatureIndex(templates, Symbols.learn(used, tokens))
+        index = FeatureIndex(templates, Symbols.learn(used, tokens, other_words))
         sizes = dict.fromkeys(dense if self.embeddings is None else [*dense, EMBEDDING])
         sources = self._sources(columns, word_lists)
         vectors = sources.vectors(tokens, sizes)
-        matrix = index.fit(tokens, sources.attributes(tokens, index.symbols.custom), self.min_count)
+        matrix = index.fit(tokens, sources.attributes(tokens, index.symbols.custom), min_count)
         if not matrix.shape[1] and not vectors:
             raise ValueError("No feature is left: lower min_count, or give more templates.")
 

@@ -1,0 +1,101 @@
+"""Joining the features of several shards of the training data."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sksoftmargin._data.string_table import StringTable
+from sksoftmargin._utils.typing import Ints
+from sksoftmargin.features._index import FeatureIndex
+from sksoftmargin.features._symbols import Symbols
+from sksoftmargin.features._token_features import TokenFeatures
+from sksoftmargin.features._trie import PARENT, SYMBOL
+
+
+class Counted(NamedTuple):
+    """A transformer that has dropped no feature yet, and how often each node of its trie occurs."""
+
+    transformer: TokenFeatures
+    counts: Ints
+
+
+def count_features(transformer: TokenFeatures, X: Any, other_words: list[str]) -> Counted:
+    """Fit a copy on one shard; ``other_words`` count as seen in training."""
+    fitted = copy.copy(transformer)
+    matrix = fitted._fit(X, 1, other_words).matrix
+    is_feature = fitted._index.column_of_node >= 0
+    counts = np.zeros(len(is_feature), np.int64)
+    counts[is_feature] = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    return Counted(fitted, counts)
+
+
+def merge(shards: dict[int, Counted]) -> Counted:
+    """Return the features of some shards together."""
+    number, (first, _) = next(iter(shards.items()))
+    for other, (transformer, _) in shards.items():
+        if _describe(transformer) != _describe(first):
+            raise ValueError(
+                f"The tokens of shard {other} have {_describe(transformer)}, but those of shard "
+                f"{number} have {_describe(first)}."
+            )
+    index, nodes = _merge_indexes([transformer._index for transformer, _ in shards.values()])
+    counts = np.zeros(index.roots[-1] + len(index.links), np.int64)
+    for own_nodes, (_, own_counts) in zip(nodes, shards.values()):
+        counts[own_nodes] += own_counts
+    return Counted(_keeping(first, index, counts > 0), counts)
+
+
+def finish(counted: Counted) -> TokenFeatures:
+    """Drop the features that are too rare in all shards together."""
+    transformer, counts = counted
+    fitted = _keeping(transformer, copy.copy(transformer._index), counts >= transformer.min_count)
+    if not fitted._names.shape[0]:
+        raise ValueError("No feature is left: lower min_count, or give more templates.")
+    return fitted
+
+
+def _describe(transformer: TokenFeatures) -> str:
+    return f"the columns {transformer.columns_} and the vectors {transformer._sizes}"
+
+
+def _keeping(transformer: TokenFeatures, index: FeatureIndex, kept: Any) -> TokenFeatures:
+    index._keep(kept)
+    twin = object.__new__(type(transformer))  # copy.copy would build the index anew.
+    vars(twin).update(vars(transformer))
+    twin._store(index, transformer._sizes, None)
+    return twin
+
+
+def _merge_indexes(parts: list[FeatureIndex]) -> tuple[FeatureIndex, list[Ints]]:
+    """Return the union of some tries, and for each of them where its nodes are in it."""
+    tables = {name: StringTable() for name in parts[0].symbols.indexes}
+    symbols = [
+        {name: tables[name].add(table.strings()) for name, table in part.symbols.indexes.items()}
+        for part in parts
+    ]
+    words = (word for part in parts for word in part.symbols.lexicon)
+    index = FeatureIndex(parts[0].templates, Symbols(tables, words, learn=False))
+    index._lay_out()
+    nodes = [np.empty(len(part.column_of_node), np.int64) for part in parts]
+    links, n_nodes = [index.links], int(index.roots[-1])
+    for number, (first, *rest) in enumerate(index.templates):
+        levels = [np.arange(*part.roots[number : number + 2]) for part in parts]
+        for node, level, symbol in zip(nodes, levels, symbols):
+            node[level] = index.roots[number] + symbol[first.attribute]
+        for term in rest:
+            # A node is its parent and its symbol, which are packed in one number.
+            keys = []
+            for i, part in enumerate(parts):
+                own = np.flatnonzero(np.isin(part.links[:, PARENT], levels[i], kind="table"))
+                parent, symbol = part.links[own, PARENT], part.links[own, SYMBOL]
+                keys.append(nodes[i][parent] << 32 | symbols[i][term.attribute][symbol])
+                levels[i] = part.roots[-1] + own
+            distinct = np.unique(np.concatenate(keys))
+            for node, level, key in zip(nodes, levels, keys):
+                node[level] = n_nodes + distinct.searchsorted(key)
+            children = n_nodes + np.arange(len(distinct))
+            links.append(np.column_stack([*np.divmod(distinct, 1 << 32), children]))
+            n_nodes += len(distinct)
+    index.links = np.concatenate(links).astype(np.int32)
+    return index, nodes
