@@ -62,7 +62,7 @@ def _describe(transformer: TokenFeatures) -> str:
 def _keeping(transformer: TokenFeatures, index: FeatureIndex, kept: Any) -> TokenFeatures:
     index._keep(kept)
     twin = object.__new__(type(transformer))  # copy.copy would build the index anew.
-    vars(twin).update(vars(transformer))
+    twin.__dict__.update(vars(transformer))
     twin._store(index, transformer._sizes, None)
     return twin
 
