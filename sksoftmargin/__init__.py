@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 from sksoftmargin._utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from sksoftmargin import compat, costs, datasets, export, features, inspection, metrics, runtime
+    from sksoftmargin import (
+        compat,
+        costs,
+        datasets,
+        export,
+        features,
+        inspection,
+        metrics,
+        runtime,
+        structures,
+    )
     from sksoftmargin._data.dicts import Vocabulary
     from sksoftmargin._data.graphs import FactorGraph, Template
     from sksoftmargin._data.grids import grid_graph
@@ -16,6 +26,7 @@ if TYPE_CHECKING:
     from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
     from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
     from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
+    from sksoftmargin._estimators.structured import StructuredSoftmaxMarginEstimator
     from sksoftmargin._meta.calibrated import CalibratedTagger
     from sksoftmargin._meta.folds import cross_val_marginals
     from sksoftmargin._meta.pruning import prune_pipeline
@@ -36,6 +47,7 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "Sequences": "_data.sequences",
             "SoftmaxMarginClassifier": "_estimators.classifier",
             "SoftmaxMarginSearchCV": "_meta.search",
+            "StructuredSoftmaxMarginEstimator": "_estimators.structured",
             "TableTagger": "_meta.table_tagger",
             "Template": "_data.graphs",
             "TextTagger": "_meta.text_tagger",
@@ -51,6 +63,7 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "metrics": None,
             "prune_pipeline": "_meta.pruning",
             "runtime": None,
+            "structures": None,
         },
     )
 
@@ -67,6 +80,7 @@ __all__ = [
     "Sequences",
     "SoftmaxMarginClassifier",
     "SoftmaxMarginSearchCV",
+    "StructuredSoftmaxMarginEstimator",
     "TableTagger",
     "Template",
     "TextTagger",
@@ -82,4 +96,5 @@ __all__ = [
     "metrics",
     "prune_pipeline",
     "runtime",
+    "structures",
 ]

@@ -24,6 +24,7 @@ class Observations(NamedTuple):
     codes: Ints  # (n_nodes,): a row of allows
     allows: Array  # (n_observations, K) of bool
     order: list[Any] | None = None  # the categories of y from least to greatest, if it has such
+    node_costs: Floats | None = None  # (n_nodes, K): each node's own, in place of a cost matrix
 
     @property
     def is_partial(self) -> bool:

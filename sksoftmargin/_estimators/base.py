@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sksoftmargin._data.labels import MAX_LABELS, Observations, check_class_count
 from sksoftmargin._data.node_features import NodeFeatures
 from sksoftmargin._data.nouns import Nouns
+from sksoftmargin._data.sample_costs import cost_sums, mean_costs, stack_cost_tables
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators import training
 from sksoftmargin._estimators.cost_matrix import cost_matrix
@@ -90,6 +91,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_cost: Any = None,
     ) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
@@ -105,6 +107,12 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             Held-out examples for early stopping.
         y_val : labels, default=None
             Their labels.
+        sample_cost : array-like of shape (n_examples, n_classes) or list of arrays, default=None
+            What it costs to predict each class for each example, in place of ``cost``. A tagger
+            takes one (n_tokens, n_classes) for each example, and a structure one (n_parts,).
+            Columns are in the order of ``classes_``, or a data frame's are named after them. The
+            true label costs zero. For multi-label y it is the cost of getting each label wrong.
+            ``cost_`` becomes the mean for each true label; see :ref:`sample_cost`.
 
         Returns
         -------
@@ -112,7 +120,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             The fitted estimator.
         """
         with self._restored_on_failure():
-            training.fit(self, X, y, sample_weight, X_val, y_val)
+            training.fit(self, X, y, sample_weight, X_val, y_val, sample_cost)
         return self
 
     def partial_fit(
@@ -121,6 +129,8 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         y: Any,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        sample_cost: Any = None,
     ) -> Self:
         """Take one online pass over a batch, going on from the present model if there is one.
 
@@ -137,6 +147,8 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             All labels, for the first call. By default they are those of the first batch.
         sample_weight : array-like of shape (n_examples,), default=None
             How many times each example counts.
+        sample_cost : array-like of shape (n_examples, n_classes) or list of arrays, default=None
+            Each example's own costs, as in :meth:`fit`.
 
         Returns
         -------
@@ -144,10 +156,12 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             The updated estimator. ``objective_`` is the loss met on this batch plus the penalty.
         """
         with self._restored_on_failure():
-            training.partial_fit(self, X, y, classes, sample_weight)
+            training.partial_fit(self, X, y, classes, sample_weight, sample_cost)
         return self
 
-    def example_losses(self, X: Any, y: Any, loss: str | None = None) -> Floats:
+    def example_losses(
+        self, X: Any, y: Any, loss: str | None = None, *, sample_cost: Any = None
+    ) -> Floats:
         """Compute a loss on each example, at the fitted weights and the present beta and cost.
 
         Parameters
@@ -158,13 +172,15 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             Their labels.
         loss : str, default=None
             Any of the seven losses; by default the estimator's own.
+        sample_cost : array-like of shape (n_examples, n_classes) or list of arrays, default=None
+            Each example's own costs, as in :meth:`fit`.
 
         Returns
         -------
         ndarray of shape (n_examples,)
             The losses, without weights or penalty.
         """
-        problem, weights = training.fitted_problem(self, X, y, loss)
+        problem, weights = training.fitted_problem(self, X, y, loss, sample_cost)
         return problem.losses(weights, problem.beta)
 
     def prune(self, threshold: float = 0.0) -> Self:
@@ -188,9 +204,9 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         self._require_fitted()
         if check_number(threshold, "threshold"):
             self.coef_ = np.where(np.abs(self.coef_) <= threshold, 0.0, self.coef_)
-        used = np.asarray(self.coef_.any(axis=0))
+        used = np.asarray(np.atleast_2d(self.coef_).any(axis=0))
         self._keep_features(used)
-        self.coef_ = np.asfortranarray(self.coef_[:, used])
+        self.coef_ = np.asfortranarray(self.coef_[..., used])
         self._forget("_solved", "_online")
         return self
 
@@ -212,6 +228,12 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._nouns.example)
         return inputs, observations, y, weight
 
+    def _read_sample_cost(
+        self, sample_cost: Any, offsets: Ints, observations: Observations
+    ) -> Floats:
+        """Return a row of costs for each node."""
+        return stack_cost_tables(sample_cost, offsets, observations.classes, self._nouns)
+
     def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
         """Refuse observations that no labelling of the structure fits."""
 
@@ -225,12 +247,22 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         if not reset and self.n_hidden_states != self._n_hidden:
             raise ValueError("n_hidden_states cannot change between calls to partial_fit.")
         self._labels, self._n_hidden = observations.classes, int(self.n_hidden_states)
-        counts = observations.counts(self._label_weights(weight, np.diff(inputs.offsets)))
-        self._counts = counts if reset else self._counts + counts
         if reset or observations.order:
             self._order = observations.order
-        self.cost_ = cost_matrix(self.cost, self._labels, self._counts, self._order)
+        label_weights = self._label_weights(weight, np.diff(inputs.offsets))
+        counts_before = np.zeros(len(self._labels)) if reset else self._counts
+        self._counts = counts_before + observations.counts(label_weights)
+        if observations.node_costs is None:
+            self.cost_ = self._present_cost()
+        else:
+            sums = cost_sums(observations.node_costs, observations, label_weights)
+            sums += 0.0 if reset else counts_before[:, np.newaxis] * self.cost_
+            self.cost_ = mean_costs(sums, self._counts)
         return weight
+
+    def _present_cost(self) -> Any:
+        """Return the ``cost`` parameter as ``_target`` takes it."""
+        return cost_matrix(self.cost, self._labels, self._counts, self._order)
 
     def _label_weights(self, weight: Floats, lengths: Ints) -> Floats:
         """Return how much each node's label counts."""
@@ -259,7 +291,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         """Return the structure of these examples, and any others for those that it declines."""
 
     def _training_structure(
-        self, inputs: Inputs, settings: Settings, largest_cost: float
+        self, inputs: Inputs, settings: Settings, target: Target
     ) -> tuple[Structure, float]:
         """Return the structure to train with, and the beta at which to train it."""
         return self._structures(inputs)[0], settings.beta
@@ -272,8 +304,12 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
 
     def _target(self, inputs: Inputs, observations: Observations, cost: Floats) -> Target:
         codes, n_hidden = observations.codes, self._n_hidden
-        costs, clamp = observations.costs(cost, n_hidden), observations.clamp(n_hidden)
-        return NodeCosts(inputs.offsets, codes, codes, costs, clamp)
+        clamp = observations.clamp(n_hidden)
+        if observations.node_costs is None:
+            costs = observations.costs(cost, n_hidden)
+            return NodeCosts(inputs.offsets, codes, codes, costs, clamp)
+        costs, own_rows = observations.node_costs, np.arange(len(codes), dtype=codes.dtype)
+        return NodeCosts(inputs.offsets, codes, own_rows, costs.repeat(n_hidden, 1), clamp[codes])
 
     def _is_hidden(self, observations: Observations) -> bool:
         return observations.is_partial or self._n_hidden > 1
@@ -332,8 +368,8 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
     def _unpruned(self, coef: Floats) -> Floats:
         if not hasattr(self, "kept_features_"):
             return coef
-        full = np.zeros((len(coef), self.n_features_in_))
-        full[:, self.kept_features_] = coef
+        full = np.zeros((*coef.shape[:-1], self.n_features_in_))
+        full[..., self.kept_features_] = coef
         return full
 
     def _state_names(self) -> list[Any]:
@@ -394,9 +430,9 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             structures[0], pair_scorer, *tables, n_threads, structures[1:], self._nouns.example
         )
 
-    def _posterior(self, X: Any, y: Any) -> tuple[Floats, Ints]:
+    def _posterior(self, X: Any, y: Any, sample_cost: Any) -> tuple[Floats, Ints]:
         """Return the nodes' marginals under exp(beta (s + D)), by label, and the offsets."""
-        problem, weights = training.fitted_problem(self, X, y, None)
+        problem, weights = training.fitted_problem(self, X, y, None, sample_cost)
         nodes = problem.posterior(weights, problem.beta)
         return self._by_label(nodes).sum(axis=-1), problem.examples.scorer.offsets
 

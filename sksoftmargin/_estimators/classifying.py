@@ -14,6 +14,7 @@ from sklearn.utils.validation import column_or_1d
 from sksoftmargin._data.frames import is_column, is_frame, ordered_categories, to_array
 from sksoftmargin._data.labels import Observations, is_label, observe, require_y
 from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._data.sample_costs import read_cost_table
 from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
@@ -88,6 +89,13 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         codes = np.repeat(observations.codes, np.diff(inputs.offsets))
         classes = observations.classes.astype(y.dtype) if classes is None else classes
         return Observations(classes, codes, observations.allows, order), y
+
+    def _read_sample_cost(
+        self, sample_cost: Any, offsets: Ints, observations: Observations
+    ) -> Floats:
+        lengths, classes = np.diff(offsets), observations.classes
+        costs = read_cost_table(sample_cost, len(lengths), classes, self._nouns.example)
+        return costs.repeat(lengths, axis=0)
 
     def _describe(self, row: int) -> str:
         return f"{self._nouns.example} {row}"
@@ -188,6 +196,8 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """Estimate the probability of each class, undoing the bias that the cost gave the scores.
 
+        After a fit with ``sample_cost``, that is the bias of the mean costs, ``cost_``.
+
         Parameters
         ----------
         X : examples
@@ -220,7 +230,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         y = to_array(y) if is_column(y) else list(y) if isinstance(y, Iterator) else y
         return float(super().score(X, y, sample_weight))
 
-    def posterior(self, X: Any, y: ArrayLike) -> Floats:
+    def posterior(self, X: Any, y: ArrayLike, *, sample_cost: Any = None) -> Floats:
         """Compute the loss-dependent posterior, proportional to ``exp(beta (s + D))``.
 
         On the training data of a convex fit this is the solution of the dual problem. At
@@ -232,13 +242,15 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
             Examples, in a form that the class describes.
         y : array-like of shape (n_examples,)
             Their true classes.
+        sample_cost : array-like of shape (n_examples, n_classes), default=None
+            Each example's own costs, as in :meth:`fit`.
 
         Returns
         -------
         ndarray of shape (n_examples, n_classes)
             The posterior of each class.
         """
-        nodes, offsets = self._posterior(X, y)
+        nodes, offsets = self._posterior(X, y, sample_cost)
         return np.asarray(np.add.reduceat(nodes, offsets[:-1]))
 
 

@@ -60,7 +60,7 @@ _SHARED = {
     "attributes": """classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     cost_ : ndarray of shape (n_classes, n_classes)
-        The cost as a matrix, with true labels in rows.
+        The cost as a matrix, with true labels in rows; with ``sample_cost``, its weighted mean.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)

@@ -23,6 +23,7 @@ from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.graph.model import INFERENCES, GraphModel
 from sksoftmargin._inference.scorer import PairScorer
+from sksoftmargin._objective.target import Target
 from sksoftmargin._utils.parameters import check_option
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
@@ -162,9 +163,9 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
         return self._graphs().for_prediction(inputs.layout)
 
     def _training_structure(
-        self, inputs: Inputs, settings: Settings, largest_cost: float
+        self, inputs: Inputs, settings: Settings, target: Target
     ) -> tuple[Structure, float]:
-        may_soften = not settings.loss.is_online_rule
+        largest_cost, may_soften = target.largest_cost, not settings.loss.is_online_rule
         return self._graphs().for_training(inputs.layout, settings.beta, largest_cost, may_soften)
 
     def _pair_scorer(self, inputs: Inputs) -> PairScorer:

@@ -18,6 +18,7 @@ from sksoftmargin._data.label_graphs import (
 from sksoftmargin._data.labels import Observations, check_class_count
 from sksoftmargin._data.node_features import NodeFeatures, pack_features
 from sksoftmargin._data.nouns import Nouns
+from sksoftmargin._data.sample_costs import as_costs, read_cost_table
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
 from sksoftmargin._estimators.classifier import read_rows
@@ -28,6 +29,7 @@ from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.graph.model import GraphModel
 from sksoftmargin._inference.prediction import node_scores
 from sksoftmargin._inference.scorer import PairScorer
+from sksoftmargin._objective.target import Target
 from sksoftmargin._utils.parameters import check_option
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Floats, Ints
@@ -194,6 +196,15 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
         inputs = self._as_graphs(matrix, source)
         return inputs, *self._read_y(y, inputs, None), weight
 
+    def _read_sample_cost(
+        self, sample_cost: Any, offsets: Ints, observations: Observations
+    ) -> Floats:
+        costs = as_costs(sample_cost)
+        if costs.ndim == 3:  # As for a tagger, with columns for "absent" and "present".
+            return super()._read_sample_cost(costs, offsets, observations)
+        costs = read_cost_table(costs, len(offsets) - 1, self.classes_, "sample")
+        return np.where(observations.allows[observations.codes], 0.0, costs.reshape(-1, 1))
+
     def _graphs(self, inference: str | None = None) -> GraphModel:
         patterns = dict.fromkeys(edge_names(self.edges_), BOTH_PRESENT.tying[np.newaxis])
         needs_tree = self.inference == "junction_tree"
@@ -209,10 +220,10 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
         return self._graphs().for_prediction(inputs.layout)
 
     def _training_structure(
-        self, inputs: Inputs, settings: Settings, largest_cost: float
+        self, inputs: Inputs, settings: Settings, target: Target
     ) -> tuple[Structure, float]:
         return self._graphs().for_training(
-            inputs.layout, settings.beta, largest_cost, not settings.loss.is_online_rule
+            inputs.layout, settings.beta, target.largest_cost, not settings.loss.is_online_rule
         )
 
     def _node_features(self, inputs: Inputs) -> NodeFeatures:

@@ -167,7 +167,7 @@ class BaseTagger(BaseStructuredEstimator):
         scored.require_labellings(whole)
         return np.minimum(self._beta * (part - whole), 0.0)
 
-    def posterior(self, X: Any, y: Any) -> Array:
+    def posterior(self, X: Any, y: Any, *, sample_cost: Any = None) -> Array:
         """Compute the marginals of the loss-dependent posterior, ``exp(beta (s + D))``.
 
         On the training data of a convex fit this is the solution of the dual problem. At
@@ -179,13 +179,15 @@ class BaseTagger(BaseStructuredEstimator):
             Examples, in a form that the class describes.
         y : list of lists
             Their true labels.
+        sample_cost : list of arrays of shape (n_tokens, n_classes), default=None
+            Each token's own costs, as in :meth:`fit`.
 
         Returns
         -------
         ndarray of shape (n_examples,)
             An array of shape (n_tokens, n_classes) for each example.
         """
-        return split_rows(*self._posterior(X, y))
+        return split_rows(*self._posterior(X, y, sample_cost))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the share of the known labels that are predicted right.

@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.labels import Observations, observe
 from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._estimators.cost_matrix import cost_matrix
+from sksoftmargin._data.sample_costs import check_node_costs
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.settings import Settings, check_settings
 from sksoftmargin._inference.scorer import Scorer
@@ -40,7 +40,15 @@ if TYPE_CHECKING:
 Model: TypeAlias = "BaseStructuredEstimator"
 
 
-def fit(model: Model, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> None:
+def fit(
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    X_val: Any,
+    y_val: Any,
+    sample_cost: Any = None,
+) -> None:
     settings, rng = check_settings(model), make_rng(model)
     is_warm = model.warm_start and model.__sklearn_is_fitted__()
     old_key = model._weights_key() if is_warm else None
@@ -49,6 +57,7 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any
     inputs, observations, y, weight = model._read_training_data(
         X, y, sample_weight, None, reset=True, grow=is_warm
     )
+    observations = _with_sample_cost(model, inputs, observations, sample_cost)
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val must be given together.")
     if X_val is None and model.early_stopping:
@@ -78,7 +87,9 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any
     warn_unless_converged(problem, monitor)
 
 
-def partial_fit(model: Model, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
+def partial_fit(
+    model: Model, X: Any, y: Any, classes: Any, sample_weight: Any, sample_cost: Any = None
+) -> None:
     settings, is_first = check_settings(model, streams=True), not model.__sklearn_is_fitted__()
     if not is_first and model._loss_name != settings.loss.name:
         model._forget("_online")
@@ -86,6 +97,7 @@ def partial_fit(model: Model, X: Any, y: Any, classes: Any, sample_weight: Any) 
     inputs, observations, _, weight = model._read_training_data(
         X, y, sample_weight, classes, reset=is_first, grow=True
     )
+    observations = _with_sample_cost(model, inputs, observations, sample_cost)
     problem = training_problem(model, settings, inputs, observations, weight, reset=is_first)
     if is_first:
         is_symmetric = model._n_hidden > 1
@@ -106,6 +118,16 @@ def partial_fit(model: Model, X: Any, y: Any, classes: Any, sample_weight: Any) 
 
 def make_rng(model: Model) -> np.random.Generator:
     return np.random.default_rng(check_random_state(model.random_state).randint(2**31 - 1))
+
+
+def _with_sample_cost(
+    model: Model, inputs: Inputs, observations: Observations, sample_cost: Any
+) -> Observations:
+    if sample_cost is None:
+        return observations
+    costs = model._read_sample_cost(sample_cost, inputs.offsets, observations)
+    check_node_costs(costs, observations, inputs.offsets, model._nouns)
+    return observations._replace(node_costs=costs)
 
 
 def training_problem(
@@ -161,7 +183,7 @@ def make_problem(
 ) -> Problem:
     model._check_observations(inputs.offsets, observations, "y")
     target = target if settings.loss.uses_cost else without_cost(target)
-    structure, beta = model._training_structure(inputs, settings, target.largest_cost)
+    structure, beta = model._training_structure(inputs, settings, target)
     scorer = Scorer.of(model._node_features(inputs), model._pair_scorer(inputs), inputs.offsets)
     problem = Problem(
         Examples(structure, scorer, target, weight),
@@ -175,7 +197,9 @@ def make_problem(
     return problem
 
 
-def fitted_problem(model: Model, X: Any, y: Any, loss: str | None) -> tuple[Problem, Floats]:
+def fitted_problem(
+    model: Model, X: Any, y: Any, loss: str | None, sample_cost: Any = None
+) -> tuple[Problem, Floats]:
     """Return the unweighted objective of a fitted model on any data, and its weights."""
     model._require_fitted()
     probe = model._shallow_copy()
@@ -183,7 +207,8 @@ def fitted_problem(model: Model, X: Any, y: Any, loss: str | None) -> tuple[Prob
     probe.solver, probe.decoder, probe.l1_ratio = "auto", "map", 0.0
     inputs = model._read_X(X)
     observations, _ = model._read_y(y, inputs, model._labels)
-    cost = cost_matrix(model.cost, model._labels, model._counts, model._order)
+    observations = _with_sample_cost(model, inputs, observations, sample_cost)
+    cost = model._present_cost()
     target, weight = model._target(inputs, observations, cost), np.ones(len(inputs.offsets) - 1)
     problem = make_problem(model, check_settings(probe), inputs, observations, target, weight)
     return problem, _present_weights(model, problem, inputs)
@@ -260,7 +285,7 @@ def _starts(
 
 
 def _stream_classes(model: Model, classes: Any) -> Array | None:
-    known = model.classes_ if model.__sklearn_is_fitted__() else None
+    known = getattr(model, "classes_", None)
     if classes is None:
         return known
     given = observe(list(classes), "position {}".format, name="classes").classes

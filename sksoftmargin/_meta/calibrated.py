@@ -15,7 +15,7 @@ from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._meta.folds import Labelled, map_folds
 from sksoftmargin._meta.temperature import best_temperature, score_held_out
-from sksoftmargin._meta.wrapped import fit_weighted, unwrap
+from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin._utils.parameters import check_option
 from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array, Floats
@@ -112,6 +112,7 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        sample_cost: Any = None,
     ) -> Self:
         """Fit the tagger, unless it is frozen, and the temperature.
 
@@ -125,6 +126,8 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
             How many times each example counts, for the tagger and for the temperature.
         groups : array-like of shape (n_examples,), default=None
             For a splitter that keeps groups, such as documents, together.
+        sample_cost : list of arrays of shape (n_tokens, n_classes), default=None
+            Each token's own costs, for training the tagger in place of its ``cost``.
 
         Returns
         -------
@@ -138,7 +141,7 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
             )
         check_option(self.decoder, "decoder", model._decoders)
         check_threshold(self)
-        data = Labelled.read(X, y, sample_weight)
+        data = Labelled.read(X, y, sample_weight, sample_cost)
         is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
         if is_prefit or isinstance(self.estimator, FrozenEstimator):
             model._require_fitted()
@@ -146,7 +149,7 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         else:
             splits = data.split(self.cv, groups)
             # All data first, so that an error names its place in the caller's X and y.
-            estimator = fit_weighted(clone(self.estimator), *data)
+            estimator = data.fit(clone(self.estimator))
             folds = map_folds(score_held_out, self.estimator, data, splits, self.n_jobs)
         self.temperature_ = best_temperature(folds)
         self.estimator_, self.classes_ = estimator, unwrap(estimator).model.classes_

@@ -1,6 +1,7 @@
 """Out-of-fold predictions of taggers."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -10,10 +11,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.labels import require_y, sorted_classes
+from sksoftmargin._data.labels import observe, require_y, sorted_classes
+from sksoftmargin._data.sample_costs import list_cost_tables, read_cost_table
 from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._data.weights import check_weights
-from sksoftmargin._meta.wrapped import fit_weighted
+from sksoftmargin._meta.wrapped import sample_params
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 Result = TypeVar("Result")
@@ -28,24 +30,45 @@ def rereadable(X: Any) -> Any:
 
 
 class Labelled(NamedTuple):
-    """Examples with their labellings and weights, in a form that can be split."""
+    """Examples with their labellings, weights and costs, in a form that can be split."""
 
     X: Any
     y: list[Any]
     weight: Floats | None
+    costs: list[Any] | None
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
+    def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None, sample_cost: Any) -> Self:
         require_y(y)
         X, y = rereadable(X), list_sequences(y, "y")
-        return cls(X, y, None if sample_weight is None else check_weights(sample_weight, len(y)))
+        weight = None if sample_weight is None else check_weights(sample_weight, len(y))
+        costs = None if sample_cost is None else list_cost_tables(sample_cost, len(y), "example")
+        return cls(X, y, weight, costs)
 
     def take(self, indices: Ints) -> Self:
         weight = None if self.weight is None else self.weight[indices]
-        return type(self)(safe_indexing(self.X, indices), safe_indexing(self.y, indices), weight)
+        X, y = safe_indexing(self.X, indices), safe_indexing(self.y, indices)
+        if self.costs is None:
+            return type(self)(X, y, weight, None)
+        # A part may lack some labels, and then has no column for them.
+        classes = _classes_of(self.y)
+        is_present = np.isin(classes, _classes_of(y))
+        costs = [
+            read_cost_table(self.costs[n], len(self.y[n]), classes, "token", f"sample_cost[{n}]")
+            for n in np.arange(len(self.y))[indices]
+        ]
+        return type(self)(X, y, weight, [table[:, is_present] for table in costs])
+
+    def fit(self, estimator: Any) -> Any:
+        params = sample_params(estimator, sample_weight=self.weight, sample_cost=self.costs)
+        return estimator.fit(self.X, self.y, **params)
 
     def split(self, cv: Any, groups: ArrayLike | None) -> Splits:
         return list(check_cv(cv).split(self.X, self.y, groups))
+
+
+def _classes_of(y: list[Any]) -> Array:
+    return observe(list(chain.from_iterable(y)), "label {}".format).classes
 
 
 def map_folds(
@@ -68,7 +91,7 @@ def _run_fold(
     test: Ints,
 ) -> Result:
     try:
-        fitted = fit_weighted(estimator, *data.take(train))
+        fitted = data.take(train).fit(estimator)
     except (TypeError, ValueError) as error:
         error.add_note("This was in a fold; positions count within its training part.")
         raise
@@ -83,6 +106,7 @@ def cross_val_marginals(
     cv: Any = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    sample_cost: Any = None,
     n_jobs: int | None = None,
 ) -> Array:
     """Compute each token's marginals with a model that was not trained on its sequence.
@@ -104,6 +128,8 @@ def cross_val_marginals(
         For a splitter that keeps groups, such as documents, together.
     sample_weight : array-like of shape (n_examples,), default=None
         How many times each example counts in training.
+    sample_cost : list of arrays of shape (n_tokens, n_classes), default=None
+        Each token's own costs, for training the tagger in place of its ``cost``.
     n_jobs : int, default=None
         The number of folds to fit at a time.
 
@@ -127,7 +153,7 @@ def cross_val_marginals(
             f"cross_val_marginals needs predict_proba, which this {type(estimator).__name__} "
             "lacks. CalibratedTagger supplies it for a tagger of any loss."
         )
-    data = Labelled.read(X, y, sample_weight)
+    data = Labelled.read(X, y, sample_weight, sample_cost)
     splits = data.split(cv, groups)
     held_out = [np.arange(len(data.y))[test].tolist() for _, test in splits]
     if sorted(index for test in held_out for index in test) != list(range(len(data.y))):

@@ -36,7 +36,8 @@ def default_grid(estimator: Any, extra: Parameters) -> list[Parameters]:
 
 def _default_betas(model: Any) -> list[float]:
     settings = check_settings(clone(model).set_params(beta=1.0, C=1.0))
-    betas = [0.01, 1.0, 4.0, 10.0] if settings.loss.uses_beta else []
+    can_sum = getattr(model, "_can_sum", True)  # A user's structure may have argmax alone.
+    betas = [0.01, 1.0, 4.0, 10.0] if settings.loss.uses_beta and can_sum else []
     try:
         check_settings(clone(model).set_params(beta=np.inf, C=1.0))
     except ValueError:

@@ -9,13 +9,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.frames import column_names
+from sksoftmargin._data.frames import column_names, is_frame
+from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.labels import require_y
 from sksoftmargin._data.long_table import Groups, LongTable, list_labels
-from sksoftmargin._data.offsets import object_array
+from sksoftmargin._data.offsets import object_array, split_rows
+from sksoftmargin._data.sample_costs import as_costs
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap, weight_params
+from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.metrics import token_accuracy_score
@@ -81,7 +83,9 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
     def _default_estimator(self) -> Any:
         return ChainSoftmaxMarginTagger(random_state=0)
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, sample_cost: Any = None
+    ) -> Self:
         """Fit the tagger to the table's sequences. If that fails, nothing changes.
 
         Parameters
@@ -92,6 +96,8 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
             The label of each row. A missing one is unknown, and a set means one of its members.
         sample_weight : array-like of shape (n_rows,), default=None
             How many times each row's sequence counts; the same for all rows of a group.
+        sample_cost : array-like of shape (n_rows, n_classes), default=None
+            What it costs to predict each class for each row, in place of the tagger's ``cost``.
 
         Returns
         -------
@@ -103,7 +109,8 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         groups, labels = table.groups(), object_array(list_labels(y))
         if len(labels) != len(groups.order):
             raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
-        params = weight_params(estimator, _weights_of_groups(sample_weight, groups))
+        weights, costs = _weights_of_groups(sample_weight, groups), _costs(sample_cost, groups)
+        params = sample_params(estimator, sample_weight=weights, sample_cost=costs)
         sequences = _sequences(table, groups, estimator)
         try:
             fitted = self._fit_inner(estimator, sequences, list(groups.split(labels)), **params)
@@ -203,6 +210,18 @@ def _sequences(table: LongTable, groups: Groups, estimator: Any) -> Any:
     return table.frames(groups) if unwrap(estimator).transformers else table.features(groups)
 
 
+def _costs(sample_cost: Any, groups: Groups) -> list[Any] | None:
+    if sample_cost is None:
+        return None
+    table = sample_cost if is_frame(sample_cost) else as_costs(sample_cost)
+    if len(table.shape) != 2 or len(table) != len(groups.order):
+        raise ValueError(
+            f"sample_cost must have a row for each of the {len(groups.order)} rows of X and a "
+            f"column for each class, but has shape {table.shape}."
+        )
+    return [safe_indexing(table, rows) for rows in split_rows(groups.order, groups.offsets)]
+
+
 def _weights_of_groups(sample_weight: ArrayLike | None, groups: Groups) -> Floats | None:
     if sample_weight is None:
         return None
@@ -211,6 +230,6 @@ def _weights_of_groups(sample_weight: ArrayLike | None, groups: Groups) -> Float
     for row in np.flatnonzero(by_row != groups.unsort(weights.repeat(np.diff(groups.offsets)))):
         raise ValueError(
             f"sample_weight must be the same for all rows of a group, but row {row} differs from "
-            "the first row of its group. To weigh labels, use the tagger's cost."
+            "the first row of its group. To weigh rows, use sample_cost."
         )
     return weights

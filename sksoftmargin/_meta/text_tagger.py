@@ -16,7 +16,7 @@ from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._data.text import REMEDIES, align_spans, check_spans, in_characters, tokenize
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._meta.highlight import EntityList
-from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap, weight_params
+from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array
 from sksoftmargin.features import TokenFeatures
@@ -141,7 +141,7 @@ class TextTagger(TaggerWrapper):
             warnings.warn(_describe(misaligned, texts, sum(map(len, spans))), stacklevel=2)
         if not n_aligned:
             raise ValueError("y has no span that holds a token, so there is nothing to learn.")
-        params = weight_params(estimator, sample_weight)
+        params = sample_params(estimator, sample_weight=sample_weight)
         self.estimator_ = self._fit_inner(estimator, words, tags, **params)
         self.misaligned_spans_ = misaligned
         return self

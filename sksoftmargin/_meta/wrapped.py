@@ -112,12 +112,7 @@ def innermost(estimator: Any) -> tuple[Any, str]:
     return model, f"{name}__{prefix}"
 
 
-def weight_params(estimator: Any, sample_weight: Any) -> dict[str, Any]:
-    """Return the fit parameters by which any weights reach the model inside an estimator."""
+def sample_params(estimator: Any, **params: Any) -> dict[str, Any]:
+    """Return the fit parameters by which any weights or costs reach the model inside."""
     prefix = "" if get_config()["enable_metadata_routing"] else unwrap(estimator).prefix
-    return {} if sample_weight is None else {f"{prefix}sample_weight": sample_weight}
-
-
-def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    """Fit an estimator, with any weights."""
-    return estimator.fit(X, y, **weight_params(estimator, sample_weight))
+    return {prefix + name: value for name, value in params.items() if value is not None}

@@ -14,6 +14,7 @@ from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import copy
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
+from sksoftmargin._inference.callback import Callback
 from sksoftmargin._inference.chain.structure import make_chain
 from sksoftmargin._inference.choice import make_choice
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs, pair_gradient, score_pairs
@@ -57,6 +58,24 @@ def choice(rng, n_states, max_length):
     return Enumerated(make_choice(n_states, length), scorer, labellings.reshape(-1, length), counts)
 
 
+def callback(rng, n_states, max_length):
+    """Any sets of parts, which differ in size. A part is a node with one column."""
+    n_parts = rng.integers(1, 4 * n_states)
+    outputs = np.unique(rng.random((20, n_parts)) < 0.5, axis=0)
+
+    def infer(n, scores, beta):
+        totals = np.where(outputs, scores, 0.0).sum(axis=1)
+        top = totals.max()
+        if beta == np.inf or top == -np.inf:
+            return top, outputs[totals.argmax()]
+        shifted = beta * (totals - top)
+        return top + logsumexp(shifted) / beta, softmax(shifted) @ outputs
+
+    structure = Callback.of(infer, np.array([99, n_parts]), frozenset({"log_partition", "argmax"}))
+    labellings, counts = np.where(outputs, 0, base.NO_LABEL), np.empty((len(outputs), 0, 1))
+    return Enumerated(structure, SharedPairs.of_shape(0, 1), labellings, counts, n=1)
+
+
 def graph(shape, inference="junction_tree"):
     def case(rng, n_states, max_length):
         if inference == "graph_cut":
@@ -73,6 +92,8 @@ CASES = {
     "chain without start and end": lambda *size: chain(*size, boundary=False),
     "chain with forbidden transitions": lambda *size: chain(*size, forbidden=0.3),
     "choice": choice,
+    "choice among candidates": lambda rng, n_states, max_length: choice(rng, 1, 4 * n_states),
+    "callback": callback,
     "junction tree of a forest": graph(forest),
     "junction tree of loops": graph(loops),
     "junction tree of triples": graph(triples),
