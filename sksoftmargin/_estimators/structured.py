@@ -179,7 +179,7 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         costs = np.concatenate([[], *map(Example.cost, examples, y, golds)])[:, np.newaxis]
         codes = np.where(np.concatenate([[], *golds]), 0, NO_LABEL).astype(np.int32)
         allows = np.array([[True], [False]])  # NO_LABEL is the last row.
-        return Observations(self._labels, codes, allows, self._present_cost() * costs), y
+        return Observations(self._labels, codes, allows, node_costs=self._present_cost() * costs), y
 
     def _present_cost(self) -> Any:
         return check_number(0 if self.cost is None else self.cost, "cost")
