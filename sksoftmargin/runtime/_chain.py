@@ -1,7 +1,5 @@
 """Viterbi and forward-backward for one sequence."""
 
-from collections.abc import Iterable
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,24 +15,26 @@ class Chain(NamedTuple):
     nodes: Floats  # (T, K), with the start and the end
     transitions: Floats  # (K, K) from row to column, or (T, K, K) for the step into each token
 
-    def steps(self, tokens: Ints) -> Floats:
+    def steps(self, tokens: Ints | int) -> Floats:
         """Return the scores of the steps into some tokens."""
         return self.transitions if self.transitions.ndim == 2 else self.transitions[tokens]
 
-    def _each_step(self) -> Iterable[Floats]:
-        """Yield the (K, K) steps into the tokens from the second on, from column to row."""
-        if self.transitions.ndim == 2:
-            return repeat(self.transitions.T, len(self.nodes) - 1)
-        return self.transitions[1:].swapaxes(1, 2)
-
     def best(self) -> list[int] | None:
-        """Return the states with the highest score, or None if all are forbidden."""
-        best, pointers = self.nodes[0], []
-        row_starts = np.arange(0, len(best) ** 2, len(best))
-        for step, scores in zip(self._each_step(), self.nodes[1:]):
-            paths = step + best
+        """Return the states with the highest score, or None if all are forbidden.
+
+        The time goes into calling numpy, and these calls are the cheapest that do the job.
+        """
+        nodes, transitions = self
+        n_tokens, n_states = nodes.shape
+        paths = np.empty((n_states, n_states))  # to row from column
+        flat, row_starts = paths.ravel(), np.arange(0, paths.size, n_states)
+        best, pointers = nodes[0], []
+        shared = transitions.T if transitions.ndim == 2 else None
+        for t in range(1, n_tokens):
+            paths[...] = best
+            paths += transitions[t].T if shared is None else shared
             pointers.append(previous := paths.argmax(1))
-            best = paths.take(previous + row_starts) + scores
+            best = flat[previous + row_starts] + nodes[t]
         states = [int(best.argmax())]
         if best[states[0]] == -np.inf:
             return None
@@ -47,15 +47,15 @@ class Chain(NamedTuple):
 
         Both hold the token's own score, and each row is shifted to a largest entry of 0.
         """
-        forward, backward, steps = self.nodes.copy(), self.nodes.copy(), list(self._each_step())
+        forward, backward = self.nodes.copy(), self.nodes.copy()
         for t, row in enumerate(forward):
             if t:
-                row += _logsumexp(steps[t - 1] + forward[t - 1], axis=1)
+                row += _logsumexp(self.steps(t).T + forward[t - 1], axis=1)
             if (top := row.max()) == -np.inf:
                 return None
             row -= top
-        for t in reversed(range(len(steps))):
-            backward[t] += _logsumexp(steps[t].T + backward[t + 1], axis=1)
+        for t in reversed(range(len(backward) - 1)):
+            backward[t] += _logsumexp(self.steps(t + 1) + backward[t + 1], axis=1)
             backward[t] -= backward[t].max()
         return forward, backward
 

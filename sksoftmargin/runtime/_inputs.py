@@ -1,47 +1,49 @@
-"""From a sequence of dicts, words or numbers to its features, as rows of the weights."""
+"""The features of a sequence as rows of the weights, and the reading of matrices."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, pairwise, product, repeat
+from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sksoftmargin._data.items import MAX_FEATURE_VALUE, FeatureLists
-from sksoftmargin._data.offsets import offsets_of
+from sksoftmargin._data.items import MAX_FEATURE_VALUE
 from sksoftmargin._utils.typing import Array, Floats, Ints
-from sksoftmargin.features._attributes import Sources
-from sksoftmargin.features._spelling import BUILT_IN, Spellings, Values, compose
-from sksoftmargin.features._templates import (
-    EDGE,
-    FeatureTemplate,
-    Term,
-    check_feature_count,
-    escape,
-    format_template,
-)
-from sksoftmargin.features._tokens import TokenTable
+
+# After the features' rows, the weights have these: the bias of an inner token, of the first and
+# the last with the start and the end in it, of a token that is both, and zeros for unknown names.
+_INNER, _FIRST, _LAST, _ONLY, _UNKNOWN = range(-5, 0)
+N_EXTRA_ROWS = 5
+
+
+def with_bias(weights: Array, intercept: Any = 0.0, start: Any = 0.0, end: Any = 0.0) -> Array:
+    """Return the weights with those rows added."""
+    extra = np.zeros((N_EXTRA_ROWS, weights.shape[1]), weights.dtype)
+    extra[:_UNKNOWN] = intercept
+    extra[[_FIRST, _ONLY]] += start
+    extra[[_LAST, _ONLY]] += end
+    return np.concatenate([weights, extra])
+
+
+def bias_rows(n_tokens: int) -> list[int]:
+    return [_FIRST, *[_INNER] * (n_tokens - 2), _LAST] if n_tokens > 1 else [_ONLY] * n_tokens
 
 
 class Features(NamedTuple):
-    """Token t has the named features from ``starts[t]`` on, at least one, and ``dense[t]``."""
+    """Token t has the rows from ``starts[t]`` on, its bias first, and ``dense[t]``."""
 
-    rows: Ints  # of the weights; -1 for an unknown name
+    rows: Ints  # of the weights
     values: Floats | None  # None if all are 1
     starts: list[int]
-    dense: Array | None  # (T, n_columns); these have the last rows of the weights
+    dense: Array | None  # (T, n_columns); these are the last features
 
     def dot(self, weights: Array, row_of: Ints | None = None) -> Floats:
-        """Return the (T, K) scores. ``weights`` ends in a row of zeros, for unknown names.
-
-        If it has rows for some features only, ``row_of`` gives each feature's, or -1.
-        """
+        """Return the (T, K) scores. If only some features have weights, ``row_of`` gives theirs."""
         terms = weights.take(self.rows if row_of is None else row_of[self.rows], axis=0)
         if self.values is not None:
             terms = terms * self.values[:, np.newaxis]
         scores: Floats = np.add.reduceat(terms, self.starts).astype(np.float64, copy=False)
         if self.dense is not None:
-            last = slice(-1 - self.dense.shape[1], -1)
+            last = slice(_INNER - self.dense.shape[1], _INNER)
             scores += self.dense @ weights[last if row_of is None else row_of[last]]
         return scores
 
@@ -51,13 +53,13 @@ class Reader(Protocol):
         """Return the features of each sequence."""
 
 
-def _sequences(X: Any) -> Iterator[Any]:
-    if type(X) is not list and (
-        isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable) or _names(X)
-    ):
-        raise TypeError(f"X must be a list of sequences, but is of type {type(X).__name__}.")
-    for index, sequence in enumerate(_to_python(X)):
-        if type(sequence) is list or _names(sequence):
+def sequences(X: Any) -> Iterator[Any]:
+    if type(X) is not list:
+        if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable) or column_names(X):
+            raise TypeError(f"X must be a list of sequences, but is of type {type(X).__name__}.")
+        X = to_python(X)
+    for index, sequence in enumerate(X):
+        if type(sequence) is list or column_names(sequence):
             yield sequence
         elif type(sequence).__name__ == "ItemSequence":  # python-crfsuite's
             yield sequence.items()
@@ -67,10 +69,10 @@ def _sequences(X: Any) -> Iterator[Any]:
                 f"{sequence!r:.60}. For a single sequence, pass [X]."
             )
         else:
-            yield _to_python(sequence)
+            yield to_python(sequence)
 
 
-def _to_python(column: Any) -> Any:
+def to_python(column: Any) -> Any:
     """Unwrap a column of Arrow, pandas or polars. narwhals may not be installed."""
     for method in "to_pylist", "to_list":
         if hasattr(column, method):
@@ -78,13 +80,16 @@ def _to_python(column: Any) -> Any:
     return column
 
 
-def _names(table: Any) -> list[Any]:
+def column_names(table: Any) -> list[Any]:
     """Return the names of a frame's columns, and none for anything else."""
     return list(getattr(table, "column_names", getattr(table, "columns", ())))
 
 
-def _look_up(rows: Mapping[str, int], tokens: list[str]) -> Ints:
-    return np.fromiter(map(rows.get, tokens, repeat(-1)), np.intp, len(tokens))
+def look_up(rows: Mapping[str, int], names: list[str], starts: list[int]) -> Ints:
+    """Return the rows of a sequence's names. Each token's first name stands in for its bias."""
+    found = np.fromiter(map(rows.get, names, repeat(_UNKNOWN)), np.intp, len(names))
+    found[starts] = bias_rows(len(starts))
+    return found
 
 
 class MatrixReader(NamedTuple):
@@ -93,15 +98,15 @@ class MatrixReader(NamedTuple):
     names: list[str] | None  # of those columns
 
     def read(self, X: Any) -> Iterator[Features]:
-        for index, sequence in enumerate(_sequences(X)):
+        for index, sequence in enumerate(sequences(X)):
             dense = self.select(sequence, f"Sequence {index} of X")
             n_tokens = dense.shape[0]
-            yield Features(np.full(n_tokens, -1), None, list(range(n_tokens)), dense)
+            yield Features(np.array(bias_rows(n_tokens)), None, list(range(n_tokens)), dense)
 
     def select(self, X: Any, place: str) -> Any:
         """Check an array, frame or sparse matrix, and return the columns that have weights."""
         X = list(X) if isinstance(X, Iterator) else X
-        is_sparse, names = hasattr(X, "tocsr"), _names(X)
+        is_sparse, names = hasattr(X, "tocsr"), column_names(X)
         try:
             matrix: Any = X.tocsr() if is_sparse else np.asarray(X)
             casting: Any = "unsafe" if matrix.dtype == object else "same_kind"
@@ -126,117 +131,3 @@ class MatrixReader(NamedTuple):
                         f"training data had {expected!r}."
                     )
         return matrix[:, self.columns]
-
-
-class DictReader(NamedTuple):
-    rows: Mapping[str, int]
-    sizes: dict[str, int]  # of the vectors
-    columns: Ints  # the components that have weights, of all vectors one after another
-
-    def read(self, X: Any) -> Iterator[Features]:
-        for index, sequence in enumerate(_sequences(X)):
-            if type(sequence) is not list and _names(sequence):
-                raise ValueError(f"X[{index}] is a table; expected a list of feature dicts.")
-            place = f"sequence {index}, token {{}}".format
-            found, starts = FeatureLists(), []
-            for row, token in enumerate(sequence):
-                starts.append(len(found.names))
-                found.add_token(token, row, place)
-                if len(found.names) == starts[-1]:  # reduceat cannot add up nothing
-                    found.values[len(found.names)] = 0.0
-                    found.names.append("")
-            dense = None
-            if self.sizes:
-                found.check_vectors(dict(self.sizes), place)
-                dense = self._dense(found.vectors, len(starts))
-            values = found.all_values() if found.values else None
-            yield Features(_look_up(self.rows, found.names), values, starts, dense)
-
-    def _dense(self, vectors: list[tuple[int, str, Array]], n_tokens: int) -> Floats:
-        dense = np.zeros((n_tokens, len(self.columns)))
-        firsts = dict(zip(self.sizes, offsets_of(list(self.sizes.values())).tolist()))
-        for row, name, vector in vectors:
-            if name in firsts:
-                start, stop = self.columns.searchsorted([firsts[name], firsts[name] + len(vector)])
-                dense[row, start:stop] += vector[self.columns[start:stop] - firsts[name]]
-        return dense
-
-
-class WordReader(NamedTuple):
-    """Makes the features of ``TokenFeatures``, by spelling out their names."""
-
-    rows: Mapping[str, int]
-    sizes: dict[str, int]
-    columns: Ints
-    templates: list[FeatureTemplate]
-    sources: Sources
-    lexicon: set[str]
-    header: list[str] | None  # the names of the columns of frames, the word's first
-
-    def read(self, X: Any) -> Iterator[Features]:
-        tokens = TokenTable([self._list(tokens, i) for i, tokens in enumerate(_sequences(X))])
-        tokens.require_columns(len(self.sources.columns))
-        attributes = self._attributes(tokens)
-        vectors = self.sources.vectors(tokens, self.sizes) if tokens.words.values else []
-        for first, stop in pairwise(tokens.offsets.tolist()):
-            values = {name: of_tokens[first:stop] for name, of_tokens in attributes.items()}
-            names = [[""] for _ in range(first, stop)]  # No feature is called so.
-            for template in self.templates:
-                _add_names(template, values, names)
-            starts = offsets_of(list(map(len, names)))[:-1].tolist()
-            rows = _look_up(self.rows, list(chain.from_iterable(names)))
-            blocks = [block[first:stop] for block in vectors]
-            dense = np.hstack(blocks, dtype=np.float64)[:, self.columns] if blocks else None
-            yield Features(rows, None, starts, dense)
-
-    def _list(self, sequence: Any, index: int) -> list[Any]:
-        if not (names := _names(sequence)):
-            return list(sequence)
-        if all(isinstance(name, str) for name in names):
-            others = [name for name in names if name not in self.sources.columns]
-            header = self.header or (others + self.sources.columns if len(others) == 1 else names)
-            if not set(header) <= set(names):
-                raise ValueError(
-                    f"Sequence {index} of X has the columns {names}; expected {header}."
-                )
-            names = header
-        return list(zip(*(_to_python(sequence[name]) for name in names)))
-
-    def _attributes(self, tokens: TokenTable) -> dict[str, list[list[str]]]:
-        """Return the values that each token has of each attribute in use."""
-        used = {term.attribute for template in self.templates for term in template}
-        custom = sorted(name for name in used if not BUILT_IN.fullmatch(name))
-        spellings = Spellings(compose(tokens.words.values), self.lexicon)
-        attributes: dict[str, tuple[Values, Ints]] = dict(self.sources.attributes(tokens, custom))
-        for name in used.difference(custom):
-            attributes[name] = spellings.values(name), tokens.words.rows
-        values = {}
-        for name, ((strings, counts), rows) in attributes.items():
-            flat = list(strings)
-            lists = [flat[start:stop] for start, stop in pairwise(offsets_of(counts).tolist())]
-            values[name] = list(map(lists.__getitem__, rows.tolist()))
-        return values
-
-
-def _add_names(
-    template: FeatureTemplate, values: Mapping[str, list[list[str]]], names: list[list[str]]
-) -> None:
-    """Add a template's features to the names of each token of a sequence."""
-    prefix = f"{format_template(template)}="
-    choices = [_choices(term, values[term.attribute]) for term in template]
-    check_feature_count(math.prod(max(map(len, own), default=0) for own in choices), template)
-    if len(template) == 1:
-        for of_token, strings in zip(names, choices[0]):
-            of_token += map(prefix.__add__, strings)
-    else:
-        for of_token, paths in zip(names, map(product, *choices)):
-            of_token += [prefix + "|".join(map(escape, path)) for path in paths]
-
-
-def _choices(term: Term, values: list[list[str]]) -> list[list[str]]:
-    """Return the values that a term has at each token of a sequence."""
-    n, (_, first, last) = len(values), term
-    if first == last:
-        return [values[t] if 0 <= t < n else [EDGE] for t in range(first, first + n)]
-    windows = (values[max(t + first, 0) : max(t + last + 1, 0)] for t in range(n))
-    return list(map(list, map(chain.from_iterable, windows)))

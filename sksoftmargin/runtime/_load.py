@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._data.items import MAX_FEATURE_VALUE
-from sksoftmargin._utils.typing import Array, Ints
+from sksoftmargin._utils.typing import Ints
 from sksoftmargin.features._attributes import EMBEDDING, Sources
 from sksoftmargin.features._spelling import BUILT_IN
 from sksoftmargin.features._templates import parse_template
 from sksoftmargin.features._word_lists import WordList
+from sksoftmargin.runtime._dicts import DictReader
 from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
-from sksoftmargin.runtime._inputs import DictReader, MatrixReader, Reader, WordReader
+from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, MatrixReader, Reader, with_bias
 from sksoftmargin.runtime._predictors import Classifier, Model, Tagger, TextTagger
+from sksoftmargin.runtime._words import WordReader
 
 _MAX_VECTOR = 2**20
 # All that a header with a missing or mistyped entry, or a broken stream, can raise.
@@ -112,10 +114,6 @@ def _strings(values: Any) -> list[str]:
     return list(values)
 
 
-def _with_zero_row(weights: Array) -> Array:
-    return np.concatenate([weights, np.zeros((1, weights.shape[1]), weights.dtype)])
-
-
 def _predictor(
     header: dict[str, Any], arrays: _Arrays, functions: Any, embeddings: Any, tokenizer: Any
 ) -> Classifier | Tagger | TextTagger:
@@ -138,7 +136,7 @@ def _predictor(
     n_states, square = len(classes) * n_hidden, (len(classes),) * 2
     checked = {
         "intercept": arrays.floats("intercept", n_states).astype(np.float64),
-        "weights": _with_zero_row(arrays.floats("weights", n_rows, n_states)),
+        "weights": arrays.floats("weights", n_rows, n_states),
     }
     if decoder == "min_cost":
         checked["decision_cost"] = arrays.floats("decision_cost", *square)
@@ -151,6 +149,7 @@ def _predictor(
 
     require(header["model"] == "chain", "the kind of model is unknown")
     checked |= _chain_arrays(arrays, n_rows, n_states)
+    checked["weights"] = with_bias(*map(checked.pop, ("weights", "intercept", "start", "end")))
     if "tokenizer" not in header:
         return Tagger(model)
     require(isinstance(reader, WordReader), "a tokenizer must lead to words")
@@ -165,8 +164,8 @@ def _chain_arrays(arrays: _Arrays, n_rows: int, n_states: int) -> dict[str, Any]
     if "transition_rows" in arrays:
         rows = arrays.indices("transition_rows", n_rows)
         weights = arrays.floats("transition_weights", len(rows), n_states, n_states)
-        checked["transition_weights"] = _with_zero_row(weights.reshape(len(rows), n_states**2))
-        checked["transition_row_of"] = np.full(n_rows + 1, -1)
+        checked["transition_weights"] = with_bias(weights.reshape(len(rows), n_states**2))
+        checked["transition_row_of"] = np.full(n_rows + N_EXTRA_ROWS, -1)
         checked["transition_row_of"][rows] = np.arange(len(rows))
     return checked
 
@@ -183,9 +182,9 @@ def _reader(
 
     names, sizes = arrays.strings("names"), dict(spec["vectors"])
     require(all(type(n) is int and 0 < n <= _MAX_VECTOR for n in sizes.values()), "a size is wrong")
-    rows, columns = dict(zip(names, count())), arrays.indices("columns", sum(sizes.values()))
+    columns = arrays.indices("columns", sum(sizes.values()))
     if spec["kind"] == "dicts":
-        return DictReader(rows, sizes, columns), len(names) + len(columns)
+        return DictReader(names, sizes, columns), len(names) + len(columns)
 
     require(spec["kind"] == "words", "the kind of input is unknown")
     if missing := [
@@ -209,7 +208,9 @@ def _reader(
     require(sizes.keys() <= {*sources.columns, EMBEDDING}, "a vector is unknown")
     header = None if spec["header"] is None else _strings(spec["header"])
     lexicon = set(arrays.strings("lexicon"))
-    reader = WordReader(rows, sizes, columns, templates, sources, lexicon, header)
+    reader = WordReader(
+        dict(zip(names, count())), sizes, columns, templates, sources, lexicon, header
+    )
     return reader, len(names) + len(columns)
 
 

@@ -68,7 +68,7 @@ class Classifier(_Predictor):
     def _scores(self, X: Any) -> Floats:
         model = self._model
         assert isinstance(model.reader, MatrixReader)
-        weights, intercept = model.arrays["weights"][:-1], model.arrays["intercept"]
+        weights, intercept = model.arrays["weights"], model.arrays["intercept"]
         states = self._by_label(model.reader.select(X, "X") @ weights + intercept)
         if model.beta == math.inf or model.n_hidden == 1:
             return np.asarray(states.max(axis=2))
@@ -225,9 +225,6 @@ class Tagger(_Predictor):
     def _score(self, features: Features) -> Chain:
         arrays = self._model.arrays
         nodes, transitions = features.dot(arrays["weights"]), arrays["transition"]
-        nodes += arrays["intercept"]
-        nodes[0] += arrays["start"]
-        nodes[-1] += arrays["end"]
         if "transition_weights" in arrays:
             steps = features.dot(arrays["transition_weights"], arrays["transition_row_of"])
             transitions = steps.reshape(-1, *transitions.shape) + transitions

@@ -25,6 +25,7 @@ from sksoftmargin import (
     prune_pipeline,
 )
 from sksoftmargin.features import TokenFeatures
+from tests._data.test_dicts import holds_itself
 
 TAGS = [["O", "B-a", "I-a"], ["B-b", "I-b", "O"]]
 WORDS = [["in", "Ab|a", "\\é"], ["B-1", "ab", "<EDGE>"]]
@@ -34,12 +35,18 @@ words = st.sampled_from([*WORDS[0], *WORDS[1]]) | st.lists(st.sampled_from(PIECE
 numbers = st.floats(-3, 3)
 pairs = st.tuples(numbers, numbers)
 values = words | numbers | st.booleans() | st.none() | st.lists(words, max_size=2) | st.sets(words)
+KEYS = st.sampled_from(["w", "x", "", "n", "n:w", "w:ab", "new"])
 TOKENS = {
     "matrix": st.tuples(numbers, numbers, numbers),
     "dicts": st.lists(st.sampled_from(["x", "w:ab", ""]))
     | st.fixed_dictionaries(
         {}, optional={"w": values, "x": values, "": values, "v": pairs}
     ).flatmap(lambda own: st.sampled_from([own, own | {"n": own}])),
+    "plain dicts": st.recursive(
+        st.dictionaries(KEYS, words | numbers | st.booleans() | st.integers(0, 2) | st.none()),
+        lambda inner: st.tuples(inner, inner).map(lambda pair: pair[0] | {"n": pair[1]}),
+        max_leaves=3,
+    ),
     "words": words,
     "columns": st.tuples(words, st.lists(st.sampled_from("NV"), max_size=2), st.none() | pairs),
 }
@@ -55,7 +62,7 @@ def fitted(kind, n_hidden, constraints):
     tagger = ChainSoftmaxMarginTagger(n_hidden_states=n_hidden, constraints=constraints, tol=0.1)
     if kind == "matrix":
         return tagger.fit([np.eye(3)] * 2, TAGS)
-    if kind == "dicts":
+    if kind.endswith("dicts"):
         return tagger.fit([list(map(as_dict, sentence)) for sentence in WORDS], TAGS)
     if kind == "words":
         return make_pipeline(TokenFeatures(), tagger).fit(WORDS, TAGS)
@@ -221,6 +228,9 @@ def test_single_precision_long_sequences_threads_and_pickle(shipped):
         ("dicts", [{"w": "a"}], r"pass \[X\]"),
         ("dicts", [[], [{}, "word"]], "sequence 1, token 1; expected a feature dict"),
         ("dicts", [[{"n": {"x": np.nan}}]], "sequence 0, token 0, key 'n'.*NaN"),
+        ("dicts", [[{"x": 10**400}]], "key 'x'.*out of range"),
+        ("dicts", [[{3: "a"}]], "key 3.*strings"),
+        ("dicts", [[holds_itself()]], "32 deep"),
         ("dicts", [[{"v": [1, 2, 3]}]], "3 numbers"),
         ("dicts", [pd.DataFrame({"w": ["a"]})], "is a table"),
         ("words", ["one", "sentence"], r"pass \[X\]"),
