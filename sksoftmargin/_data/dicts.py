@@ -38,6 +38,11 @@ def holds_named_features(sequences: list[Any]) -> bool:
     return named
 
 
+def _writable(X: Sequences) -> Sequences:
+    X.matrix.data = np.ascontiguousarray(X.matrix.data)
+    return X
+
+
 @public()
 class Vocabulary:
     """The column of each named feature. Its methods return new vocabularies and change none.
@@ -90,9 +95,8 @@ class Vocabulary:
         Sequences
             The sparse features in ``matrix``, and the vectors in ``dense``.
         """
-        return self._assemble(
-            Reader(iterate_sequences(sequences), self._table.find, self._vector_sizes)
-        )
+        reader = Reader(iterate_sequences(sequences), self._table.find, self._vector_sizes)
+        return _writable(self._assemble(reader))
 
     def extend(self, sequences: Iterable[Any]) -> tuple["Vocabulary", Sequences, Ints]:
         """Add the features of some sequences, and encode them.
@@ -111,7 +115,8 @@ class Vocabulary:
         columns : ndarray of shape (n_old_features,)
             The new column of each old feature.
         """
-        return self._extend(iterate_sequences(sequences), SEQUENCES)
+        vocabulary, X, columns = self._extend(iterate_sequences(sequences), SEQUENCES)
+        return vocabulary, _writable(X), columns
 
     def _extend(
         self, sequences: Iterable[Any], nouns: Nouns

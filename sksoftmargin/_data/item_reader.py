@@ -38,8 +38,12 @@ class Reader:
         batches = [self._read(list(islice(tokens, _BATCH_SIZE)), 0)]
         while batch := list(islice(tokens, _BATCH_SIZE)):
             batches.append(self._read(batch, len(batches) * _BATCH_SIZE))
-        values, columns, counts = map(np.concatenate, zip(*batches))
-        self.csr = values, columns, offsets_of(counts)
+        values, columns, counts = zip(*batches)
+        indptr = offsets_of(np.concatenate(counts))
+        # Read-only ones, which take no memory, if that is all there is.
+        is_binary = len(batches) > 1 and all((each == 1).all() for each in values)
+        joined = np.broadcast_to(1.0, indptr[-1]) if is_binary else np.concatenate(values)
+        self.csr = joined, np.concatenate(columns), indptr
 
     def _count_tokens(self, sequences: Iterable[Any]) -> Iterator[Any]:
         for sequence in sequences:
@@ -62,7 +66,6 @@ class Reader:
         if not kept.all():
             ends = np.flatnonzero(kept).searchsorted(offsets_of(counts))
             values, columns, counts = values[kept], columns[kept], ends[1:] - ends[:-1]
-        # Most batches hold only ones, which then take no memory until all are joined.
         is_binary = len(tokens) == _BATCH_SIZE and (values == 1).all()
         return np.broadcast_to(1.0, len(values)) if is_binary else values.copy(), columns, counts
 

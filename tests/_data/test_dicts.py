@@ -107,6 +107,13 @@ def test_the_limit_of_nesting(depth):
         assert Vocabulary().extend([[token]])[0].names.tolist() == ["k:" * depth + "v"]
 
 
+def test_a_long_binary_matrix_is_an_ordinary_one():
+    vocabulary, X, _ = Vocabulary().extend([[["a"]] * 2000])
+    for matrix in X.matrix, vocabulary.encode([[["a"]] * 2000]).matrix:
+        matrix *= 2
+        assert matrix.sum() == 4000
+
+
 def test_many_batches_of_mixed_tokens():
     sequence = [{"w": str(i % 7), "x": i / 8, "even": i % 2 == 0} for i in range(1500)]
     sequence[700] = {"w": ["1", "2"], "n": {"x": 3}}

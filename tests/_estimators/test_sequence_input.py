@@ -23,8 +23,9 @@ def dicts(numbers):
     return [{"word": str(n), "size": {"large": n > 99, "value": n / 300}} for n in numbers.tolist()]
 
 
+@pytest.mark.parametrize("dicts", [dicts, lambda numbers: [{"word": str(n)} for n in numbers]])
 @pytest.mark.parametrize("early_stopping", [False, True])
-def test_a_generator_gives_the_model_of_a_list_and_is_not_kept(early_stopping):
+def test_a_generator_gives_the_model_of_a_list_and_is_not_kept(early_stopping, dicts):
     alive, most_alive = weakref.WeakValueDictionary(), []
 
     def stream():
