@@ -16,6 +16,8 @@ from operator import attrgetter
 import numpy as np
 
 from sksoftmargin._data.schemes import (
+    CONTINUES,
+    MAY_BE_CONTINUED,
     OUTSIDE,
     Entity,
     Span,
@@ -27,6 +29,7 @@ from sksoftmargin._utils.typing import Floats, Ints
 
 MAX_CANDIDATES = 20_000_000
 _ENTRIES_PER_BLOCK = 2**18
+_KINDS_OF_ROLE = MAY_BE_CONTINUED, CONTINUES
 
 
 class EntityProbabilities:
@@ -156,9 +159,10 @@ class EntityProbabilities:
         codes = [distinct.setdefault(tag, len(distinct)) for tag in tags]
         gains = np.zeros((len(distinct), len(roles)))
         for row, (role, span_type) in zip(gains, map(split_tag, distinct)):
-            # The type comes first, then the role, and the marginals settle what is left.
+            # The type comes first, then how alike the roles are, and last the marginals.
             has_type = type_of == (-1 if role == OUTSIDE else index[span_type])
-            row += has_type * (1 + 1e-3 * (roles == role))
+            likeness = sum(np.isin(roles, kind) == (role in kind) for kind in _KINDS_OF_ROLE)
+            row += has_type * (1 + 1e-3 * likeness)
         return np.asarray(gains[codes] + 1e-6 * self.marginals)
 
 

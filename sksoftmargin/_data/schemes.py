@@ -32,8 +32,8 @@ _ALIASES = {
 }
 # Begin, inside, end, single. BILOU and BMES are BIOES with other letters.
 _ROLE_OF_PREFIX = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
-_MAY_BE_CONTINUED = ("B", "I")
-_CONTINUES = ("I", "E")
+MAY_BE_CONTINUED = ("B", "I")
+CONTINUES = ("I", "E")
 
 
 def check_scheme(scheme: object, name: str = "scheme", others: str = "") -> str:
@@ -88,7 +88,7 @@ def span_rules(labels: Iterable[Any], scheme: str | None = None) -> SpanRules:
     index = {span_type: k for k, span_type in enumerate(types)}
     type_of = np.array([-1 if role == OUTSIDE else index[kind] for role, kind in parts], np.intp)
     roles = np.array([role for role, _ in parts], str)
-    joins = np.outer(np.isin(roles, _MAY_BE_CONTINUED), np.isin(roles, _CONTINUES))
+    joins = np.outer(np.isin(roles, MAY_BE_CONTINUED), np.isin(roles, CONTINUES))
     return SpanRules(types, type_of, roles, joins & (type_of[:, np.newaxis] == type_of))
 
 
@@ -107,10 +107,10 @@ def allowed_transitions(labels: Iterable[object], scheme: str) -> tuple[Mask, Ma
                 f"The label {str(label)!r} is not of the scheme {scheme!r}. Use 'bioes', or "
                 f"convert the labels with sksoftmargin.datasets.convert_tags(y, {standard!r})."
             )
-    may_end = ~np.isin(roles, _MAY_BE_CONTINUED) | (not marks_ends)
+    may_end = ~np.isin(roles, MAY_BE_CONTINUED) | (not marks_ends)
     if standard == "iob1":  # B only parts two spans of one type.
         return (roles != "B") | (type_of[:, np.newaxis] == type_of), roles != "B", may_end
-    may_start = ~np.isin(roles, _CONTINUES)
+    may_start = ~np.isin(roles, CONTINUES)
     return continues | np.outer(may_end, may_start), may_start, may_end
 
 
@@ -127,11 +127,11 @@ def find_spans(tags: Iterable[object]) -> list[Span]:
             role, span_type = split_tag(tag)
         except ValueError as error:
             raise ValueError(f"token {position}: {error}") from None
-        if role in _CONTINUES and span_type == open_type:
+        if role in CONTINUES and span_type == open_type:
             spans[-1] = (span_type, spans[-1][1], position + 1)
         elif role != OUTSIDE:
             spans.append((span_type, position, position + 1))
-        open_type = span_type if role in _MAY_BE_CONTINUED else None
+        open_type = span_type if role in MAY_BE_CONTINUED else None
     return spans
 
 

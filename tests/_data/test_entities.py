@@ -82,3 +82,12 @@ def test_too_many_candidates_are_refused(monkeypatch):
     monkeypatch.setattr(entities, "MAX_CANDIDATES", 1000)
     with pytest.raises(ValueError, match="Raise that bound"):
         uniform(100).at_least(0)
+
+
+def test_gains_mark_entities_where_the_labels_lack_a_role():
+    labels = ["E-a", "I-a", "O"]  # IOE2 has neither B nor S.
+    scores = np.log([[0.4, 0.59, 0.01], [0.9, 0.05, 0.05], [0.3, 0.6, 0.1]])
+    rules, offsets = span_rules(labels), np.array([0, 3])
+    found = EntityProbabilities(rules, offsets, *[scores] * 3, lambda rows: np.zeros((3, 3)))
+    assert [each[1:3] for each in found.best(0.45)[0]] == [(0, 2), (2, 3)]
+    assert [labels[k] for k in found.label_gains(0.45).argmax(axis=1)] == ["I-a", "E-a", "E-a"]

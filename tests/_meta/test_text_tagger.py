@@ -8,6 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import skops.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -163,6 +165,18 @@ def test_saving(model):
     entities = model.predict(TEXTS)[0]
     for twin in pickle.loads(pickle.dumps(entities)), copy.deepcopy(entities):
         assert (type(twin), twin) == (list, entities)
+
+
+@settings(max_examples=15)
+@given(
+    st.text(st.characters() | st.sampled_from("\0\ud800\u200d\u0301 中"), min_size=1).filter(
+        str.strip
+    )
+)
+def test_any_text_can_be_an_entity(name):
+    name = name.strip()
+    texts, spans = [f"to {name} now", "to now"], [[(3, 3 + len(name), "X")], []]
+    assert offsets(TextTagger(tagger(tol=0.1)).fit(texts, spans).predict(texts)) == spans
 
 
 def test_a_long_document(model):
