@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from importlib import resources
@@ -35,7 +36,7 @@ def source_digest() -> str:
     """Hash every module that compiles, in a folder or a zip file."""
     digest = hashlib.sha256()
     for source in _sources(resources.files("sksoftmargin")):
-        if b"sksoftmargin._compile" in source or b"import numba" in source:
+        if re.search(rb"sksoftmargin\._compile|(import|from) numba", source):
             digest.update(source)
     return digest.hexdigest()
 

@@ -10,13 +10,16 @@ from sksoftmargin._utils.typing import Array, Floats, Ints, Matrix
 
 
 class NodeFeatures(NamedTuple):
-    """The features of all nodes: a CSR block, a dense block and a constant."""
+    """The features of all nodes: a CSR block, a dense block and a constant.
+
+    The values of both blocks are float32 if they came so. All arithmetic on them is in float64.
+    """
 
     indptr: Ints
     indices: Ints
-    values: Floats  # empty if all are 1
+    values: Array  # empty if all are 1
     n_sparse: int
-    dense: Floats
+    dense: Array
     bias: float
 
     @property
@@ -24,7 +27,7 @@ class NodeFeatures(NamedTuple):
         return self.n_sparse + int(self.dense.shape[1])
 
     def sparse_block(self) -> Matrix:
-        values = self.values if len(self.values) else np.ones(len(self.indices))
+        values = np.asarray(self.values if len(self.values) else np.ones(len(self.indices)), float)
         shape = len(self.dense), self.n_sparse
         return sp.csr_array((values, self.indices, self.indptr), shape=shape)
 
@@ -45,7 +48,7 @@ class NodeFeatures(NamedTuple):
         """Return sum_t token_weight[t] x[t, f]^2 for every column f, the constant last."""
         entries = np.repeat(token_weight, np.diff(self.indptr))
         if len(self.values):
-            entries *= self.values**2
+            entries *= np.square(self.values, dtype=np.float64)
         sparse = np.bincount(self.indices, entries, self.n_sparse)
         dense = np.einsum("t,tf,tf->f", token_weight, self.dense, self.dense)
         return np.concatenate([sparse, dense, [self.bias**2 * token_weight.sum()]])
@@ -68,11 +71,13 @@ def pack_rows(
     indptr = csr[2]
     values, indices = csr[0][: indptr[-1]], csr[1][: indptr[-1]]
     values = values[:0] if (values == 1).all() else values
+    given = {block.dtype.type for block in (values, dense) if block.size}
+    dtype = np.float32 if given == {np.float32} else np.float64
     return NodeFeatures(
         frozen(indptr, np.int64),
         frozen(indices, np.int32),
-        frozen(values),
+        frozen(values, dtype),
         int(n_sparse),
-        frozen(dense),
+        frozen(dense, dtype),
         float(bias),
     )

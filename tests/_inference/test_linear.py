@@ -20,14 +20,18 @@ def forwards_and_back(features, start, weights, scores, nodes, pairs, gradient, 
     return norm
 
 
-@pytest.mark.parametrize("n_states", [1, 2, 9, 16, 37])
+@pytest.mark.parametrize("n_states", [1, 2, 9, 16, 17, 37])
 @pytest.mark.parametrize(("n_sparse", "n_dense"), [(30, 0), (0, 7), (30, 5)])
-@pytest.mark.parametrize(("is_binary", "threshold"), [(True, 0.0), (False, 0.5)])
-def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary, threshold):
+@pytest.mark.parametrize(
+    ("is_binary", "threshold", "dtype"),
+    [(True, 0.0, float), (False, 0.5, float), (False, 0.0, np.float32)],
+)
+def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary, threshold, dtype):
     rng = np.random.default_rng(n_states)
     sparse = (rng.random((14, n_sparse)) < 0.2) * (is_binary or rng.standard_normal((14, n_sparse)))
-    dense = rng.standard_normal((14, n_dense))
-    features = pack_features(sp.csr_array(sparse, dtype=float), dense, bias=0.5)
+    sparse, dense = sparse.astype(dtype), rng.standard_normal((14, n_dense), dtype)
+    features = pack_features(sp.csr_array(sparse), dense, bias=0.5)
+    assert not n_dense or np.shares_memory(features.dense, dense)
     design = np.column_stack([sparse, dense, np.full(14, 0.5)])[7:]
     table = rng.standard_normal((design.shape[1] + 3, n_states))
     nodes, pairs = rng.standard_normal((7, n_states)), rng.standard_normal((3, n_states))
@@ -44,3 +48,12 @@ def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary,
     assert_allclose(gradient, 1 + expected, atol=1e-12)
     assert_allclose(moved, 1 - 2 * expected, atol=1e-12)
     assert_allclose(norm, np.sum(expected**2))
+
+
+def test_float32_features_are_squared_in_float64():
+    X = np.full((2, 3), 1e30, np.float32)
+    for features in pack_features(X), pack_features(sp.csr_array(X)):
+        assert features.values.dtype == features.dense.dtype == np.float32
+        assert_allclose(
+            features.column_squares(np.ones(2))[:3], 2 * float(X[0, 0]) ** 2, rtol=1e-14
+        )

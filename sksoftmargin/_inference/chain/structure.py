@@ -7,27 +7,34 @@ import numpy as np
 
 from sksoftmargin._compile.jit import implements, routine, subroutine
 from sksoftmargin._compile.simd import (
+    BAND,
     LANES,
     Lanes,
     exp,
     flat,
     largest,
     load,
+    load_band,
     load_or,
     maximum,
+    minimum,
     splat,
+    splat_band,
     store,
     total,
 )
 from sksoftmargin._compile.tables import (
     add_product,
     combine,
+    copy,
     exp_row,
+    exp_table,
     fill,
-    multiply_vector,
+    multiply_row,
     new_table,
     row_max,
     scale_row,
+    transpose,
 )
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
@@ -36,6 +43,11 @@ from sksoftmargin._utils.typing import Floats, Ints
 
 # While every sum of the scaled recursion exceeds this, what underflowed in it cannot matter.
 _SAFE_MASS = 1e-140
+# It prepares so many nodes at a time, and so wastes little where it has to give up.
+_STRETCH = 32
+# In log space, a term this far below the largest is lost in the rounding of their sum, and a label
+# with less than this marginal is not followed back.
+_NEGLIGIBLE_NATS, _NEGLIGIBLE_MARGINAL = 42.0, 1e-30
 
 
 class Chain(NamedTuple):
@@ -45,6 +57,7 @@ class Chain(NamedTuple):
     factors: Floats  # (K + 2, K): exp(beta (edges - shift))
     shift: Floats  # (1,)
     scratch: Floats  # (4, T, K)
+    transposed: Floats  # (2, K, K): more scratch
 
     @property
     def abilities(self) -> frozenset[str]:
@@ -60,13 +73,14 @@ class Chain(NamedTuple):
             factors=new_table(*self.factors.shape),
             shift=np.empty(1),
             scratch=new_table(*self.scratch.shape),
+            transposed=new_table(*self.transposed.shape),
         )
 
 
 def make_chain(barrier: Floats, max_length: int, boundary: bool = True) -> Chain:
     n_states = barrier.shape[1]
     require_memory(
-        48 * max_length * n_states + 32 * barrier.size,
+        48 * max_length * n_states + 48 * barrier.size,
         f"Inference on a sequence of {max_length:,} tokens with {n_states:,} labels",
         "cut long sequences into pieces",
     )
@@ -77,15 +91,23 @@ def make_chain(barrier: Floats, max_length: int, boundary: bool = True) -> Chain
         factors=np.empty(barrier.shape),
         shift=np.empty(1),
         scratch=np.empty((4, max_length + 1, barrier.shape[1])),
+        transposed=np.empty((2, n_states, n_states)),
     )
+
+
+@subroutine
+@routine
+def _set_factors(edges: Floats, beta: float, factors: Floats) -> float:
+    shift = row_max(flat(edges), 0)
+    exp_table(factors, edges, shift, beta)
+    return shift
 
 
 @implements(base.set_shared_pairs, Chain)
 def _set_shared_pairs(chain: Chain, pair_scores: Floats, beta: float) -> None:
     combine(chain.edges, 1.0, pair_scores, 1.0, chain.barrier)
     if beta < np.inf:
-        chain.shift[0] = row_max(flat(chain.edges), 0)
-        exp_row(flat(chain.factors), 0, flat(chain.edges), 0, chain.shift[0], beta)
+        chain.shift[0] = _set_factors(chain.edges, beta, chain.factors)
 
 
 @implements(base.add_pairs, Chain)
@@ -112,14 +134,15 @@ def _viterbi(chain: Chain, n: int, parts: Parts, labels: Ints) -> float:
     scores = parts.nodes
     T, K = scores.shape
     best, edges = chain.scratch[0], chain.edges
-    for k in range(0, K, LANES):
-        store(best, 0, k, load(scores, 0, k) + load(edges, K, k))
+    for k in range(0, K, BAND):
+        store(best, 0, k, load_band(scores, 0, k) + load_band(edges, K, k))
     for t in range(1, T):
-        for k in range(0, K, LANES):
-            incoming = splat(-np.inf)
+        previous = best[t - 1]
+        for k in range(0, K, BAND):
+            incoming = splat_band(-np.inf)
             for i in range(K):
-                incoming = maximum(incoming, best[t - 1, i] + load(edges, i, k))
-            store(best, t, k, incoming + load(scores, t, k))
+                incoming = maximum(incoming, previous[i] + load_band(edges, i, k))
+            store(best, t, k, incoming + load_band(scores, t, k))
     value, label = -np.inf, 0
     for j in range(K):
         if best[T - 1, j] + edges[K + 1, j] > value:
@@ -148,48 +171,54 @@ def _log_partition(chain: Chain, n: int, parts: Parts, beta: float, marginals: P
     return value
 
 
+# odds[t] = exp(beta (scores[t] - top[t])); returns the sum of the rows' tops
+@routine
+def _set_odds(odds: Floats, scores: Floats, beta: float) -> float:
+    tops = 0.0
+    for t in range(len(odds)):
+        top = row_max(scores, t)
+        for k in range(0, odds.shape[1], BAND):
+            store(odds, t, k, load_band(scores, t, k) - top)
+        tops += top
+    exp_table(odds, odds, 0.0, beta)
+    return tops
+
+
 # forward[t] = emission[t] * (forward[t - 1] @ factors), where
 # emission[t] = exp(beta scores[t]) / sum(forward[t - 1]). Returns A_beta, or -inf if it is inexact.
 @routine
 def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
     T, K = scores.shape
-    forward, scaled_emission, emission = chain.scratch[0], chain.scratch[1], chain.scratch[2]
+    forward, emission, incoming = chain.scratch[0], chain.scratch[1], chain.scratch[2]
     factors = chain.factors
-    value, product = (T + 1) * chain.shift[0], 1.0
+    value, product, mass = (T + 1) * chain.shift[0], 1.0, 1.0
+    for k in range(0, K, BAND):
+        store(incoming, 0, k, load_band(factors, K, k))
     for t in range(T):
-        top = row_max(scores, t)
-        exp_row(emission, t, scores, t, top, beta)
-        value += top
-    shortfall, mass = splat(-np.inf), 1.0
-    for t in range(T):
+        if t % _STRETCH == 0:
+            value += _set_odds(emission[t : min(t + _STRETCH, T)], scores[t:], beta)
+        if t:
+            multiply_row(incoming, 0, forward, t - 1, factors)
         product *= mass
         if not 1e-20 < product < 1e20:
             value, product = value + math.log(product) / beta, 1.0
-        sums, inverse = splat(0.0), 1.0 / mass
+        sums, least, inverse = splat(0.0), splat(1.0), 1.0 / mass
         for k in range(0, K, LANES):
-            incoming = load(factors, K, k)
-            if t:
-                incoming = odd = splat(0.0)
-                for i in range(0, K - 1, 2):
-                    incoming += forward[t - 1, i] * load(factors, i, k)
-                    odd += forward[t - 1, i + 1] * load(factors, i + 1, k)
-                if K % 2:
-                    odd += forward[t - 1, K - 1] * load(factors, K - 1, k)
-                incoming += odd
-                # +inf for a forbidden label, which may well have no mass; else far below 0.
-                excused = -1e300 - load_or(scores, t, k, -np.inf)
-                shortfall = maximum(shortfall, _SAFE_MASS - maximum(incoming, excused))
-            emitted = inverse * load(emission, t, k)
-            store(forward, t, k, incoming * emitted)
-            store(scaled_emission, t, k, emitted)
-            sums += incoming * emitted
+            arrived, emitted = load_or(incoming, 0, k, 1.0), inverse * load(emission, t, k)
+            store(forward, t, k, arrived * emitted)
+            store(emission, t, k, emitted)
+            sums, least = sums + arrived * emitted, minimum(least, arrived)
         mass = total(sums)
         if not mass > _SAFE_MASS:
             return -np.inf
+        if t and largest(_SAFE_MASS - least) > 0.0:
+            for j in range(K):
+                if incoming[0, j] < _SAFE_MASS and scores[t, j] > -np.inf:
+                    return -np.inf
     mass = 0.0
     for j in range(K):
         mass += forward[T - 1, j] * factors[K + 1, j]
-    if not mass > _SAFE_MASS or largest(shortfall) > 0.0:
+    if not mass > _SAFE_MASS:
         return -np.inf
     for j in range(K):
         chain.scratch[3, 0, j] = factors[K + 1, j] / mass
@@ -203,17 +232,19 @@ def _scaled_backward(chain: Chain, nodes: Floats, pairs: Floats) -> None:
     T, K = nodes.shape
     forward, emission, factors = chain.scratch[0], chain.scratch[1], chain.factors
     onward, backward = chain.scratch[2], chain.scratch[3]
+    transposed = chain.transposed[0]
+    transpose(transposed, factors)
     for t in range(T - 1, 0, -1):
-        for k in range(0, K, LANES):
-            store(nodes, t, k, load(forward, t, k) * load(backward, 0, k))
-            store(onward, t, k, load(emission, t, k) * load(backward, 0, k))
-        multiply_vector(backward, factors, onward, t)
-    for k in range(0, K, LANES):
-        store(nodes, 0, k, load(forward, 0, k) * load(backward, 0, k))
+        for k in range(0, K, BAND):
+            store(nodes, t, k, load_band(forward, t, k) * load_band(backward, 0, k))
+            store(onward, t, k, load_band(emission, t, k) * load_band(backward, 0, k))
+        multiply_row(backward, 0, onward, t, transposed)
+    for k in range(0, K, BAND):
+        store(nodes, 0, k, load_band(forward, 0, k) * load_band(backward, 0, k))
     fill(pairs, 0.0)
     add_product(pairs, forward[: T - 1].T, onward[1:], 0.0)
-    for k in range(0, K * K, LANES):
-        store(flat(pairs), 0, k, load(flat(pairs), 0, k) * load(flat(factors), 0, k))
+    for k in range(0, pairs.size, BAND):
+        store(flat(pairs), 0, k, load_band(flat(pairs), 0, k) * load_band(flat(factors), 0, k))
     _count_boundary(chain, nodes, pairs)
 
 
@@ -232,40 +263,48 @@ def _count_boundary(chain: Chain, nodes: Floats, pairs: Floats) -> None:
 @routine
 def log_forward(chain: Chain, scores: Floats, beta: float) -> float:
     T, K = scores.shape
-    forward, peak, inverse, edges = (
-        chain.scratch[0],
-        chain.scratch[1],
-        chain.scratch[2],
-        chain.edges,
-    )
-    value = 0.0
+    forward, peak, inverse = chain.scratch[0], chain.scratch[1], chain.scratch[2]
+    edges, arriving, lead = chain.edges, chain.transposed[0], chain.scratch[3]
+    transpose(arriving, edges)
+    value, least_lead = 0.0, _NEGLIGIBLE_NATS / beta
     for t in range(T):
-        for k in range(0, K, LANES):
-            top, sums = load(edges, K, k), splat(1.0)
+        for k in range(0, K, BAND):
+            top, second = load_band(edges, K, k), splat_band(-np.inf)
             if t:
-                top, sums = splat(-np.inf), splat(0.0)
+                top, previous = second, forward[t - 1]
                 for i in range(K):
-                    top = maximum(top, forward[t - 1, i] + load(edges, i, k))
-                for i in range(K):
-                    sums += exp(beta * (forward[t - 1, i] + load(edges, i, k) - top))
+                    path = previous[i] + load_band(edges, i, k)
+                    top, second = maximum(top, path), maximum(second, minimum(top, path))
             store(peak, t, k, top)
-            store(inverse, t, k, maximum(sums, splat(1.0)))
+            store(inverse, t, k, splat_band(1.0))
+            store(lead, 0, k, top - second)
+            store(forward, t, k, top + load_band(scores, t, k))
         for j in range(K):
-            forward[t, j] = scores[t, j] + peak[t, j]
-            if inverse[t, j] > 1.0:
-                forward[t, j] += math.log(inverse[t, j]) / beta
-                inverse[t, j] = 1.0 / inverse[t, j]
+            if lead[0, j] < least_lead:  # At a large beta, few labels have two ways to be reached.
+                sums = splat(0.0)
+                for k in range(0, K, LANES):
+                    sums += _odds_of_previous(forward, arriving, t, j, k, peak[t, j], beta)
+                forward[t, j] += math.log(total(sums)) / beta
+                inverse[t, j] = 1.0 / total(sums)
         shift = row_max(forward, t)
         if shift == -np.inf:
             return shift
-        for k in range(0, K, LANES):
-            store(forward, t, k, load(forward, t, k) - shift)
+        for k in range(0, K, BAND):
+            store(forward, t, k, load_band(forward, t, k) - shift)
         value += shift
-    combine(forward[T : T + 1], 1.0, forward[T - 1 :], 1.0, edges[K + 1 :])
+    combine(forward[T : T + 1], 1.0, forward[T - 1 : T], 1.0, edges[K + 1 :])
     shift = row_max(forward, T)
     mass = max(exp_row(forward, T, forward, T, shift, beta), 1.0)
     scale_row(forward, T, 1.0 / mass)
     return value + shift + math.log(mass) / beta
+
+
+# exp(beta (forward[t - 1, i] + edges[i, j] - peak)) for the lanes i = k, k + 1, ...
+@routine
+def _odds_of_previous(
+    forward: Floats, arriving: Floats, t: int, j: int, k: int, peak: float, beta: float
+) -> Lanes:
+    return exp(beta * (load(forward, t - 1, k) + load_or(arriving, j, k, -np.inf) - peak))
 
 
 # P(y[t - 1] = i | y[t] = j) for the lanes j = k, k + 1, ..., after log_forward
@@ -280,17 +319,20 @@ def _previous_given(chain: Chain, beta: float, t: int, i: int, k: int) -> Lanes:
 @routine
 def _log_backward(chain: Chain, beta: float, nodes: Floats, pairs: Floats) -> None:
     T, K = nodes.shape
-    fill(pairs, 0.0)
-    for j in range(K):
-        nodes[T - 1, j] = chain.scratch[0, T, j]
+    forward, peak, inverse = chain.scratch[0], chain.scratch[1], chain.scratch[2]
+    arriving, arrivals = chain.transposed[0], chain.transposed[1]
+    fill(arrivals, 0.0)
+    fill(nodes, 0.0)
+    copy(nodes[T - 1 :], forward[T : T + 1])
     for t in range(T - 1, 0, -1):
-        for i in range(K):
-            sums = splat(0.0)
-            for k in range(0, K, LANES):
-                edge = _previous_given(chain, beta, t, i, k) * load(nodes, t, k)
-                store(pairs, i, k, load(pairs, i, k) + edge)
-                sums += edge
-            nodes[t - 1, i] = total(sums)
+        for j in range(K):
+            if nodes[t, j] > _NEGLIGIBLE_MARGINAL:
+                top, share = peak[t, j], nodes[t, j] * inverse[t, j]
+                for k in range(0, K, LANES):
+                    edge = share * _odds_of_previous(forward, arriving, t, j, k, top, beta)
+                    store(arrivals, j, k, load(arrivals, j, k) + edge)
+                    store(nodes, t - 1, k, load(nodes, t - 1, k) + edge)
+    transpose(pairs, arrivals)
     _count_boundary(chain, nodes, pairs)
 
 
