@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.frames import column_names, is_frame
+from sksoftmargin._data.frames import OrderedLabels, column_names, is_frame, ordered_categories
 from sksoftmargin._data.indexing import safe_indexing
 from sksoftmargin._data.labels import require_y
 from sksoftmargin._data.long_table import Groups, LongTable, list_labels
@@ -106,14 +106,22 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         """
         require_y(y)
         table, estimator = LongTable.read(X, self.group), self._new_estimator()
+        if is_classifier(model := unwrap(estimator).model):
+            raise TypeError(
+                f"estimator must be a tagger or end in one, not the classifier {model!r:.60}. "
+                "Tokenwise puts a classifier in front of a tagger."
+            )
         groups, labels = table.groups(), object_array(list_labels(y))
         if len(labels) != len(groups.order):
             raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
         weights, costs = _weights_of_groups(sample_weight, groups), _costs(sample_cost, groups)
         params = sample_params(estimator, sample_weight=weights, sample_cost=costs)
         sequences = _sequences(table, groups, estimator)
+        labellings = list(groups.split(labels))
+        if order := ordered_categories(y):
+            labellings = [OrderedLabels(each, order) for each in labellings]
         try:
-            fitted = self._fit_inner(estimator, sequences, list(groups.split(labels)), **params)
+            fitted = self._fit_inner(estimator, sequences, labellings, **params)
         except (TypeError, ValueError) as error:
             error.add_note("The sequences are the groups of X, in the order of their first rows.")
             raise

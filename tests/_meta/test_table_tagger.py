@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.inspection import permutation_importance
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,7 @@ from sksoftmargin import (
     SoftmaxMarginSearchCV,
     TableTagger,
 )
+from sksoftmargin.costs import Ordinal
 from sksoftmargin.features import TokenFeatures, Tokenwise
 from sksoftmargin.metrics import make_token_scorer
 
@@ -199,6 +201,21 @@ def test_bad_input_is_named_and_changes_nothing(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(**{"X": TABLE, "y": Y} | change)
     assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_ordered_labels_keep_their_order():
+    y = pd.Series(pd.Categorical(Y, ["sit", "walk", "run"], ordered=True))
+    model = TableTagger(group="day").set_params(estimator__cost=Ordinal()).fit(TABLE[:30], y[:30])
+    assert model.estimator_.cost_[0].tolist() == [0, 2, 1]  # from run to run, sit and walk
+
+
+def test_a_classifier_goes_in_front_of_a_tagger(make_table):
+    table, classifier = make_table(day=DAYS, **NUMBERS), LogisticRegression()
+    with pytest.raises(TypeError, match="Tokenwise"):
+        TableTagger(classifier, group="day").fit(table, Y)
+    stack = make_pipeline(Tokenwise(classifier, cv=2), clone(CHAIN).set_params(tol=0.1))
+    model = TableTagger(stack, group="day").fit(table, Y)
+    assert_as_by_hand(model, table, stack, by_sequence(np.column_stack([*NUMBERS.values()])))
 
 
 def test_later_tables_must_agree():
