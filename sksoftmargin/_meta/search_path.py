@@ -38,7 +38,7 @@ class Path:
     def join(self, estimator: Any, depth: int = 0) -> Any:
         """Make the next ``fit`` of an estimator a step of this path."""
         if isinstance(estimator, BaseStructuredEstimator | Pipeline | TaggerWrapper):
-            estimator.fit = functools.partial(self._fit, estimator, depth)
+            estimator.__dict__["fit"] = functools.partial(self._fit, estimator, depth)
         return estimator
 
     def _fit(self, estimator: Any, depth: int, /, *data: Any, **params: Any) -> Any:
