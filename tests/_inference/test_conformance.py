@@ -62,6 +62,7 @@ def callback(rng, n_states, max_length):
     """Any sets of parts, which differ in size. A part is a node with one column."""
     n_parts = rng.integers(1, 4 * n_states)
     outputs = np.unique(rng.random((20, n_parts)) < 0.5, axis=0)
+    outputs = outputs[outputs.any(axis=1)]
 
     def infer(n, scores, beta):
         totals = np.where(outputs, scores, 0.0).sum(axis=1)
