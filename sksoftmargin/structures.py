@@ -185,6 +185,8 @@ class Candidates(Structure):
     """
 
     def features(self, x: Any) -> Any:
+        if np.shape(x)[:1] == (0,):
+            raise ValueError("Expected at least one candidate, but x is empty.")
         return x
 
     def encode(self, x: Any, y: Any) -> Array:

@@ -169,10 +169,7 @@ def read_features(structure: Any, X: list[Any], n_features: int | None) -> tuple
         matrices.append(matrix := example.features())
         n_features = matrix.shape[1] if n_features is None else n_features
         if matrix.shape[1] != n_features:
-            example.refuse(
-                "features",
-                f"returned {matrix.shape[1]} features; expected {n_features}, as on those before",
-            )
+            example.refuse("features", f"returned {matrix.shape[1]} columns; expected {n_features}")
     offsets = offsets_of([matrix.shape[0] for matrix in matrices])
     if any(map(sp.issparse, matrices)):
         return sp.vstack(list(map(sp.csr_array, matrices)), format="csr"), offsets

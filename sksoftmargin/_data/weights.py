@@ -17,7 +17,7 @@ def check_weights(sample_weight: ArrayLike | None, count: int, unit: str = "sequ
     if sample_weight is None:
         return np.ones(count)
     expected = f"sample_weight must be one weight per {unit}, {count} in all"
-    advice = " To weigh labels, use cost." if unit in ("sequence", "graph") else ""
+    advice = " To weigh labels, use cost or sample_cost." if unit in ("sequence", "graph") else ""
     given = list(sample_weight) if isinstance(sample_weight, Iterator) else sample_weight
     try:
         weights = np.asarray(to_array(given), dtype=np.float64)

@@ -181,6 +181,13 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         allows = np.array([[True], [False]])  # NO_LABEL is the last row.
         return Observations(self._labels, codes, allows, node_costs=self._present_cost() * costs), y
 
+    def _read_training_data(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool, grow: bool
+    ) -> tuple[Inputs, Observations, Any, Floats]:
+        if classes is not None:
+            raise ValueError("A structure has no classes; call partial_fit without them.")
+        return super()._read_training_data(X, y, sample_weight, None, reset=reset, grow=grow)
+
     def _present_cost(self) -> Any:
         return check_number(0 if self.cost is None else self.cost, "cost")
 

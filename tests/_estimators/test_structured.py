@@ -163,6 +163,8 @@ def test_streaming_stopping_pruning_and_inspection():
     streamed = Estimator(Subsets())
     for _ in range(3):
         streamed.partial_fit(wide, y)
+    with pytest.raises(ValueError, match="no classes"):
+        streamed.partial_fit(wide, y, classes=[0, 1])
     stopped = Estimator(Subsets()).fit(wide, y, X_val=wide, y_val=y)
     assert stopped.score(wide, y) == stopped.history_["validation_score"].max()
     predicted = streamed.predict(wide).tolist()
@@ -237,7 +239,7 @@ def test_ctrl_c_ends_a_fit():
     ("method", "spoil", "message"),
     [
         ("features", lambda rows: rows[0], r"the shape \(3,\)"),
-        ("features", lambda rows: rows[:, :2], "2 features; expected 3"),
+        ("features", lambda rows: rows[:, :2], "2 columns; expected 3"),
         ("features", lambda rows: sp.coo_array(rows * np.nan), "nan"),
         ("features", lambda rows: None, "None"),
         ("encode", lambda parts: parts[1:], "the shape"),
@@ -279,6 +281,7 @@ def test_a_wrong_result_names_the_method_and_the_example(method, spoil, message)
         (Estimator(Subsets()), ([], []), "nothing to learn from"),
         (Estimator(Subsets()), (pd.DataFrame(X[0]), y), "not a DataFrame"),
         (Estimator(Candidates()), ([np.eye(2)], [[0, np.nan]]), "finite cost for each of the 2"),
+        (Estimator(Candidates()), ([np.eye(2), np.eye(0, 2)], [0, []]), "at least one candidate"),
         (Estimator(Candidates()), ([np.eye(2)], [2]), "or the index"),
     ],
 )
