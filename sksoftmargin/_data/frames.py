@@ -46,6 +46,10 @@ def is_frame(data: Any) -> bool:
     )
 
 
+def is_pandas(data: Any) -> bool:
+    return dependencies.is_pandas_dataframe(data)
+
+
 def is_column(data: Any) -> bool:
     """Tell whether ``data`` is a series or an Arrow array."""
     return not isinstance(data, _NEVER_TABULAR) and dependencies.is_into_series(standard_form(data))
@@ -68,7 +72,7 @@ def column_names(data: Any) -> list[str] | None:
     if not is_frame(data):
         return None
     # pandas allows a name twice, which narwhals refuses.
-    names = list(data.columns if dependencies.is_pandas_dataframe(data) else as_frame(data).columns)
+    names = list(data.columns if is_pandas(data) else as_frame(data).columns)
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -98,7 +102,7 @@ def to_array(data: Any) -> Array:
     if is_column(data):
         column = as_column(data)
         return column.to_numpy() if column.dtype.is_numeric() else _as_labels(to_list(data))
-    if dependencies.is_pandas_dataframe(data):  # narwhals would visit each column
+    if is_pandas(data):  # narwhals would visit each column
         array = np.asarray(data)
         return np.where(data.isna(), np.nan, array) if array.dtype == object else array
     return as_frame(data).to_numpy() if is_frame(data) else np.asarray(data)
@@ -112,7 +116,7 @@ def _as_labels(entries: list[Any]) -> Array:
 
 def to_columns(frame: Any, names: Sequence[str] | None = None) -> list[list[Any]]:
     """Return the columns of a frame as lists: those with the given names, or else all."""
-    if names is None and dependencies.is_pandas_dataframe(frame):
+    if names is None and is_pandas(frame):
         frame = frame.set_axis(range(frame.shape[1]), axis=1)
     table = as_frame(frame)
     return [to_list(table.get_column(name).to_native()) for name in names or table.columns]

@@ -10,7 +10,8 @@ import numpy as np
 
 from sksoftmargin._data.frames import is_frame
 from sksoftmargin._data.nouns import SEQUENCES, Nouns
-from sksoftmargin._data.sequences import list_sequences, object_array
+from sksoftmargin._data.offsets import object_array
+from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
 MAX_LABELS = 5000

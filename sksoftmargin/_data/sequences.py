@@ -158,6 +158,14 @@ class Sequences:
         )
 
 
+def check_n_features(count: int, model: Any) -> None:
+    if count != model.n_features_in_:
+        raise ValueError(
+            f"X has {count} features, but {type(model).__name__} is expecting "
+            f"{model.n_features_in_} features as input."
+        )
+
+
 def check_same_names(names: Any, expected: Any, place: str, other: str) -> None:
     """Refuse columns that have other names than expected, or another order."""
     for column, (name, known) in enumerate(zip(names, expected)):

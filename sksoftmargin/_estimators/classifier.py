@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
-from sksoftmargin._data.frames import is_frame, standard_form
+from sksoftmargin._data.frames import column_names, is_frame, is_pandas, standard_form, to_array
 from sksoftmargin._data.matrices import check_finite, check_sparse_indices
 from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._data.nouns import Nouns
+from sksoftmargin._data.offsets import object_array
+from sksoftmargin._data.sequences import check_n_features, check_same_names
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
@@ -24,7 +26,15 @@ def read_rows(model: BaseStructuredEstimator, X: Any, reset: bool) -> tuple[Any,
     if sp.issparse(X):
         check_sparse_indices(X, "X")
     X = standard_form(X)
-    matrix = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    if (names := column_names(X)) and not is_pandas(X):
+        # Whether scikit-learn sees the names of other frames depends on its release, and theirs.
+        matrix = check_array(to_array(X), ensure_all_finite=False)
+        if reset:
+            model.n_features_in_, model.feature_names_in_ = len(names), object_array(names)
+        check_n_features(len(names), model)
+        check_same_names(names, getattr(model, "feature_names_in_", ()), "X", "the training data")
+    else:
+        matrix = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     check_finite(matrix, "sample {}".format)
     return matrix, X if is_frame(X) else matrix
 

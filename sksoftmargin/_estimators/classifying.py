@@ -14,8 +14,8 @@ from sklearn.utils.validation import column_or_1d
 from sksoftmargin._data.frames import is_column, is_frame, ordered_categories, to_array
 from sksoftmargin._data.labels import Observations, is_label, observe, require_y
 from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._data.offsets import object_array
 from sksoftmargin._data.sample_costs import read_cost_table
-from sksoftmargin._data.sequences import object_array
 from sksoftmargin._data.weights import weigh_classes
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
 from sksoftmargin._estimators.inputs import Inputs

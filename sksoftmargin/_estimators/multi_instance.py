@@ -6,7 +6,7 @@ import numpy as np
 
 from sksoftmargin._data.labels import Observations
 from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.sequences import split_rows
+from sksoftmargin._data.offsets import split_rows
 from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sksoftmargin._data.sequences import object_array
+from sksoftmargin._data.offsets import object_array
 from sksoftmargin._data.strings import pack_strings, unpack_strings
 from sksoftmargin._utils.saving import Versioned
 

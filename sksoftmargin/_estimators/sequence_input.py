@@ -14,6 +14,7 @@ from sksoftmargin._data.sequences import (
     LazyNames,
     Sequences,
     as_sequences,
+    check_n_features,
     check_same_names,
     describe_token,
     iterate_sequences,
@@ -76,15 +77,12 @@ class NodeInput(BaseStructuredEstimator):
                 example, part = self._nouns
                 raise ValueError(f"X has nothing to learn from: no {example} has any {part}s.")
             self._remember_features(sequences.shape[1], names, vocabulary)
-        elif sequences.offsets[-1] and sequences.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {sequences.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        elif isinstance(sequences.matrix, np.ndarray) and sequences.feature_names is not None:
+        elif sequences.offsets[-1]:
+            check_n_features(sequences.shape[1], self)
             # Sparse features may be millions, whose names take longer to compare than to score.
-            seen = getattr(self, "feature_names_in_", ())
-            check_same_names(sequences.feature_names, seen, "X", "the training data")
+            if isinstance(sequences.matrix, np.ndarray) and sequences.feature_names is not None:
+                seen = getattr(self, "feature_names_in_", ())
+                check_same_names(sequences.feature_names, seen, "X", "the training data")
         tokens = pack_features(sequences.matrix, sequences.dense)
         return Inputs(tokens, sequences.offsets, sequences if is_stream else source, moved=moved)
 

@@ -11,8 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._data.frames import OrderedLabels
 from sksoftmargin._data.labels import Observations, flatten_labellings, observe
-from sksoftmargin._data.offsets import offsets_of
-from sksoftmargin._data.sequences import describe_token, split_rows
+from sksoftmargin._data.offsets import describe_token, offsets_of, split_rows
 from sksoftmargin._data.weights import check_weights
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
 from sksoftmargin._estimators.inputs import Inputs

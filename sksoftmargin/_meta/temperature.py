@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sksoftmargin._data.sequences import object_array
+from sksoftmargin._data.offsets import object_array
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._meta.folds import Labelled
 from sksoftmargin._meta.wrapped import unwrap
