@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sksoftmargin._data.frames import to_list
+from sksoftmargin._data.schemes import OUTSIDE, split_tag
 from sksoftmargin._data.weights import balancing_weights
 from sksoftmargin._utils.parameters import check_number
 from sksoftmargin._utils.saving import Versioned
 from sksoftmargin._utils.typing import Array, Floats
 
-__all__ = ["Balanced", "Cost", "Ordinal", "PrecisionRecall"]
+__all__ = ["Balanced", "Cost", "EntityErrors", "Ordinal", "PrecisionRecall"]
 
 
 class Cost(Versioned, BaseEstimator, ABC):
@@ -96,6 +97,55 @@ class PrecisionRecall(Cost):
         cost[:, outside] = check_number(self.false_negative, "false_negative")
         np.fill_diagonal(cost, 0.0)
         return cost
+
+
+class EntityErrors(Cost):
+    """Charge for the errors that F1 counts: false entities, and missed ones.
+
+    An entity with a wrong type or bound is both. This is no sum over tokens, yet inference with
+    it is exact at every beta. It needs a :class:`~sksoftmargin.ChainSoftmaxMarginTagger` whose
+    ``constraints`` name a tag scheme, and a known label for every token. It takes hidden states,
+    transition features, and every loss and solver but ``loss="risk"`` and ``solver="newton"``.
+
+    ``decoder="min_cost"`` then minimises this cost in expectation, which is to choose entities
+    with the threshold ``false_positive / (false_positive + false_negative)``. The tagger's
+    ``cost_`` only shows what each mistake would cost if every entity were one token long.
+
+    Parameters
+    ----------
+    false_positive : float, default=1
+        The cost of each predicted entity that is not a true one. Raise it for precision.
+    false_negative : float, default=1
+        The cost of each true entity that is not predicted. Raise it for recall.
+
+    Examples
+    --------
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger
+    >>> from sksoftmargin.costs import EntityErrors
+    >>> X, y = [[["in"], ["New"], ["York"]]], [["O", "B-LOC", "I-LOC"]]
+    >>> tagger = ChainSoftmaxMarginTagger(cost=EntityErrors(false_negative=4), constraints="bio")
+    >>> tagger.fit(X, y).predict(X)[0]
+    ['O', 'B-LOC', 'I-LOC']
+    """
+
+    def __init__(self, false_positive: float = 1, false_negative: float = 1) -> None:
+        self.false_positive = false_positive
+        self.false_negative = false_negative
+
+    def _prices(self) -> tuple[float, float]:
+        false_positive = check_number(self.false_positive, "false_positive")
+        return false_positive, check_number(self.false_negative, "false_negative")
+
+    def matrix(self, classes: Array, counts: Floats) -> Floats:
+        try:
+            roles = np.array([split_tag(label)[0] for label in np.asarray(classes).tolist()])
+        except ValueError:
+            raise ValueError(
+                "EntityErrors needs a ChainSoftmaxMarginTagger and tags such as 'B-PER' and 'O', "
+                f"but the labels are {np.asarray(classes).tolist()!r:.200}."
+            ) from None
+        false, missed = np.outer(self._prices(), roles != OUTSIDE)
+        return np.asarray((missed[:, np.newaxis] + false) * (1 - np.eye(len(roles))))
 
 
 class Ordinal(Cost):

@@ -28,6 +28,7 @@ from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._objective.target import NodeCosts, Target
 from sksoftmargin._utils.parameters import check_number, check_option, count_threads
 from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin.costs import EntityErrors
 
 # Beyond this beta * cost, the scores tell the margin and next to nothing of the probabilities.
 _MAX_PROBABLE_SHARPNESS = 20
@@ -63,6 +64,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
     """
 
     _nouns = Nouns()
+    _takes_entity_errors = False
     _decoders: tuple[str, ...] = ("map", "min_cost")
     # What a model that lacks these parameters does.
     n_hidden_states = n_init = 1
@@ -193,7 +195,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         Parameters
         ----------
         threshold : float, default=0.0
-            First set to zero the entries of ``coef_`` that are no larger than this in magnitude.
+            First set to zero the weights of features that are no larger than this in magnitude.
             With 0 the predictions stay the same.
 
         Returns
@@ -202,9 +204,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
             The smaller model.
         """
         self._require_fitted()
-        if check_number(threshold, "threshold"):
-            self.coef_ = np.where(np.abs(self.coef_) <= threshold, 0.0, self.coef_)
-        used = np.asarray(np.atleast_2d(self.coef_).any(axis=0))
+        used = self._zero_small_weights(check_number(threshold, "threshold"))
         self._keep_features(used)
         self.coef_ = np.asfortranarray(self.coef_[..., used])
         self._forget("_solved", "_online")
@@ -242,6 +242,11 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
     ) -> Floats:
         """Note the labels and their cost. Return the examples' weights, with any class weights."""
         check_class_count(observations.classes)
+        if isinstance(self.cost, EntityErrors) and not self._takes_entity_errors:
+            raise ValueError(
+                f"EntityErrors is a cost for ChainSoftmaxMarginTagger, not {type(self).__name__}. "
+                "PrecisionRecall charges for false and missed labels one by one."
+            )
         if len(observations.classes) * self.n_hidden_states > MAX_LABELS:
             raise ValueError(f"Labels times n_hidden_states may be at most {MAX_LABELS:,}.")
         if not reset and self.n_hidden_states != self._n_hidden:
@@ -357,6 +362,20 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
 
     def _finish_fit(self) -> None:
         """Add any attributes that follow from the others."""
+
+    def _with_new_features(self, table: Floats, inputs: Inputs) -> Floats:
+        """Return a copy of a table like the weights, with rows of zeros for added features."""
+        if inputs.moved is None:
+            return np.array(table, order="C")
+        rows = np.zeros((inputs.features.n_features, table.shape[1]))
+        rows[inputs.moved] = table[: len(inputs.moved)]
+        return np.vstack([rows, table[len(inputs.moved) :]])
+
+    def _zero_small_weights(self, threshold: float) -> Array:
+        """Return which columns of ``coef_`` belong to features that still have a weight."""
+        if threshold:
+            self.coef_ = np.where(np.abs(self.coef_) <= threshold, 0.0, self.coef_)
+        return np.asarray(np.atleast_2d(self.coef_).any(axis=0))
 
     def _keep_features(self, used: Array) -> None:
         self.kept_features_: Ints = getattr(self, "kept_features_", np.arange(len(used)))[used]

@@ -9,14 +9,15 @@ from sklearn.utils.metaestimators import available_if
 from sksoftmargin._data.constraints import allowed_table, check_paths_exist
 from sksoftmargin._data.entities import EntityProbabilities
 from sksoftmargin._data.labels import Observations
+from sksoftmargin._data.offsets import describe_token
 from sksoftmargin._data.schemes import find_all_spans, span_rules
 from sksoftmargin._data.sequences import object_array, split_rows
 from sksoftmargin._estimators.base import Term, has_probabilities
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.sequence_input import SequenceInput
 from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
+from sksoftmargin._estimators.transition_features import TransitionFeatures
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.chain.nbest import MAX_NBEST, best_labellings
 from sksoftmargin._inference.chain.queries import (
@@ -25,14 +26,17 @@ from sksoftmargin._inference.chain.queries import (
     pairwise_marginals,
 )
 from sksoftmargin._inference.chain.structure import make_chain
+from sksoftmargin._inference.chain.varying import make_varying_chain
 from sksoftmargin._inference.prediction import ScoredExamples
-from sksoftmargin._inference.scorer import PairScorer, SharedPairs
+from sksoftmargin._objective.entity_costs import make_entity_costs
+from sksoftmargin._objective.target import Target
 from sksoftmargin._utils.parameters import check_count, check_number
 from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin.costs import EntityErrors
 
 
 @public_estimator
-class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
+class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
     """A linear-chain tagger that runs from a conditional random field to a structured SVM.
 
     X has one element per sequence: an array or sparse matrix of shape (n_tokens, n_features), or
@@ -52,6 +56,11 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         entities with the largest sum of ``probability - threshold``. A lower threshold raises
         recall, and needs no new fit. Where no allowed labelling marks just those entities, as
         when ``allowed`` forces a token into one, ``predict`` gives the closest that is allowed.
+    transition_features : list of int or str, default=None
+        Features that also weigh the transition into their token, with a table of weights each. A
+        number is a column of X. A string chooses every feature of a dict key, such as "word" or
+        the nested "previous:word", or of a template of ``TokenFeatures``, such as "shape[-1]", or
+        one feature by its name. Tokens of a sequence that agree in them share their work.
 
     Attributes
     ----------
@@ -59,6 +68,10 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         The weights of the features. There are ``n_hidden_states`` states for each label, together.
     transition_ : ndarray of shape (n_states, n_states)
         The weight of going from the row's state to the column's.
+    transition_features_ : ndarray of shape (n_chosen,)
+        The columns of X that ``transition_features`` chose, in increasing order; perhaps none.
+    transition_coef_ : ndarray of shape (n_chosen, n_states, n_states)
+        What each of them, times its value at a token, adds to ``transition_`` on the way into it.
     intercept_, start_, end_ : ndarray of shape (n_states,)
         The weight of a state anywhere, first and last. Zero with ``fit_intercept=False``.
     vocabulary_ : Vocabulary
@@ -75,11 +88,13 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     ['DET', 'NOUN']
     """
 
+    _takes_entity_errors = True
     _decoders = (*BaseTagger._decoders, "entities")
 
     transition_: Floats
     start_: Floats
     end_: Floats
+    _entity_prices = 0.0, 0.0  # of a false and a missed entity, if the fit's cost had any
 
     def __init__(
         self,
@@ -106,23 +121,55 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         verbose: int = 0,
         constraints: Any = None,
         threshold: float = 0.5,
+        transition_features: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
+    def _learn_labels(
+        self, inputs: Inputs, observations: Observations, weight: Floats, reset: bool
+    ) -> Floats:
+        self._entity_prices = self._prices(observations)
+        return super()._learn_labels(inputs, observations, weight, reset)
+
     def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
         self._allowed = allowed_table(self.constraints, self.classes_)
-        by_state = np.where(self._allowed, 0.0, -np.inf).repeat(self._n_hidden, axis=1)
-        self._barrier = np.vstack([by_state[:-2].repeat(self._n_hidden, axis=0), by_state[-2:]])
+        self._barrier = _barrier_of(self._allowed, self._n_hidden)
 
     def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
         check_paths_exist(self._allowed, observations, offsets, self.constraints, name)
 
     def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        longest = int((inputs.offsets[1:] - inputs.offsets[:-1]).max(initial=0))
-        return (make_chain(self._barrier.copy(), longest, bool(self.fit_intercept)),)
+        barrier, offsets, boundary = self._barrier.copy(), inputs.offsets, bool(self.fit_intercept)
+        if inputs.layout is not None:
+            return (make_varying_chain(barrier, offsets, inputs.layout.tables, boundary),)
+        return (make_chain(barrier, int((offsets[1:] - offsets[:-1]).max(initial=0)), boundary),)
 
-    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
-        return SharedPairs.of_shape(*self._barrier.shape)
+    def _prices(self, observations: Observations) -> tuple[float, float]:
+        """Return the present costs of a false and of a missed entity."""
+        if not isinstance(self.cost, EntityErrors) or observations.node_costs is not None:
+            return 0.0, 0.0
+        if not isinstance(self.constraints, str):
+            raise ValueError(
+                "EntityErrors needs the name of a tag scheme as constraints, such as "
+                f"constraints='bio' or 'bioes', not {self.constraints!r:.60}."
+            )
+        return self.cost._prices()
+
+    def _target(self, inputs: Inputs, observations: Observations, cost: Floats) -> Target:
+        plain, prices = super()._target(inputs, observations, cost), self._prices(observations)
+        if not any(prices):
+            return plain
+        if observations.is_partial:
+            place = describe_token(inputs.offsets, int(np.argmax(plain.gold >= len(cost))))
+            raise ValueError(
+                f"EntityErrors needs to know the true entities, but y has None or a set at {place}."
+                " For partial labels use a cost on tokens, such as PrecisionRecall."
+            )
+        barrier = _barrier_of(allowed_table(self.constraints, self.classes_), self._n_hidden)
+        tables = inputs.layout and inputs.layout.tables
+        return make_entity_costs(
+            plain, prices, self.classes_, barrier, tables, bool(self.fit_intercept)
+        )
 
     def _get_pair_weights(self) -> Floats:
         rows = self.transition_, self.start_[np.newaxis], self.end_[np.newaxis]
@@ -152,10 +199,17 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         rules = span_rules(self.classes_.repeat(self._n_hidden).tolist(), scheme)
         return entity_probabilities(scored, self._beta, rules)
 
+    def _entity_threshold(self) -> float | None:
+        """Return the threshold by which the decoder chooses entities, if it does."""
+        decoder = self._decoder()
+        if decoder == "min_cost" and any(self._entity_prices):
+            return self._entity_prices[0] / sum(self._entity_prices)
+        return check_threshold(self) if decoder == "entities" else None
+
     def _states(self, scored: ScoredExamples) -> Ints:
-        if self._decoder() != "entities":
+        if (threshold := self._entity_threshold()) is None:
             return super()._states(scored)
-        gains = self._entities(scored).label_gains(check_threshold(self))
+        gains = self._entities(scored).label_gains(threshold)
         return scored.with_costs(-gains).best()[0]
 
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
@@ -263,9 +317,14 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         entities = self._entities(scored, scheme)
         if min_probability is not None:
             found = entities.at_least(check_number(min_probability, "min_probability", most=1))
-        elif self._decoder() == "entities":
-            found = entities.best(check_threshold(self))
+        elif (threshold := self._entity_threshold()) is not None:
+            found = entities.best(threshold)
         else:
             spans = find_all_spans(self._labellings(scored), "the prediction", scheme)
             found = entities.of_spans(spans)
         return object_array(found)
+
+
+def _barrier_of(allowed: Array, n_hidden: int) -> Floats:
+    by_state = np.where(allowed, 0.0, -np.inf).repeat(n_hidden, axis=1)
+    return np.vstack([by_state[:-2].repeat(n_hidden, axis=0), by_state[-2:]])

@@ -127,9 +127,6 @@ class NodeInput(BaseStructuredEstimator):
         """Expect an X that has only the marked columns, which must hold every weight."""
         self.coef_ = np.asfortranarray(self._unpruned(self.coef_)[:, used])
         self._forget("kept_features_")
-        if (chosen := vars(self).get("transition_features_")) is not None:
-            self.transition_coef_: Array = self.transition_coef_[used[chosen]]
-            self.transition_features_ = (np.cumsum(used) - 1)[chosen[used[chosen]]]
         self._remember_features(int(used.sum()), names, None)
 
 

@@ -215,7 +215,8 @@ def fitted_problem(
 
 
 def _present_weights(model: Model, problem: Problem, inputs: Inputs) -> Floats:
-    weights = _with_new_features(model._get_weights(problem.examples.scorer.features.bias), inputs)
+    weights = model._get_weights(problem.examples.scorer.features.bias)
+    weights = model._with_new_features(weights, inputs)
     if len(problem.active) and weights.shape != problem.shape:
         raise ValueError("The shapes of the fitted arrays do not fit the features and labels.")
     if not weights.max(initial=0.0) < np.inf:
@@ -298,7 +299,7 @@ def _resume_stream(model: Model, problem: Problem, inputs: Inputs, n_seen: int) 
     weights = _present_weights(model, problem, inputs)
     if hasattr(model, "_online"):
         state = OnlineState(**model._online)
-        table, lag = (_with_new_features(each, inputs) for each in (state.table, state.lag))
+        table, lag = (model._with_new_features(each, inputs) for each in (state.table, state.lag))
         state = dataclasses.replace(state, table=table, lag=lag)
         rounding = 1e-10 * np.abs(weights).max()
         if table.shape == weights.shape and np.allclose(
@@ -327,15 +328,6 @@ def store_result(
     if monitor.is_convex:
         model.dual_gap_ = monitor.gap_of(objective) + slack
     model._finish_fit()
-
-
-def _with_new_features(table: Floats, inputs: Inputs) -> Floats:
-    """Return a copy of a table like the weights, with rows of zeros for added features."""
-    if inputs.moved is None:
-        return np.array(table, order="C")
-    rows = np.zeros((inputs.features.n_features, table.shape[1]))
-    rows[inputs.moved] = table[: len(inputs.moved)]
-    return np.vstack([rows, table[len(inputs.moved) :]])
 
 
 def warn_unless_converged(problem: Objective, monitor: Monitor) -> None:

@@ -139,8 +139,10 @@ class Direction(NamedTuple):
     tail: Floats  # the rows after the sparse ones
 
 
-def make_direction(X: NodeFeatures, offsets: Ints, shape: tuple[int, int]) -> Direction:
-    most = min(X.n_sparse, int(np.diff(X.indptr[offsets]).max())) + 1
+def make_direction(
+    X: NodeFeatures, offsets: Ints, shape: tuple[int, int], n_extra: int = 0
+) -> Direction:
+    most = min(X.n_sparse, int(np.diff(X.indptr[offsets]).max()) + n_extra) + 1
     return Direction(
         n_rows=np.zeros(1, np.int64),
         features=np.zeros(most, np.int32),

@@ -3,6 +3,10 @@
 All weights are one table with a column for each label. Its rows are the sparse features, the dense
 features, the intercept, and then the pair weights. Nodes are scored by ``linear.py``. A *pair
 scorer* says how the pair weights score an example's pairs.
+
+Every step reads and changes all the pair weights. Weights of pairs that are many, and that an
+example uses few of, go among the sparse rows instead. Their scorer implements the three methods for
+those, and has ``most_sparse_rows``, the most that one example uses.
 """
 
 from typing import Any, NamedTuple, Protocol, Self
@@ -66,6 +70,22 @@ def pair_gradient(scorer: PairScorer, n: int, parts: Parts) -> Parts:
     return parts
 
 
+@method
+def add_sparse_scores(scorer: PairScorer, n: int, weights: Weights, pairs: Floats) -> None:
+    """Add to the pair scores of example n what the sparse rows of the weights give them."""
+
+
+@method
+def add_sparse_gradient(scorer: PairScorer, n: int, pairs: Floats, table: Floats) -> None:
+    """Add the transpose of ``add_sparse_scores`` to a table like the weights."""
+
+
+@method
+def extend_direction(scorer: PairScorer, n: int, pairs: Floats, direction: Direction) -> float:
+    """Append that transpose to the sparse rows of a direction, and return its squared norm."""
+    return 0.0
+
+
 class Scorer(NamedTuple):
     """Example n has the nodes ``offsets[n] : offsets[n + 1]``, and its pairs likewise."""
 
@@ -102,7 +122,8 @@ class Scorer(NamedTuple):
         return Parts(*(new_table(int(n_rows), self.shape[1]) for n_rows in sizes))
 
     def new_direction(self) -> Direction:
-        return make_direction(self.features, self.offsets, self.shape)
+        n_pair_rows = getattr(self.pairs, "most_sparse_rows", 0)
+        return make_direction(self.features, self.offsets, self.shape, n_pair_rows)
 
     def fork(self) -> Self:
         return self._replace(pairs=self.pairs.fork())
@@ -130,7 +151,9 @@ def score_parts(
 ) -> Parts:
     nodes = buffer.nodes[: scorer.offsets[n + 1] - scorer.offsets[n]]
     score_nodes(scorer.features, scorer.offsets[n], weights, nodes)
-    return score_pairs(scorer.pairs, n, pair_weights, Parts(nodes, buffer.pairs))
+    scores = score_pairs(scorer.pairs, n, pair_weights, Parts(nodes, buffer.pairs))
+    add_sparse_scores(scorer.pairs, n, weights, scores.pairs)
+    return scores
 
 
 # table += Phi_n' parts
@@ -138,10 +161,12 @@ def score_parts(
 def add_gradient(scorer: Scorer, n: int, parts: Parts, table: Floats) -> None:
     nodes, pairs = pair_gradient(scorer.pairs, n, parts)
     add_features(scorer.features, scorer.offsets[n], nodes, pairs, table)
+    add_sparse_gradient(scorer.pairs, n, parts.pairs, table)
 
 
 # direction = Phi_n' parts; returns its squared norm
 @routine
 def set_gradient(scorer: Scorer, n: int, parts: Parts, direction: Direction) -> float:
     nodes, pairs = pair_gradient(scorer.pairs, n, parts)
-    return set_direction(direction, scorer.features, scorer.offsets[n], nodes, pairs)
+    norm = set_direction(direction, scorer.features, scorer.offsets[n], nodes, pairs)
+    return norm + extend_direction(scorer.pairs, n, parts.pairs, direction)

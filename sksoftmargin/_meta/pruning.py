@@ -70,7 +70,7 @@ def used_features(model: Any) -> Array:
     model._require_fitted()
     used = np.zeros(model.n_features_in_, bool)
     used[getattr(model, "kept_features_", slice(None))] = model.coef_.any(axis=0)
-    if len(getattr(model, "transition_features_", ())):
+    if hasattr(model, "transition_features_"):
         used[model.transition_features_] |= model.transition_coef_.any(axis=(1, 2))
     return used
 

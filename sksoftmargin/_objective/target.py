@@ -1,7 +1,8 @@
 """The target seam: what was observed of each example, and inference with its cost.
 
 A target is a NamedTuple of arrays with the fields and methods of ``NodeCosts``. One whose cost is
-not a sum over nodes says so in ``is_additive``, and implements the compiled methods for itself.
+not a sum over nodes says so in ``is_additive``, and implements the compiled methods for itself, as
+``entity_costs.py`` does. Its ``kept_share`` tells a warm start how much of it another cost holds.
 """
 
 from typing import Any, NamedTuple, Self, TypeAlias

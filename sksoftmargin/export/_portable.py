@@ -134,10 +134,10 @@ def _describe_estimator(estimator: Any, columns: Ints) -> Contents:
     }
     coef, intercept = estimator._get_node_weights()
     arrays = {"weights": estimator._unpruned(coef).T[columns], "intercept": intercept}
-    if estimator.decoder == "min_cost":
+    if is_chain and (threshold := estimator._entity_threshold()) is not None:
+        header |= {"decoder": "entities", "threshold": threshold}
+    elif estimator.decoder == "min_cost":
         arrays["decision_cost"] = estimator._decision_cost()
-    elif estimator.decoder == "entities":
-        header["threshold"] = float(estimator.threshold)
     if is_chain:
         barrier = estimator._barrier
         arrays["transition"] = estimator.transition_ + barrier[:-2]
@@ -145,9 +145,7 @@ def _describe_estimator(estimator: Any, columns: Ints) -> Contents:
             estimator.start_ + barrier[-2],
             estimator.end_ + barrier[-1],
         )
-        position = {
-            column: i for i, column in enumerate(getattr(estimator, "transition_features_", ()))
-        }
+        position = {column: i for i, column in enumerate(estimator.transition_features_)}
         if rows := [row for row, column in enumerate(columns.tolist()) if column in position]:
             arrays["transition_weights"] = estimator.transition_coef_[
                 [position[c] for c in columns[rows]]

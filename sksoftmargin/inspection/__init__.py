@@ -2,7 +2,7 @@
 
 from sksoftmargin.inspection._explain import Contribution, Explanation, explain_prediction
 from sksoftmargin.inspection._plots import plot_convergence, plot_search, plot_transitions
-from sksoftmargin.inspection._weights import top_features, top_transitions
+from sksoftmargin.inspection._weights import top_features, top_transition_features, top_transitions
 
 __all__ = [
     "Contribution",
@@ -12,5 +12,6 @@ __all__ = [
     "plot_search",
     "plot_transitions",
     "top_features",
+    "top_transition_features",
     "top_transitions",
 ]

@@ -16,6 +16,7 @@ from sksoftmargin._utils.typing import Array
 from sksoftmargin.inspection._names import (
     column_names,
     find_model,
+    input_names,
 )
 
 
@@ -31,7 +32,8 @@ class Contribution(NamedTuple):
     label : label
         Its label, or ``(label, state)`` if there are hidden states.
     feature : str
-        The feature's name. Other terms are named in angle brackets, such as ``<intercept>``.
+        The feature's name. Other terms are named in angle brackets, such as ``<intercept>``, and
+        a feature of the transition from label ``A`` has ``<after A>`` before its name.
     value : float
         The feature's value; 1 for other terms.
     score : float
@@ -163,6 +165,8 @@ def explain_prediction(
         Contribution(position, label, name, 1.0, score) for position, label, name, score in others
     ]
     terms += _node_terms(model, example, states, column_names(inner, feature_names))
+    if len(getattr(model, "transition_features_", ())):
+        terms += _transition_terms(model, example, states, input_names(inner, feature_names))
     terms.sort(key=lambda term: (term.position is None, term.position, -abs(term.score)))
     return Explanation(prediction, _total(terms), [term for term in terms if term.score])
 
@@ -198,6 +202,19 @@ def _node_terms(
         for column, value in zip(matrix.indices[entries], matrix.data[entries].tolist()):
             score = value * float(weights[state, column])
             yield Contribution(node, names[state], features[column], value, score)
+
+
+def _transition_terms(
+    model: Any, example: Any, states: dict[int, int], features: Array
+) -> Iterator[Contribution]:
+    indptr, indices, values, _ = model._read_X(example).layout
+    names, features = model._state_names(), features[model.transition_features_]
+    for node in range(1, len(states)):
+        before, state, entries = states[node - 1], states[node], slice(*indptr[node : node + 2])
+        for chosen, value in zip(indices[entries], values[entries].tolist()):
+            score = value * float(model.transition_coef_[chosen, before, state])
+            feature = f"<after {names[before]}> {features[chosen]}"
+            yield Contribution(node, names[state], feature, value, score)
 
 
 explain_prediction.__module__ = "sksoftmargin.inspection"

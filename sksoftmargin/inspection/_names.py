@@ -34,6 +34,11 @@ def find_chain(estimator: Any) -> Any:
 
 def column_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
     """Name the columns of ``coef_``."""
+    return input_names(inner, feature_names)[getattr(inner.model, "kept_features_", slice(None))]
+
+
+def input_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
+    """Name the columns of the model's X."""
     model, count = inner.model, inner.model.n_features_in_
     if feature_names is not None:
         names = np.asarray(feature_names, object)
@@ -46,7 +51,7 @@ def column_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
         names = model.feature_names_in_
     elif len(names := _names_out(inner.transformers)) != count:
         names = object_array(f"x{column}" for column in range(count))
-    return names[getattr(model, "kept_features_", slice(None))]
+    return names
 
 
 def _names_out(transformers: tuple[Any, ...]) -> Array:

@@ -11,6 +11,7 @@ from sksoftmargin.inspection._names import (
     column_names,
     find_chain,
     find_model,
+    input_names,
 )
 
 
@@ -95,6 +96,51 @@ def top_transitions(
     ]
 
 
+def top_transition_features(
+    estimator: Any,
+    n: int | None = 10,
+    *,
+    lowest: bool = False,
+    feature_names: ArrayLike | None = None,
+) -> list[tuple[str, Any, Any, float]]:
+    """List the highest, or the lowest, weights of a chain tagger's ``transition_features``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted chain tagger, or a pipeline or search that ends in one.
+    n : int or None, default=10
+        The most weights to list; None lists all. Weights of zero are left out.
+    lowest : bool, default=False
+        List the lowest weights, not the highest.
+    feature_names : array-like of shape (n_features_in_,), default=None
+        By default the names that the model or its pipeline knows, or else ``x0``, ``x1``, ...
+
+    Returns
+    -------
+    list of tuple
+        ``(feature, previous label, label, weight)``, where the feature is of the second token.
+
+    Examples
+    --------
+    >>> from sksoftmargin import ChainSoftmaxMarginTagger
+    >>> from sksoftmargin.inspection import top_transition_features
+    >>> X, y = [[{"word": "the"}, {"word": "boat"}]], [["DET", "NOUN"]]
+    >>> tagger = ChainSoftmaxMarginTagger(transition_features=["word"]).fit(X, y)
+    >>> top_transition_features(tagger, 1)[0][:3]
+    ('word:boat', 'DET', 'NOUN')
+    """
+    model = find_chain(estimator)
+    names = input_names(find_model(estimator), feature_names)[model.transition_features_]
+    states, weights = model._state_names(), model.transition_coef_.ravel()
+    entries = _rank(weights, weights != 0, n, lowest)
+    places = np.unravel_index(entries, model.transition_coef_.shape)
+    return [
+        (names[feature], states[row], states[column], weight)
+        for feature, row, column, weight in zip(*places, weights[entries].tolist())
+    ]
+
+
 def _rank(weights: Floats, counts: Array, n: int | None, lowest: bool) -> Ints:
     """Return the positions of the n highest or lowest weights among those that count."""
     positions = np.flatnonzero(counts)
@@ -103,3 +149,4 @@ def _rank(weights: Floats, counts: Array, n: int | None, lowest: bool) -> Ints:
 
 
 top_features.__module__ = top_transitions.__module__ = "sksoftmargin.inspection"
+top_transition_features.__module__ = "sksoftmargin.inspection"

@@ -12,6 +12,9 @@ from sksoftmargin import (
     MultiInstanceSoftmaxMarginClassifier,
     SoftmaxMarginClassifier,
 )
+from sksoftmargin.costs import EntityErrors
+from sksoftmargin.datasets import convert_tags
+from sksoftmargin.metrics._span_counts import match_spans
 
 KINDS = {
     "classifier": SoftmaxMarginClassifier,
@@ -36,6 +39,7 @@ def make_data(kind, seed=0, n=12, labels=(0, 1, 2), n_features=3, max_length=4):
 
 def _arrays(model):
     names = ["coef_", "intercept_"] + ["transition_", "start_", "end_"] * (not is_classifier(model))
+    names += ["transition_coef_"] * hasattr(model, "transition_coef_")
     return {name: getattr(model, name) for name in names}
 
 
@@ -71,6 +75,13 @@ def distribution(values, beta):
     return softmax(beta * (values - values.max()))
 
 
+def entity_errors(true, labellings):
+    """Return each labelling's false and missed entities, (2, L), as the span metrics count them."""
+    spans = match_spans([true] * len(labellings), labellings, "y_pred")
+    n_right, n_true, n_predicted = np.array([list(map(len, each)) for each in spans])
+    return np.array([n_predicted - n_right, n_true - n_right])
+
+
 class Labellings(NamedTuple):
     """All labellings of one example. A classifier's are one label long."""
 
@@ -94,6 +105,9 @@ class Labellings(NamedTuple):
         return self.allows(y)[np.arange(self.codes.shape[1]), self.codes].all(axis=1)
 
     def costs(self, y, cost=None):
+        if cost is None and isinstance(self.model.cost, EntityErrors):
+            prices = self.model.cost.false_positive, self.model.cost.false_negative
+            return prices @ entity_errors(y, self.model.classes_[self.codes].tolist())
         cost = self.model.cost_ if cost is None else cost
         least = np.array([cost[allowed].min(axis=0) for allowed in self.allows(y)])
         return least[np.arange(len(least)), self.codes].sum(axis=1)
@@ -130,9 +144,15 @@ def enumerate_labellings(model, x):
     if not is_classifier(model):
         parts.append(np.einsum("lti,ltj->lij", hot[:, :-1], hot[:, 1:]))
         parts += [model.fit_intercept * hot[:, 0], model.fit_intercept * hot[:, -1]]
+        chosen = x[1:, getattr(model, "transition_features_", [])]
+        parts.append(np.einsum("tc,lti,ltj->lcij", chosen, hot[:, :-1], hot[:, 1:]))
     features = np.hstack([part.reshape(len(states), -1) for part in parts])
     codes = states // model.n_hidden_states
-    return Labellings(model, states, codes, features, features @ weights_of(model))
+    labellings = Labellings(model, states, codes, features, features @ weights_of(model))
+    if not isinstance(model.cost, EntityErrors):
+        return labellings
+    tags = model.classes_[codes].tolist()
+    return labellings.where([a == b for a, b in zip(tags, convert_tags(tags, model.constraints))])
 
 
 def total_loss(model, X, y, sample_weight=None):

@@ -16,6 +16,7 @@ from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.callback import Callback
 from sksoftmargin._inference.chain.structure import make_chain
+from sksoftmargin._inference.chain.varying import StepTables, make_varying_chain
 from sksoftmargin._inference.choice import make_choice
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs, pair_gradient, score_pairs
 from tests._inference.graph_cases import enumerate_graph, forest, loops, triples
@@ -47,6 +48,20 @@ def chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
     return Enumerated(
         structure, SharedPairs.of_shape(*barrier.shape), labellings[is_allowed], counts[is_allowed]
     )
+
+
+def varying_chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
+    """The second of two sequences, whose steps use up to three tables."""
+    plain = chain(rng, n_states, max_length, boundary, forbidden)
+    labellings, offsets = plain.labellings, np.array([0, 3, 3 + plain.labellings.shape[1]])
+    tables = StepTables.of(offsets, rng.integers(3, size=offsets[-1]))
+    counts = np.zeros((len(labellings), tables.n_rows(n_states)[1], n_states))
+    counts[:, -2:] = plain.pair_counts[:, -2:]
+    for t, table in enumerate(tables.table_of[4:], 1):
+        rows = table * n_states + labellings[:, t - 1]
+        counts[np.arange(len(counts)), rows, labellings[:, t]] += 1
+    structure = make_varying_chain(plain.structure.barrier, offsets, tables, boundary)
+    return Enumerated(structure, SharedPairs.of_shape(*counts.shape[1:]), labellings, counts, n=1)
 
 
 def choice(rng, n_states, max_length):
@@ -92,6 +107,8 @@ CASES = {
     "chain": chain,
     "chain without start and end": lambda *size: chain(*size, boundary=False),
     "chain with forbidden transitions": lambda *size: chain(*size, forbidden=0.3),
+    "varying chain": varying_chain,
+    "varying chain with constraints alone": lambda *size: varying_chain(*size, False, 0.3),
     "choice": choice,
     "choice among candidates": lambda rng, n_states, max_length: choice(rng, 1, 4 * n_states),
     "callback": callback,

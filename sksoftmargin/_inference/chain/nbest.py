@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sksoftmargin._compile.jit import kernel
-from sksoftmargin._inference.chain.queries import edge_scores
+from sksoftmargin._inference.chain.queries import edge_scores, step_scores
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
@@ -27,7 +27,8 @@ def best_labellings(scored: ScoredExamples, n: int, n_hidden: int) -> Iterator[t
             yield np.empty((1, 0), np.int64), np.zeros(1)
             continue
         length = stop - start
-        _rank(scored.scores[start:stop], edges, n_hidden, back, lists, prefixes, heads, seen)
+        steps = step_scores(scored, np.arange(start + 1, stop))
+        _rank(scored.scores[start:stop], edges, steps, n_hidden, back, lists, prefixes, heads, seen)
         scores = lists[length % 2, 0]
         scores = scores[scores > -np.inf]
         pointers = back[length, 0, : len(scores)]
@@ -38,14 +39,15 @@ def best_labellings(scored: ScoredExamples, n: int, n_hidden: int) -> Iterator[t
         yield labels, scores
 
 
-# lists[t % 2, j] = the n best of lists[(t - 1) % 2, i] + edges[i, j] + scores[t, j], by merging
-# over i; back[t, j, r] = i * n + the rank that entry r came from. One more step adds the end.
+# lists[t % 2, j] = the n best of lists[(t - 1) % 2, i] + steps[t - 1, i, j] + scores[t, j], by
+# merging over i; back[t, j, r] = i * n + the rank that entry r came from. A last step adds the end.
 # With hidden states, paths that spell the same labels have the same number in prefixes, and only
 # the first of them enters a list.
 @kernel
 def _rank(
     scores: Floats,
     edges: Floats,
+    steps: Floats,
     n_hidden: int,
     back: Ints,
     lists: Floats,
@@ -59,13 +61,13 @@ def _rank(
         lists[0, j, 0], prefixes[0, j, 0] = edges[K, j] + scores[0, j], j // n_hidden * n_hidden * n
     for t in range(1, T + 1):
         before, now = lists[(t - 1) % 2], lists[t % 2]
-        now[:] = -np.inf
+        now[:], step = -np.inf, min(t, len(steps)) - 1
         for j in range(K if t < T else 1):
             heads[:], rank = 0, 0
             while rank < n:
                 top, source = -np.inf, 0
                 for i in range(K):
-                    edge = edges[i, j] + scores[t, j] if t < T else edges[K + 1, i]
+                    edge = steps[step, i, j] + scores[t, j] if t < T else edges[K + 1, i]
                     if heads[i] < n and before[i, heads[i]] + edge > top:
                         top, source = before[i, heads[i]] + edge, i
                 if top == -np.inf:

@@ -42,7 +42,7 @@ from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
 
 # While every sum of the scaled recursion exceeds this, what underflowed in it cannot matter.
-_SAFE_MASS = 1e-140
+SAFE_MASS = 1e-140
 # It prepares so many nodes at a time, and so wastes little where it has to give up.
 _STRETCH = 32
 # In log space, a term this far below the largest is lost in the rounding of their sum, and a label
@@ -173,7 +173,7 @@ def _log_partition(chain: Chain, n: int, parts: Parts, beta: float, marginals: P
 
 # odds[t] = exp(beta (scores[t] - top[t])); returns the sum of the rows' tops
 @routine
-def _set_odds(odds: Floats, scores: Floats, beta: float) -> float:
+def set_odds(odds: Floats, scores: Floats, beta: float) -> float:
     tops = 0.0
     for t in range(len(odds)):
         top = row_max(scores, t)
@@ -196,7 +196,7 @@ def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
         store(incoming, 0, k, load_band(factors, K, k))
     for t in range(T):
         if t % _STRETCH == 0:
-            value += _set_odds(emission[t : min(t + _STRETCH, T)], scores[t:], beta)
+            value += set_odds(emission[t : min(t + _STRETCH, T)], scores[t:], beta)
         if t:
             multiply_row(incoming, 0, forward, t - 1, factors)
         product *= mass
@@ -209,16 +209,16 @@ def _scaled_forward(chain: Chain, scores: Floats, beta: float) -> float:
             store(emission, t, k, emitted)
             sums, least = sums + arrived * emitted, minimum(least, arrived)
         mass = total(sums)
-        if not mass > _SAFE_MASS:
+        if not mass > SAFE_MASS:
             return -np.inf
-        if t and largest(_SAFE_MASS - least) > 0.0:
+        if t and largest(SAFE_MASS - least) > 0.0:
             for j in range(K):
-                if incoming[0, j] < _SAFE_MASS and scores[t, j] > -np.inf:
+                if incoming[0, j] < SAFE_MASS and scores[t, j] > -np.inf:
                     return -np.inf
     mass = 0.0
     for j in range(K):
         mass += forward[T - 1, j] * factors[K + 1, j]
-    if not mass > _SAFE_MASS:
+    if not mass > SAFE_MASS:
         return -np.inf
     for j in range(K):
         chain.scratch[3, 0, j] = factors[K + 1, j] / mass

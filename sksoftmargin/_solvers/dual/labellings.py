@@ -20,7 +20,7 @@ from sksoftmargin._inference.base import (
     set_shared_pairs,
 )
 from sksoftmargin._inference.linear import read_pair_weights, score_nodes
-from sksoftmargin._inference.scorer import fit_buffer, score_pairs, set_gradient
+from sksoftmargin._inference.scorer import add_sparse_scores, fit_buffer, score_pairs, set_gradient
 from sksoftmargin._objective.examples import Examples, Workspace
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import Target, augmented_argmax, labelling_cost
@@ -129,6 +129,7 @@ def _improve(
     start, stop = scorer.offsets[n], scorer.offsets[n + 1]
     read_pair_weights(updates.weights, scorer.pairs.floor, work.pair_weights)
     scores = score_pairs(scorer.pairs, n, work.pair_weights, fit_buffer(scorer, n, work.scores))
+    add_sparse_scores(scorer.pairs, n, updates.weights, scores.pairs)
     if updates.infers:
         labels = work.labels[: stop - start]
         set_shared_pairs(structure, work.pair_weights, np.inf)

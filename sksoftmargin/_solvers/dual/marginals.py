@@ -53,9 +53,14 @@ class MarginalBlocks(NamedTuple):
         visit(order, True)
 
     def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
-        entropy_term = np.maximum(self.value - old_target.cost_bounds(self.marginals.nodes)[1], 0.0)
-        cost = problem.examples.target.cost_bounds(self.marginals.nodes)[0]
-        self.value[:] = cost + entropy_term * (old_beta / problem.beta)
+        target, ratio = problem.examples.target, old_beta / problem.beta
+        least, most = old_target.cost_bounds(self.marginals.nodes)
+        entropy_term = np.maximum(self.value - most, 0.0)
+        # This part of the value may be cost or entropy, so it keeps the smaller of their ratios.
+        either = np.maximum(self.value - least, 0.0) - entropy_term
+        kept = 0.0 if old_target.is_additive else min(old_target.kept_share(target), ratio)
+        cost = target.cost_bounds(self.marginals.nodes)[0]
+        self.value[:] = cost + ratio * entropy_term + kept * either
 
     def mix_with_gold(self, problem: Problem, share: float) -> None:
         gold = self.of(problem, LabellingBlocks.at_gold(problem, 1))
