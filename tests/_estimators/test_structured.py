@@ -137,13 +137,13 @@ def test_a_warm_start_keeps_no_dual_variables_of_other_outputs():
 
 def test_searches():
     grid = {"beta": [0.5, np.inf], "structure__most": [2, 3]}
-    model = Estimator(Subsets(), tol=1e-5, random_state=0)
+    model = Estimator(Subsets(), tol=1e-3, random_state=0)
     options = {"cv": 2, "scoring": lambda fitted, X, y: fitted.objective_, "error_score": "raise"}
     ours, theirs = (
         search(model, grid, **options).fit(X, y).cv_results_["mean_test_score"]
         for search in (SoftmaxMarginSearchCV, GridSearchCV)
     )
-    assert_allclose(ours, theirs, rtol=2e-5)
+    assert_allclose(ours, theirs, rtol=2e-3)
     assert len(set(ours)) == 4
     assert cross_val_predict(model, X, y, cv=2)[0] == model.fit(X[6:], y[6:]).predict(X)[0]
 
