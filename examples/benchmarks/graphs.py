@@ -3,13 +3,18 @@
 Both cuts get the same noisy image and edges. Each is timed from scores in arrays to labels, with
 the grid's topology at hand; PyMaxflow's time is also given for its flow alone. ``predict`` is all
 that a user waits for, checks and packing included. Times are the least CPU time of a few runs.
+
+With ``--snakes`` it instead trains a structured SVM on loopy grids with 11 labels.
 """
 
+import sys
 import time
 
 import maxflow
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from sklearn.base import clone
+from workloads import snakes
 
 from sksoftmargin import GraphSoftmaxMarginTagger, grid_graph
 
@@ -43,7 +48,17 @@ def peer_cut(gains, penalty, flow_times):
     return graph.get_grid_segments(nodes)
 
 
-if __name__ == "__main__":
+def time_snakes():
+    (X, y), tagger = snakes(), GraphSoftmaxMarginTagger(beta=np.inf, C=0.1, random_state=0)
+    clone(tagger).set_params(tol=0.5).fit(X[:20], y[:20])  # to compile
+    start = time.process_time()
+    tagger.fit(X, y)
+    print(f"fit        {time.process_time() - start:.1f} s of CPU time, {tagger.n_iter_} passes")
+    print(f"objective  {tagger.objective_:.2f}, with a gap of {tagger.dual_gap_:.2g}")
+    print(f"accuracy   {tagger.score(*snakes('test')):.4f}")
+
+
+def time_inference():
     image, mask = make_image(64, seed=0)
     tagger = GraphSoftmaxMarginTagger(beta=np.inf).fit([grid_graph(image)], [mask])
     tagger.set_params(inference_max_iter=N_SWEEPS, inference_tol=0.0)
@@ -68,3 +83,7 @@ if __name__ == "__main__":
                 size, *np.divide(times, 1e-9 * size**2)
             )
         )
+
+
+if __name__ == "__main__":
+    time_snakes() if "--snakes" in sys.argv else time_inference()

@@ -31,6 +31,8 @@ class Kind(NamedTuple):
 class Topology(NamedTuple):
     n_nodes: int
     factors: dict[str, Ints]  # for each template, (n_factors, arity)
+    fixed: Mapping[str, Floats] = {}  # for those that have any, (1 or n_factors, K, ..., K)
+    unlearnt: frozenset[str] = frozenset()  # those without weights, which have no Kind
 
 
 class Layout(NamedTuple):
@@ -41,8 +43,12 @@ class Layout(NamedTuple):
     features: Floats  # by graph, template, factor and feature
     negative: str = ""  # the first template of pairs with a negative feature, which a cut refuses
 
+    @property
+    def has_fixed_scores(self) -> bool:
+        return any(topology.fixed for topology in self.topologies)
+
     def first_graph_with(self, name: str) -> int:
-        has_it = np.array([name in topology.factors for topology in self.topologies])
+        has_it = np.array([name in each.factors.keys() - each.unlearnt for each in self.topologies])
         return int(has_it[self.topology].argmax())
 
 
@@ -85,8 +91,8 @@ def as_batch(X: Any) -> GraphBatch:
         templates = {
             name: each for name, each in sorted(graph.templates.items()) if len(each.nodes)
         }
-        digest = hashlib.sha256(str(graph.n_nodes).encode())
-        for name, template in templates.items():
+        learnt = {name: each for name, each in templates.items() if each.tying is not None}
+        for name, template in learnt.items():
             place = f"Template {name!r} of graph {index}"
             kind = Kind(template.nodes.shape[1], template.features.shape[1], template.tying)
             if not kind.matches(kinds.setdefault(name, kind)):
@@ -94,13 +100,17 @@ def as_batch(X: Any) -> GraphBatch:
             if not negative and kind.arity == 2 and template.features.min() < 0:
                 negative = f"template {name!r} of graph {index}"
             features.append(template.features.ravel())
-            digest.update(repr((name, template.nodes.shape)).encode() + template.nodes.tobytes())
         node_features.append(graph.features)
-        topology.append(numbers.setdefault(digest.digest(), len(numbers)))
-        sizes.append(sum(template.features.size for template in templates.values()))
+        own = Topology(
+            graph.n_nodes,
+            {name: each.nodes for name, each in templates.items()},
+            {name: _by_factor(each) for name, each in templates.items() if each.fixed is not None},
+            frozenset(templates.keys() - learnt.keys()),
+        )
+        topology.append(numbers.setdefault(_digest(own), len(numbers)))
+        sizes.append(sum(template.features.size for template in learnt.values()))
         if len(numbers) > len(topologies):
-            factors = {name: template.nodes for name, template in templates.items()}
-            topologies.append(Topology(graph.n_nodes, factors))
+            topologies.append(own)
     layout = Layout(
         dict(sorted(kinds.items())),
         topologies,
@@ -110,3 +120,14 @@ def as_batch(X: Any) -> GraphBatch:
         negative,
     )
     return GraphBatch(node_features, layout)
+
+
+def _by_factor(template: Any) -> Floats:
+    return np.array(template.fixed, ndmin=template.nodes.shape[1] + 1)
+
+
+def _digest(topology: Topology) -> bytes:
+    digest = hashlib.sha256(repr((topology.n_nodes, sorted(topology.unlearnt))).encode())
+    for name, array in [*topology.factors.items(), *topology.fixed.items()]:
+        digest.update(repr((name, array.shape, array.dtype.kind)).encode() + array.tobytes())
+    return digest.digest()

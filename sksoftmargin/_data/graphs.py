@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._data.frames import is_column, is_frame, to_array, to_list
 from sksoftmargin._data.matrices import MAX_FEATURE_VALUE, as_matrix
-from sksoftmargin._data.tying import check_tying
+from sksoftmargin._data.tying import check_table_shape, check_tying
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Floats, Ints
 
@@ -20,7 +20,8 @@ class Template:
     """Factors that share their weights.
 
     A factor scores the labels of its nodes by ``sum_d features[d] * table[d, label_1, ...]``. The
-    table is learnt, and is the same for all factors of the template in all graphs.
+    table is learnt, and is the same for all factors of the template in all graphs. To that
+    it adds ``fixed[label_1, ...]``.
 
     Parameters
     ----------
@@ -30,26 +31,43 @@ class Template:
         are not used.
     features : array-like of shape (n_factors, n_features) or (n_factors,), default=None
         The features of each factor. None is a single feature that is always 1.
-    tying : {"full", "symmetric", "potts"} or array-like of int, default="full"
+    tying : {"full", "symmetric", "antisymmetric", "potts"}, array of int or None, default="full"
         Which entries of the table are one weight. "full" has a weight for each entry, "symmetric"
         one for all orders of the same labels, and "potts" a single one for the entries whose labels
-        are not all equal. Each feature has weights of its own.
+        are not all equal. "antisymmetric" changes the sign whenever two labels swap places. Each
+        feature has weights of its own. None learns nothing, and leaves the fixed scores alone.
 
         An array of shape ``(n_classes,) * arity`` numbers the weight of each entry from 0, with -1
         for an entry that stays zero. With a further first axis of length ``n_features`` it ties
         across the features too.
+    fixed : array-like of shape (n_classes,) * arity, default=None
+        Scores that are added and not learnt, in the order of the tagger's ``classes_``; ``-inf``
+        forbids. With a further first axis of length ``n_factors``, each factor has its own. The
+        features do not scale them. They belong to the graph, so pass them in prediction too.
 
     Examples
     --------
     >>> from sksoftmargin import Template
     >>> Template([(0, 1), (1, 2)], features=[0.9, 0.1], tying="potts")
     <Template: 2 factors of 2 nodes, 1 features>
+    >>> differ = Template([(0, 1)], tying=None, fixed=[[-float("inf"), 0], [0, -float("inf")]])
     """
 
-    def __init__(self, nodes: Any, features: ArrayLike | None = None, tying: Any = "full") -> None:
+    fixed: Floats | None = None  # for templates that were saved before they had it
+
+    def __init__(
+        self,
+        nodes: Any,
+        features: ArrayLike | None = None,
+        tying: Any = "full",
+        fixed: ArrayLike | None = None,
+    ) -> None:
         self.nodes = _edges_of(nodes) if sp.issparse(nodes) else _read_nodes(nodes)
         self.features = _read_features(features, len(self.nodes))
         self.tying = check_tying(tying, self.nodes.shape[1], self.features.shape[1])
+        self.fixed = None if fixed is None else _read_fixed(fixed, *self.nodes.shape)
+        if tying is None and fixed is None:
+            raise ValueError("tying=None learns nothing, so the template needs fixed scores.")
         check_factors(self.nodes, np.iinfo(np.int32).max, "The template")
 
     def __repr__(self) -> str:
@@ -121,7 +139,9 @@ def _read_templates(given: Any, n_nodes: int, rebuild: bool = False) -> dict[str
             if not isinstance(template, Template):
                 template = Template(template)
             elif rebuild:
-                template = Template(template.nodes, template.features, template.tying)
+                template = Template(
+                    template.nodes, template.features, template.tying, template.fixed
+                )
         except ValueError as error:
             raise ValueError(f"Template {name!r}: {error}") from None
         check_range(template.nodes, n_nodes, f"Template {name!r}")
@@ -185,6 +205,25 @@ def _read_features(features: Any, n_factors: int) -> Floats:
     array = as_matrix(array, "The features of the factors").astype(np.float64, order="C")
     check_factor_features(array, "The template")
     return np.asarray(array)
+
+
+def _read_fixed(fixed: Any, n_factors: int, arity: int) -> Floats:
+    try:
+        table = np.asarray(fixed)
+        if table.dtype.kind not in "iuf":
+            raise TypeError
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"fixed must be a table of numbers, with -inf to forbid, not {fixed!r:.60}."
+        ) from None
+    table = table.astype(np.float64, order="C")
+    check_table_shape(table.shape, "fixed", arity, n_factors, "factors")
+    for place in np.argwhere(~((np.abs(table) <= MAX_FEATURE_VALUE) | np.isneginf(table))):
+        raise ValueError(
+            f"fixed holds {table[*place]} at {place.tolist()}. A fixed score must be -inf or a "
+            f"number no larger than {MAX_FEATURE_VALUE:g}."
+        )
+    return table
 
 
 def check_factor_features(features: Floats, place: str) -> None:

@@ -26,7 +26,7 @@ def grid_graph(
         The features of the pixels.
     neighbors : {4, 8}, default=4
         Whether a pixel is joined to those beside it alone, or diagonally too.
-    tying : {"potts", "symmetric", "full"} or array-like of int, default="potts"
+    tying : {"potts", "symmetric", "antisymmetric", "full"} or array-like of int, default="potts"
         The tying of the edges' table, as in :class:`Template`. An edge starts at its upper or, in
         a row, its left pixel.
     contrast : array-like of shape (height, width) or (height, width, n_channels), default=None

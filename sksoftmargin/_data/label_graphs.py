@@ -53,6 +53,16 @@ def _is_indicator(entry: Any) -> bool:
     return is_label(entry) and entry in (0, 1)
 
 
+def check_label_classes(classes: Any, n_labels: int) -> None:
+    """Accept each form in which scikit-learn's estimators take the classes of a multi-label y."""
+    given = [np.asarray(each).tolist() for each in to_list(classes)]
+    if given not in ([0, 1], [[0, 1]] * n_labels, list(range(n_labels))):
+        raise ValueError(
+            f"classes must number the {n_labels} columns of y from 0, or be [0, 1], but is "
+            f"{given!r:.80}."
+        )
+
+
 def label_edges(graph: Any, y: Ints, weight: Floats) -> Ints:
     """Return the pairs of labels that interact, each once and in order."""
     n_labels = y.shape[1]

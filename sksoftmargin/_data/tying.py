@@ -1,10 +1,11 @@
 """From the weights of templates to the entries of their tables.
 
 A pattern has the shape of a template's table, (n_features, K, ..., K), and holds the number of the
-weight that each entry is, or -1 for an entry that stays zero.
+weight that each entry is, or -1 for an entry that stays zero. -2 - k stands for minus weight k.
 """
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -15,33 +16,38 @@ from scipy.sparse.csgraph import connected_components
 
 from sksoftmargin._utils.typing import Floats, Ints, Matrix
 
-TYINGS = "full", "symmetric", "potts"
+TYINGS = "full", "symmetric", "antisymmetric", "potts"
 MAX_TABLE_ENTRIES = 2**25
 # A table over two binary labels is submodular if its product with this is not negative.
 _ATTRACTION = np.array([1.0, -1.0, -1.0, 1.0])
 
 
-def check_tying(tying: Any, arity: int, n_features: int) -> str | Ints:
+def check_tying(tying: Any, arity: int, n_features: int) -> str | Ints | None:
+    if tying is None:
+        return None
     if isinstance(tying, str):
         if tying not in TYINGS:
-            raise ValueError(f"tying must be one of {TYINGS} or an array, not {tying!r}.")
-        if tying == "potts" and arity == 1:
-            raise ValueError("tying='potts' compares labels, so it needs factors of several nodes.")
+            raise ValueError(f"tying must be one of {TYINGS}, an array or None, not {tying!r}.")
+        if tying in ("potts", "antisymmetric") and arity == 1:
+            raise ValueError(f"tying={tying!r} compares labels, so factors need several nodes.")
         return tying
     pattern = np.asarray(tying)
-    is_square = len(set(pattern.shape[-arity:])) == 1 and pattern.ndim >= arity
-    if not is_square or pattern.shape[:-arity] not in ((), (n_features,)):
-        raise ValueError(
-            f"tying must have the shape (n_classes,) * {arity}, perhaps after an axis for the "
-            f"{n_features} features, not {pattern.shape}."
-        )
+    check_table_shape(pattern.shape, "tying", arity, n_features, "features")
     is_numbered = pattern.dtype.kind in "iu" and pattern.min(initial=0) >= -1
-    used = np.unique(pattern[pattern >= 0]) if is_numbered else ()
-    if not len(used) or pattern.max() != len(used) - 1:
+    if not is_numbered or pattern.max() != len(np.unique(pattern[pattern >= 0])) - 1:
         raise ValueError(
             "tying must number the weights 0, 1, 2, ... without a gap, and have -1 elsewhere."
         )
     return pattern.astype(np.int64)
+
+
+def check_table_shape(shape: tuple[int, ...], name: str, arity: int, count: int, of: str) -> None:
+    is_square = len(shape) >= arity and len(set(shape[-arity:])) == 1 and shape[-1] > 0
+    if not is_square or shape[:-arity] not in ((), (count,)):
+        raise ValueError(
+            f"{name} must have the shape (n_classes,) * {arity}, perhaps after an axis for the "
+            f"{count} {of}, not {shape}."
+        )
 
 
 def make_pattern(tying: str | Ints, arity: int, n_features: int, K: int, name: str) -> Ints:
@@ -58,19 +64,29 @@ def make_pattern(tying: str | Ints, arity: int, n_features: int, K: int, name: s
         )
     if pattern.ndim > arity:
         return pattern
-    shifted = np.add.outer((pattern.max() + 1) * np.arange(n_features), pattern)
-    return np.where(pattern < 0, -1, shifted)
+    shifts = count_weights(pattern) * np.arange(n_features)
+    return np.asarray(pattern + np.multiply.outer(shifts, np.sign(pattern + 1)))
 
 
 def _named_pattern(tying: str, arity: int, K: int) -> Ints:
     shape = (K,) * arity
     if tying == "full":
         return np.arange(K**arity).reshape(shape)
-    labels = np.sort(np.indices(shape, np.int16), axis=0)
+    indices = np.indices(shape, np.int16)
+    labels = np.sort(indices, axis=0)
     if tying == "potts":
         return np.where(labels[0] == labels[-1], -1, 0)
     in_order = np.ravel_multi_index(tuple(labels), shape)
-    return np.unique(in_order, return_inverse=True)[1].reshape(shape)
+    if tying == "symmetric":
+        return np.unique(in_order, return_inverse=True)[1].reshape(shape)
+    sign = np.prod([np.sign(b - a) for a, b in itertools.combinations(indices, 2)], axis=0)
+    numbers = np.searchsorted(np.unique(in_order[sign != 0]), in_order)
+    return np.asarray(sign * (numbers + 1) - 1)
+
+
+def spread_weights(weights: Floats, pattern: Ints) -> Floats:
+    """Return the table that a template's weights fill."""
+    return np.asarray(np.concatenate([weights, np.negative(weights)[::-1], [0.0]])[pattern])
 
 
 def count_weights(pattern: Ints) -> int:
@@ -79,14 +95,14 @@ def count_weights(pattern: Ints) -> int:
 
 def tying_matrix(patterns: Iterable[Ints]) -> Matrix:
     """Return the (n_entries, n_weights) matrix of all templates, one after another."""
-    numbers, n_weights = [np.empty(0, np.int64)], 0
+    numbers, signs, n_weights = [np.empty(0, np.int64)], [np.empty(0)], 0
     for pattern in patterns:
-        numbers.append(np.where(pattern < 0, -1, pattern + n_weights).ravel())
+        numbers.append(np.abs(pattern.ravel() + 1) - 1 + n_weights)
+        signs.append(np.sign(pattern.ravel() + 1))
         n_weights += count_weights(pattern)
-    weight = np.concatenate(numbers)
-    entries = np.flatnonzero(weight >= 0)
-    ones = np.ones(len(entries))
-    return sp.csr_array((ones, (entries, weight[entries])), shape=(len(weight), n_weights))
+    weight, sign = np.concatenate(numbers), np.concatenate(signs)
+    entries = np.flatnonzero(sign)
+    return sp.csr_array((sign[entries], (entries, weight[entries])), shape=(len(sign), n_weights))
 
 
 def submodular_axes(pattern: Ints) -> tuple[Matrix, int] | None:
@@ -96,7 +112,7 @@ def submodular_axes(pattern: Ints) -> tuple[Matrix, int] | None:
     axes. The l2 penalty does not see the change of axes, and the solvers need only clip at zero.
     """
     n_weights = count_weights(pattern)
-    if pattern.ndim != 3:
+    if pattern.ndim != 3 or not n_weights:
         return sp.eye_array(n_weights, format="csr"), 0
     attraction = sp.kron(sp.eye_array(len(pattern)), _ATTRACTION[np.newaxis])
     normals = sp.csr_array(attraction @ tying_matrix([pattern]))

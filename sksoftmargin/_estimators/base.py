@@ -228,6 +228,10 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._nouns.example)
         return inputs, observations, y, weight
 
+    def _stream_classes(self, classes: Any) -> Any:
+        """Check the ``classes`` of ``partial_fit``, and return them for ``_read_training_data``."""
+        return training.stream_classes(self, classes)
+
     def _read_sample_cost(
         self, sample_cost: Any, offsets: Ints, observations: Observations
     ) -> Floats:

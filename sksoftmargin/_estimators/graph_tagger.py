@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._data.fixed_scores import check_allowed
 from sksoftmargin._data.frames import is_frame, to_list
 from sksoftmargin._data.graph_batch import GraphBatch, Kind, as_batch
 from sksoftmargin._data.labels import Observations
 from sksoftmargin._data.nouns import Nouns
 from sksoftmargin._data.sequences import split_rows
-from sksoftmargin._data.tying import make_pattern
+from sksoftmargin._data.tying import make_pattern, spread_weights
 from sksoftmargin._estimators.base import Term
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
@@ -22,6 +23,7 @@ from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.graph.model import INFERENCES, GraphModel
+from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer
 from sksoftmargin._objective.target import Target
 from sksoftmargin._utils.parameters import check_option
@@ -54,7 +56,7 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
         The most sweeps of belief propagation, each time it runs on a graph.
     inference_tol : float, default=1e-4
         Belief propagation stops when a sweep changes the mean message by no more than this, in
-        units of log-probability.
+        units of log-probability. Where only its bound is needed, the same change in that will do.
 
     Attributes
     ----------
@@ -65,7 +67,7 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
     template_weights_ : dict of ndarray of shape (n_weights,)
         The weights of each template, as its tying numbers them, feature by feature.
     template_tables_ : dict of ndarray of shape (n_template_features, n_states, ..., n_states)
-        The same weights spread over each template's table. Read-only.
+        The same weights spread over each template's table, without any fixed scores. Read-only.
     inference_ : str
         The inference that training used.
     gap_is_proof_ : bool
@@ -126,7 +128,7 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
     def template_tables_(self) -> dict[str, Floats]:
         self._require_fitted()
         return {
-            name: np.append(self.template_weights_[name], 0.0)[pattern]
+            name: spread_weights(self.template_weights_[name], pattern)
             for name, pattern in self._patterns.items()
         }
 
@@ -145,9 +147,15 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
                 raise ValueError(f"{place} has {kind}, but in training {Kind(*self._kinds[name])}.")
         return inputs._replace(source=GraphBatch(inputs.source, layout), layout=layout)
 
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
+        observations, y = super()._read_y(y, inputs, classes)
+        check_allowed(inputs.layout, inputs.offsets, observations)
+        return observations, y
+
     def _graphs(self, inference: str | None = None) -> GraphModel:
         options = self.inference == "junction_tree", self.inference_max_iter, self.inference_tol
-        return GraphModel(self._patterns, self._n_states, inference or self.inference_, *options)
+        inference = inference or self.inference_
+        return GraphModel(self._patterns, self._n_states, inference, *options, self._n_hidden)
 
     def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
         if reset:
@@ -166,7 +174,23 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
         self, inputs: Inputs, settings: Settings, target: Target
     ) -> tuple[Structure, float]:
         largest_cost, may_soften = target.largest_cost, not settings.loss.is_online_rule
-        return self._graphs().for_training(inputs.layout, settings.beta, largest_cost, may_soften)
+        graphs = self._graphs()
+        structure, beta = graphs.for_training(
+            inputs.layout, settings.beta, largest_cost, may_soften
+        )
+        if inputs.layout.has_fixed_scores:
+            self._require_completions(inputs, target)
+        return structure, beta
+
+    def _require_completions(self, inputs: Inputs, target: Target) -> None:
+        """Partial labels may fit each factor, and yet no whole labelling."""
+        is_open = np.isfinite(target.clamp).sum(axis=1) > self._n_hidden
+        if is_open[target.observed].any():
+            scorer, (first, *rest) = self._pair_scorer(inputs), self._structures(inputs)
+            tables = inputs.offsets, target.clamp[target.observed], np.zeros(scorer.floor.shape)
+            clamped = ScoredExamples(first, scorer, *tables, fallbacks=tuple(rest))
+            for index in np.flatnonzero(np.isneginf(clamped.log_partitions(1.0))):
+                raise ValueError(f"The fixed scores forbid all that y allows for graph {index}.")
 
     def _pair_scorer(self, inputs: Inputs) -> PairScorer:
         return self._graphs().templates.scorer(inputs.layout)
@@ -185,10 +209,16 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
 
     def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
         (graph,) = example
-        for name, table in self.template_tables_.items():
-            if name in graph.templates and len((template := graph.templates[name]).nodes):
-                weights = table[:, *states[template.nodes].T]
+        tables = self.template_tables_
+        for name, template in sorted(graph.templates.items()):
+            if len(template.nodes) and template.tying is not None:
+                weights = tables[name][:, *states[template.nodes].T]
                 yield None, None, f"<template {name}>", float(np.vdot(weights.T, template.features))
+            if template.fixed is not None:
+                n_factors, arity = template.nodes.shape
+                fixed = np.broadcast_to(template.fixed, (n_factors, *[len(self.classes_)] * arity))
+                scores = fixed[np.arange(n_factors), *states[template.nodes].T // self._n_hidden]
+                yield None, None, f"<fixed scores of {name}>", float(scores.sum())
 
     def _observe(
         self, y: Any, offsets: Ints, classes: Array | None, name: str

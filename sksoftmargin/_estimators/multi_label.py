@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sksoftmargin._data.label_graphs import (
     BOTH_PRESENT,
     check_edges,
+    check_label_classes,
     edge_names,
     label_edges,
     label_features,
@@ -46,6 +47,8 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
 
     The score of a set of labels is the sum of their linear scores and of a weight for each pair
     among them that the graph joins. y is a matrix of 0 and 1, of shape (n_samples, n_labels).
+    ``partial_fit`` needs no ``classes``, but takes the numbers of the columns, ``[0, 1]``, or
+    ``[0, 1]`` for each column. It chooses the graph from the first batch.
 
     Parameters
     ----------
@@ -183,14 +186,20 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
             raise ValueError(f"y has {y.shape[1]} labels, but the model has {len(self.classes_)}.")
         return Observations(self._labels, y.astype(np.int32).ravel(), np.eye(2, dtype=bool)), y
 
+    def _stream_classes(self, classes: Any) -> Any:
+        return classes
+
     def _read_training_data(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool, grow: bool
     ) -> tuple[Inputs, Observations, Any, Floats]:
         matrix, source = read_rows(self, X, reset)
         y = read_indicators(y, matrix.shape[0])
         weight = check_weights(sample_weight, len(y), "sample")
-        if reset:
+        if classes is not None:
+            check_label_classes(classes, y.shape[1])
+        elif reset:
             check_class_count(np.unique(y.astype(np.int64)))
+        if reset:
             self.classes_, self._no_labels = np.arange(y.shape[1]), y[:0].copy()
             self.edges_ = label_edges(self.graph, y.astype(np.int64), weight)
         inputs = self._as_graphs(matrix, source)

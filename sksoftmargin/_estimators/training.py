@@ -93,7 +93,7 @@ def partial_fit(
     settings, is_first = check_settings(model, streams=True), not model.__sklearn_is_fitted__()
     if not is_first and model._loss_name != settings.loss.name:
         model._forget("_online")
-    n_seen, classes = getattr(model, "_n_examples_seen", 0), _stream_classes(model, classes)
+    n_seen, classes = getattr(model, "_n_examples_seen", 0), model._stream_classes(classes)
     inputs, observations, _, weight = model._read_training_data(
         X, y, sample_weight, classes, reset=is_first, grow=True
     )
@@ -285,7 +285,7 @@ def _starts(
         yield Start(random_weights(problem, rng))
 
 
-def _stream_classes(model: Model, classes: Any) -> Array | None:
+def stream_classes(model: Model, classes: Any) -> Array | None:
     known = getattr(model, "classes_", None)
     if classes is None:
         return known

@@ -6,9 +6,11 @@ tables with one column for each label: the nodes, and the "pairs", which stands 
 is not a node. The layout of the pairs is the structure's own. A score of -inf forbids a part.
 
 A structure is a NamedTuple of arrays, scratch space included, that implements the methods below.
+It may hold *fixed scores* of its own, which every method adds to the pair scores that it is given.
+It then has a true ``has_fixed_scores``, and ``without_fixed_scores()`` keeps only those of -inf.
 """
 
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -80,6 +82,24 @@ def add_pairs(structure: Structure, n: int, labels: Ints, amount: float, pairs: 
 def pair_score(structure: Structure, n: int, labels: Ints, pair_scores: Floats) -> float:
     """Return the sum of the scores of a labelling's pairs."""
     return 0.0
+
+
+@method
+def fixed_score(structure: Structure, n: int, parts: Parts) -> float:
+    """Return the inner product of the parts with the fixed scores, leaving out those of -inf."""
+    return 0.0
+
+
+def roughly(structure: Any) -> Any:
+    """Return the structure for a solver that takes many small steps on each example.
+
+    One whose inference iterates, and goes on from its last call, may then stop early.
+    """
+    return structure.roughly() if hasattr(structure, "roughly") else structure
+
+
+def has_fixed_scores(structure: Structure) -> bool:
+    return bool(getattr(structure, "has_fixed_scores", False))
 
 
 @method

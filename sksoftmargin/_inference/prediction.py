@@ -8,7 +8,14 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.threads import run_shares, split_by_work, useful_threads
 from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._inference.base import Parts, Structure, argmax, log_partition, set_shared_pairs
+from sksoftmargin._inference.base import (
+    Parts,
+    Structure,
+    argmax,
+    has_fixed_scores,
+    log_partition,
+    set_shared_pairs,
+)
 from sksoftmargin._inference.linear import Weights, score_nodes
 from sksoftmargin._inference.scorer import PairScorer, score_pairs
 from sksoftmargin._utils.arrays import frozen
@@ -81,7 +88,10 @@ class ScoredExamples(NamedTuple):
         n_hidden = self.scores.shape[1] // expected_cost.shape[1]
         gains = 1e-12 * np.tanh(self.scores) - expected_cost.repeat(n_hidden, axis=1)
         scores = np.where(np.isneginf(self.scores), -np.inf, gains)
-        return self._replace(scores=scores, pair_weights=np.zeros(self.pair_weights.shape))
+        structures: list[Any] = [self.structure, *self.fallbacks]
+        first, *rest = (s.without_fixed_scores() if has_fixed_scores(s) else s for s in structures)
+        zeros = np.zeros(self.pair_weights.shape)
+        return self._replace(structure=first, scores=scores, pair_weights=zeros, fallbacks=(*rest,))
 
     def best(self) -> tuple[Ints, Floats]:
         """Return the best labellings, stacked, and the score of each."""

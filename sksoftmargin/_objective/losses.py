@@ -12,6 +12,7 @@ from sksoftmargin._inference.base import (
     center_scores,
     clear_parts,
     covariance,
+    fixed_score,
     maximize,
     pair_score,
     scale_parts,
@@ -90,6 +91,7 @@ def _against_gold(
     if len(gradient.nodes):
         _subtract_gold(gold, gradient.nodes)
         add_pairs(structure, n, gold, -1.0, gradient.pairs)
+        cost += fixed_score(structure, n, gradient)  # Like a cost, it does not vary with w.
     return value - gold_score, cost
 
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sksoftmargin import FactorGraph, Template, grid_graph
-from sksoftmargin._data.tying import make_pattern, submodular_axes
+from sksoftmargin._data.tying import make_pattern, spread_weights, submodular_axes, tying_matrix
 
 
 @pytest.mark.parametrize("neighbors, reach", [(4, 1.0), (8, 1.5)])
@@ -56,6 +56,18 @@ def test_named_tyings():
         assert (symmetric[left] == symmetric[right]) == (sorted(left) == sorted(right))
 
 
+@pytest.mark.parametrize("arity, K, n_weights", [(2, 2, 1), (2, 4, 6), (3, 4, 4), (3, 2, 0)])
+def test_an_antisymmetric_table_changes_sign_with_any_swap(arity, K, n_weights):
+    pattern = make_pattern("antisymmetric", arity, 2, K, "")
+    weights = 1.0 + np.arange(2 * n_weights)
+    table = spread_weights(weights, pattern)
+    assert_array_equal(tying_matrix([pattern]) @ weights, table.ravel())
+    for axes in itertools.combinations(range(1, arity + 1), 2):
+        assert_array_equal(table.swapaxes(*axes), -table)
+    ascending = itertools.combinations(range(K), arity)
+    assert [table[d, *labels] for d, labels in itertools.product(range(2), ascending)] == [*weights]
+
+
 @pytest.mark.parametrize("tying", ["full", "symmetric", "potts", np.array([[0, -1], [1, 0]])])
 def test_submodular_axes_bound_exactly_the_submodular_tables(tying):
     pattern = make_pattern(tying, 2, 2, 2, "")
@@ -85,8 +97,15 @@ def test_submodular_axes_bound_exactly_the_submodular_tables(tying):
         (lambda: Template([(0,)], tying="potts"), "several nodes"),
         (lambda: Template([(0, 1)], tying=[0, 1]), "tying must have the shape"),
         (lambda: Template([(0, 1)], tying=[[0, 2], [2, 0]]), "without a gap"),
+        (lambda: Template([(0,)], tying="antisymmetric"), "several nodes"),
+        (lambda: Template([(0, 1)], tying=None), "needs fixed scores"),
+        (lambda: Template([(0, 1)], fixed=[0, 1]), "fixed must have the shape"),
+        (lambda: Template([(0, 1)], fixed=np.zeros((3, 2, 2))), "an axis for the 1 factors"),
+        (lambda: Template([(0, 1)], fixed=[[0, np.inf], [0, 0]]), r"holds inf at \[0, 1\]"),
+        (lambda: Template([(0,)], fixed=[0, np.nan]), r"holds nan at \[1\]"),
+        (lambda: Template([(0,)], fixed=[True, False]), "table of numbers, with -inf to forbid"),
         (lambda: FactorGraph(np.zeros((2, 2, 3))), "grid_graph takes an image"),
-        (lambda: FactorGraph([0.5, 1.5]), "features of a node are due"),
+        (lambda: FactorGraph([0.5, 1.5]), "expected the features of a node"),
         (lambda: grid_graph(np.zeros(4)), r"shape \(height, width\)"),
         (lambda: grid_graph(np.zeros((2, 2)), neighbors=6), "4 or 8"),
         (lambda: grid_graph([[0, 0], [np.inf, 0]]), "row 1, column 0"),

@@ -1,5 +1,6 @@
 """The model written out labelling by labelling, from the public attributes alone."""
 
+import copy
 import itertools
 from typing import NamedTuple
 
@@ -9,8 +10,12 @@ from sklearn.base import is_classifier
 
 from sksoftmargin import (
     ChainSoftmaxMarginTagger,
+    FactorGraph,
+    GraphSoftmaxMarginTagger,
     MultiInstanceSoftmaxMarginClassifier,
+    MultiLabelSoftmaxMarginClassifier,
     SoftmaxMarginClassifier,
+    Template,
 )
 from sksoftmargin.costs import EntityErrors
 from sksoftmargin.datasets import convert_tags
@@ -21,10 +26,19 @@ KINDS = {
     "tagger": ChainSoftmaxMarginTagger,
     "bags": MultiInstanceSoftmaxMarginClassifier,
 }
+GRAPH_KINDS = {"graph": GraphSoftmaxMarginTagger, "label sets": MultiLabelSoftmaxMarginClassifier}
+ALL_KINDS = KINDS | GRAPH_KINDS
 
 
 def make_data(kind, seed=0, n=12, labels=(0, 1, 2), n_features=3, max_length=4):
     """Return a few noisy examples in which every label occurs."""
+    if kind == "graph":
+        X, y = make_data("tagger", seed, n, labels, n_features, max_length)
+        return [make_ring(x, each, sorted(labels)) for x, each in zip(X, y)], y
+    if kind == "label sets":
+        X, y = make_data("classifier", seed, n, range(len(labels)), n_features)
+        others = np.random.default_rng(seed).random((n, len(labels))) < 0.3
+        return X, (np.eye(len(labels), dtype=bool)[y] | others).astype(int)
     rng, labels = np.random.default_rng(seed), np.array(labels)
     centres = rng.standard_normal((len(labels), n_features))
     X, y = [], []
@@ -37,10 +51,39 @@ def make_data(kind, seed=0, n=12, labels=(0, 1, 2), n_features=3, max_length=4):
     return (np.array(X) if kind == "classifier" else X), y
 
 
+def make_ring(x, labels, classes):
+    """Return a loop with fixed scores, some of which forbid labels other than the given ones."""
+    t, gold = np.arange(len(x)), np.searchsorted(classes, labels)
+    edges = np.column_stack([t, np.roll(t, -1)])[: len(x) * (len(x) > 1)]
+    rng = np.random.default_rng(gold)
+    fixed = rng.standard_normal((len(edges), len(classes), len(classes)))
+    is_forbidden = rng.random(fixed.shape) < 0.3
+    is_forbidden[np.arange(len(edges)), *gold[edges].T] = False
+    fixed[is_forbidden] = -np.inf
+    templates = {
+        "ring": Template(edges, x[edges[:, 0], :2], "antisymmetric", fixed),
+        "first": Template([[0]], fixed=np.arange(len(classes))),
+    }
+    return FactorGraph(x, templates)
+
+
+def _has_one_label(model):
+    return is_classifier(model) and not hasattr(model, "edges_")
+
+
+def _labels(model):
+    return [0, 1] if hasattr(model, "edges_") else model.classes_.tolist()
+
+
 def _arrays(model):
-    names = ["coef_", "intercept_"] + ["transition_", "start_", "end_"] * (not is_classifier(model))
+    arrays = {"coef_": model.coef_, "intercept_": model.intercept_}
+    if hasattr(model, "edges_"):  # "Absent" and "present" each have half of a label's weights.
+        halves = {name: np.multiply.outer(each, [-0.5, 0.5]) for name, each in arrays.items()}
+        return halves | {"interaction_": model.interaction_[*model.edges_.T]}
+    names = ["transition_", "start_", "end_"] * hasattr(model, "transition_")
     names += ["transition_coef_"] * hasattr(model, "transition_coef_")
-    return {name: getattr(model, name) for name in names}
+    arrays |= {name: getattr(model, name) for name in names}
+    return arrays | getattr(model, "template_weights_", {})
 
 
 def weights_of(model):
@@ -96,8 +139,8 @@ class Labellings(NamedTuple):
 
     def allows(self, y):
         """Return (T, K) bools: the labels that each observation leaves open."""
-        y = [y] if is_classifier(self.model) else y
-        classes = self.model.classes_.tolist()
+        y = [y] if _has_one_label(self.model) else y
+        classes = _labels(self.model)
         sets = [classes if seen is None else seen if type(seen) is set else [seen] for seen in y]
         return np.array([[label in members for label in classes] for members in sets])
 
@@ -113,7 +156,7 @@ class Labellings(NamedTuple):
         return least[np.arange(len(least)), self.codes].sum(axis=1)
 
     def indicators(self):
-        return self.codes[..., np.newaxis] == np.arange(len(self.model.classes_))
+        return self.codes[..., np.newaxis] == np.arange(len(_labels(self.model)))
 
     def marginals(self, masses):
         return np.tensordot(masses, self.indicators(), 1)
@@ -131,7 +174,45 @@ class Labellings(NamedTuple):
         return value, (distribution(plus, beta) - distribution(minus, beta)) @ self.features
 
 
+def _enumerate_graph(model, graph):
+    n_states, features = len(model.coef_), np.asarray(graph.features)
+    states = np.array(list(itertools.product(range(n_states), repeat=graph.n_nodes)))
+    codes, hot = states // model.n_hidden_states, np.eye(n_states)[states]
+    parts = [np.einsum("ltk,tf->lkf", hot, features), model.fit_intercept * hot.sum(axis=1)]
+    probe, fixed = copy.copy(model), np.zeros(len(states))
+    for name, weights in model.template_weights_.items():
+        template, counts = graph.templates.get(name), np.zeros((len(states), len(weights)))
+        for i, unit in enumerate(np.eye(len(weights)) if template else ()):
+            probe.template_weights_ = model.template_weights_ | {name: unit}
+            entries = probe.template_tables_[name][:, *states[:, template.nodes].T]
+            counts[:, i] = np.einsum("dfl,fd->l", entries, template.features)
+        parts.append(counts)
+    for template in graph.templates.values():
+        for f, scope in enumerate(template.nodes if template.fixed is not None else ()):
+            table = template.fixed[f] if template.fixed.ndim > len(scope) else template.fixed
+            fixed += table[*codes[:, scope].T]
+    features = np.hstack([part.reshape(len(states), -1) for part in parts])
+    labellings = Labellings(model, states, codes, features, features @ weights_of(model) + fixed)
+    return labellings.where(fixed > -np.inf)
+
+
+def _enumerate_sets(model, x):
+    sets = np.array(list(itertools.product([0, 1], repeat=len(model.classes_))))
+    hot = np.eye(2)[sets]
+    parts = (
+        np.einsum("ltk,f->ltfk", hot, x),
+        model.fit_intercept * hot,
+        sets[:, model.edges_].all(2),
+    )
+    features = np.hstack([part.reshape(len(sets), -1) for part in parts])
+    return Labellings(model, sets, sets, features, features @ weights_of(model))
+
+
 def enumerate_labellings(model, x):
+    if isinstance(x, FactorGraph):
+        return _enumerate_graph(model, x)
+    if hasattr(model, "edges_"):
+        return _enumerate_sets(model, x)
     x, n_states = np.atleast_2d(x), len(model.coef_)
     if is_classifier(model):
         instances, states = np.divmod(np.arange(len(x) * n_states), n_states)

@@ -27,7 +27,7 @@ from sksoftmargin import (
     SoftmaxMarginClassifier,
 )
 from sksoftmargin.features import Tokenwise
-from tests._estimators.enumeration import KINDS, make_data, weights_of
+from tests._estimators.enumeration import ALL_KINDS, KINDS, make_data, weights_of
 
 
 @estimator_checks.parametrize_with_checks([SoftmaxMarginClassifier()])
@@ -39,7 +39,7 @@ def test_the_classifier_checks_column_names():
     estimator_checks.check_dataframe_column_names_consistency("", SoftmaxMarginClassifier())
 
 
-@pytest.mark.parametrize("kind", ["tagger", "bags"])
+@pytest.mark.parametrize("kind", ["tagger", "bags", "graph"])
 @pytest.mark.parametrize(
     "check",
     [
@@ -50,7 +50,7 @@ def test_the_classifier_checks_column_names():
     ],
 )
 def test_parameter_conventions(kind, check):
-    check(kind, KINDS[kind]())
+    check(kind, ALL_KINDS[kind]())
 
 
 @pytest.fixture(params=["ragged", "equal lengths", "3-D array", "Sequences", "dicts"])
@@ -119,6 +119,14 @@ def test_pipeline(kind):
     model = KINDS[kind](random_state=0).fit(scaled, y)
     assert_allclose(weights_of(pipeline[-1]), weights_of(model), atol=1e-6)
     assert pipeline.predict(X).tolist() == model.predict(scaled).tolist()
+
+
+@pytest.mark.parametrize("kind", ["graph", "label sets"])
+def test_graphs_and_label_sets_go_through_cross_validation(kind):
+    X, y = make_data(kind, n=36)
+    model = ALL_KINDS[kind](random_state=0)
+    expected = [model.fit(*train).score(*test) for train, test in folds(X, y)]
+    assert_allclose(cross_validate(model, X, y, cv=KFold(3))["test_score"], expected)
 
 
 def test_bags_go_through_cross_validation():

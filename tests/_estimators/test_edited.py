@@ -26,10 +26,8 @@ def make_graphs(K=2):
     rng = np.random.default_rng(0)
     per_feature = np.arange(2 * K * K).reshape(2, K, K)
     edges = [(0, 1), (1, 2), (2, 3), (3, 0)]
-    X = [
-        FactorGraph(rng.standard_normal((4, 2)), Template(edges, rng.random((4, 2)), per_feature))
-        for _ in range(3)
-    ]
+    templates = [Template(edges, rng.random((4, 2)), per_feature, np.eye(K)) for _ in range(3)]
+    X = [FactorGraph(rng.standard_normal((4, 2)), template) for template in templates]
     return X, (np.arange(12) // 2 % K).reshape(3, 4).tolist()
 
 

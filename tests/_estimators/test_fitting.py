@@ -17,10 +17,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
 from sksoftmargin import ChainSoftmaxMarginTagger, Sequences
-from tests._estimators.enumeration import KINDS, make_data, objective, weights_of
+from tests._estimators.enumeration import ALL_KINDS, KINDS, make_data, objective, weights_of
 
-every_kind = pytest.mark.parametrize("kind", KINDS)
-convex_kinds = pytest.mark.parametrize("kind", ["classifier", "tagger"])
+every_kind = pytest.mark.parametrize("kind", [*KINDS, "graph"])
+convex_kinds = pytest.mark.parametrize("kind", ["classifier", "tagger", "graph", "label sets"])
 
 
 def assert_same_optimum(model, other):
@@ -40,7 +40,7 @@ def assert_same_optimum(model, other):
 )
 def test_a_seed_repeats_a_fit_bit_for_bit(kind, parameters):
     X, y = make_data(kind, n=30)
-    model = KINDS[kind](**parameters)
+    model = ALL_KINDS[kind](**parameters)
     first, other, again = (
         weights_of(model.set_params(random_state=seed).fit(X, y)) for seed in (0, 1, 0)
     )
@@ -56,7 +56,7 @@ def test_a_weight_is_a_number_of_copies(kind, beta, solver):
     X, y = make_data(kind)
     copies = np.arange(len(y)) // 3
     rows = np.repeat(np.arange(len(y)), copies)
-    model = KINDS[kind](beta=beta, solver=solver, tol=1e-6, random_state=0)
+    model = ALL_KINDS[kind](beta=beta, solver=solver, tol=1e-6, random_state=0)
     repeated = clone(model).fit([X[n] for n in rows], [y[n] for n in rows])
     assert_same_optimum(model.fit(X, y, copies), repeated)
 
@@ -66,7 +66,7 @@ def test_a_weight_is_a_number_of_copies(kind, beta, solver):
 def test_warm_starts_reach_the_optimum_after_any_change(kind, solver):
     X, y = make_data(kind)
     weight = np.ones(len(y))
-    model = KINDS[kind](solver=solver, warm_start=True, random_state=0).fit(X, y)
+    model = ALL_KINDS[kind](solver=solver, warm_start=True, random_state=0).fit(X, y)
     for change in [
         {"C": 5},
         {"beta": 0.1},
@@ -91,7 +91,7 @@ def test_warm_starts_reach_the_optimum_after_any_change(kind, solver):
     [{"seed": 1}, {"n": 20}, {"n_features": 5}, {"labels": (0, 1, 2, 3)}, {"labels": (5, 6, 7)}],
 )
 def test_warm_starts_reach_the_optimum_on_other_data(kind, other):
-    model = KINDS[kind](solver="dual", warm_start=True, random_state=0).fit(*make_data(kind))
+    model = ALL_KINDS[kind](solver="dual", warm_start=True, random_state=0).fit(*make_data(kind))
     X, y = make_data(kind, **other)
     assert_same_optimum(model.fit(X, y), clone(model).fit(X, y))
 
@@ -101,7 +101,7 @@ def test_warm_starts_reach_the_optimum_on_other_data(kind, other):
 @pytest.mark.parametrize("beta", [1, np.inf])
 def test_warm_starts_save_passes(kind, solver, beta):
     X, y = make_data(kind, n=60)
-    model = KINDS[kind](beta=beta, solver=solver, warm_start=True, random_state=0)
+    model = ALL_KINDS[kind](beta=beta, solver=solver, warm_start=True, random_state=0)
     cold = model.fit(X, y).n_iter_
     assert model.fit(X, y).n_iter_ <= cold / 2
 
@@ -188,7 +188,7 @@ def interrupt(*arguments):
     ],
 )
 def test_a_failed_fit_changes_nothing(kind, is_fitted, parameters, error):
-    model = KINDS[kind](warm_start=True, solver="dual", random_state=0)
+    model = ALL_KINDS[kind](warm_start=True, solver="dual", random_state=0)
     if is_fitted:
         model.fit(*make_data(kind))
     model.set_params(**parameters)

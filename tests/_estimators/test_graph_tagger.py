@@ -156,6 +156,19 @@ def test_the_cut_keeps_the_weights_submodular(parameters):
     assert attraction("graph_cut") >= -1e-12
 
 
+def test_a_cut_decodes_with_hundreds_of_edge_features():
+    rng, edges = np.random.default_rng(0), [(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)]
+    X = [
+        FactorGraph(rng.standard_normal((4, 2)), Template(edges, rng.random((5, 300)) / 300))
+        for _ in range(8)
+    ]
+    model = tagger(beta=np.inf, inference="graph_cut").fit(X, rng.integers(2, size=(8, 4)))
+    assert (model.template_tables_["edges"].reshape(300, 4) @ [1, -1, -1, 1]).min() >= -1e-12
+    for graph, best in zip(X, model.predict(X)):
+        labellings, totals = scores_of(model, graph)
+        assert best == labellings[totals.argmax()].tolist()
+
+
 def test_few_weights_on_many_pixels_are_proven_optimal_in_few_steps():
     X, y = images(4, 32, tying="symmetric")
     model = tagger(beta=np.inf, C=100, max_iter=150).fit(X, y)
@@ -311,8 +324,8 @@ def pair(**template):
     [
         ({"inference": "junction_tree"}, WIDE, "Graph 0 is too wide.* GB of memory"),
         ({"loss": "risk"}, WIDE, "loss='risk' needs exact sums"),
-        ({"solver": "newton"}, WIDE, "solver='newton' cannot .* 'belief_propagation'"),
-        ({"solver": "lbfgs", "beta": np.inf}, WIDE, "solver='lbfgs' cannot .* 'graph_cut'"),
+        ({"solver": "newton"}, WIDE, "solver='newton' cannot .* it needs exact sums"),
+        ({"solver": "lbfgs", "beta": np.inf}, WIDE, "solver='lbfgs' cannot .* it needs sums"),
         ({"inference": "graph_cut"}, PAIR, "needs beta=inf"),
         ({**CUT, "n_hidden_states": 2}, PAIR, "needs two labels"),
         (CUT, pair(features=[-1]), "negative features, but template 'edges' of graph 0"),
@@ -370,5 +383,5 @@ def test_predict_refuses_what_training_did_not_have():
         model.predict(PAIR, allowed=[[0]])
     (changed,) = pair()
     changed.templates["edges"].nodes[0, 1] = 9
-    with pytest.raises(ValueError, match="of graph 0 has node 9"):
+    with pytest.raises(ValueError, match="Graph 0: Template 'edges' has node 9"):
         model.predict([changed])

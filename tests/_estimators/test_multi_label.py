@@ -112,28 +112,88 @@ def test_the_warm_search_has_the_scores_of_a_grid_search():
     assert_allclose(warm, cold)
 
 
-# Most of scikit-learn's other checks for classifiers pass a y that is not a matrix of 0 and 1.
-@pytest.mark.parametrize(
-    "check",
-    [
-        "check_classifiers_multilabel_output_format_decision_function",
-        "check_classifiers_multilabel_output_format_predict",
-        "check_classifiers_multilabel_output_format_predict_proba",
-        "check_classifiers_multilabel_representation_invariance",
-        "check_estimators_nan_inf",
-        "check_estimators_pickle",
-        "check_estimators_unfitted",
-        "check_fit_idempotent",
-        "check_methods_subset_invariance",
-        "check_n_features_in_after_fitting",
-        "check_no_attributes_set_in_init",
-        "check_set_params",
-    ],
-)
-def test_scikit_learns_checks(check):
-    if sklearn.__version__.startswith("1.6.") and check.endswith(("pickle", "subset_invariance")):
-        pytest.skip("In scikit-learn 1.6 this check passes the labels 1 and 2")
-    getattr(estimator_checks, check)("MultiLabelSoftmaxMarginClassifier", Classifier())
+class AnyLabels(Classifier):
+    """Reads a column of any labels as one label, which is present where y is largest."""
+
+    def _read_training_data(self, X, y, *arguments, **options):
+        if y is not None and not sp.issparse(y) and np.shape(np.asarray(y))[1:] in [(), (1,)]:
+            y = np.asarray(y).reshape(-1, 1)
+            y = (y == y.max()).astype(int) if y.size and np.isfinite(y.astype(float)).all() else y
+        return super()._read_training_data(X, y, *arguments, **options)
+
+    def predict_proba(self, X):
+        present = super().predict_proba(X)
+        return np.hstack([1 - present, present]) if present.shape[1] == 1 else present
+
+
+# Whatever the tags say, these checks pass labels other than 0 and 1, or a y of one axis.
+PASS_OTHER_LABELS = {
+    "check_classifier_data_not_an_array",
+    "check_classifiers_one_label",
+    "check_estimator_sparse_array",
+    "check_estimator_sparse_matrix",
+    "check_estimators_dtypes",
+    "check_fit2d_1feature",
+    "check_sample_weights_not_an_array",
+    "check_sample_weights_not_overwritten",
+    "check_sample_weights_pandas_series",
+    "check_sample_weights_shape",
+}
+CANNOT_APPLY = {
+    "check_classifier_multioutput": "With interactions, marginals rank unlike max-marginals",
+    "check_classifier_not_supporting_multiclass": "It expects the error of a binary classifier",
+    "check_classifiers_classes": "classes_ numbers the columns of y, whatever they stand for",
+    "check_classifiers_one_label_sample_weights": "It expects one class for each sample",
+    "check_classifiers_regression_target": "A y of one axis is refused for its shape",
+    "check_classifiers_train": "It expects one class for each sample",
+    "check_decision_proba_consistency": "It expects one score for each sample",
+}
+
+
+@estimator_checks.parametrize_with_checks([Classifier()])
+def test_scikit_learns_checks(estimator, check):
+    name = check.func.__name__
+    if name in CANNOT_APPLY:
+        pytest.skip(CANNOT_APPLY[name])
+    # In scikit-learn 1.6 most checks pass the labels 1 and 2.
+    check(
+        AnyLabels() if name in PASS_OTHER_LABELS or sklearn.__version__[:4] == "1.6." else estimator
+    )
+
+
+def test_column_names_are_checked():
+    model = Classifier().fit(pd.DataFrame(X, columns=list("abcde")), Y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(pd.DataFrame(X, columns=list("edcba")))
+
+
+def test_half_precision_gives_the_same_model():
+    expected = Classifier(random_state=0).fit(X, Y)
+    model = Classifier(random_state=0).fit(X.astype(np.float16), Y)
+    assert_allclose(model.predict_proba(X.astype(np.float16)), expected.predict_proba(X))
+
+
+@pytest.mark.parametrize("classes", [None, range(4), [0, 1], [np.arange(2)] * 4], ids=str)
+def test_a_stream_of_batches_comes_near_the_optimum(classes):
+    model = Classifier()
+    for rows in np.split(np.arange(60), 3) * 10:
+        model.partial_fit(X[rows], Y[rows], classes=classes)
+    best = Classifier(C=10).fit(X, Y).example_losses(X, Y).sum()
+    assert model.example_losses(X, Y).sum() < 1.1 * best
+
+
+def test_a_stream_keeps_to_its_labels():
+    model = Classifier().partial_fit(X[:1], np.zeros((1, 4)), classes=range(4))
+    assert not model.predict(X[:1]).any()
+    with pytest.raises(ValueError, match="y has 3 labels, but the model has 4"):
+        model.partial_fit(X, Y[:, :3])
+    with pytest.raises(ValueError, match="classes must number the 4 columns"):
+        model.partial_fit(X, Y, classes=list("abcd"))
+
+
+def test_held_out_data_picks_the_best_pass():
+    model = Classifier(solver="lbfgs").fit(X[:40], Y[:40], X_val=X[40:], y_val=Y[40:])
+    assert model.score(X[40:], Y[40:]) == model.history_["validation_score"].max()
 
 
 def test_a_warm_start_goes_on_and_a_failed_fit_changes_nothing():
@@ -154,6 +214,7 @@ def test_a_warm_start_goes_on_and_a_failed_fit_changes_nothing():
         ({}, Y[1:], "X has 60, but y has 59"),
         ({}, np.where(np.arange(4) == 3, 2, Y), "has 2 at sample 0, label 3"),
         ({"graph": "tree"}, Y, "graph must be one of"),
+        ({"graph": None}, Y, r"\(\[\] for none\), not None"),
         ({"graph": [(0, 4)]}, Y, "graph has node 4"),
         ({"inference": "graph_cut"}, Y, "inference must be one of"),
     ],

@@ -15,10 +15,10 @@ from sklearn.svm import LinearSVC
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin.datasets import load_ocr_letters, make_digit_dates
-from tests._estimators.enumeration import KINDS, make_data, objective, total_loss, weights_of
+from tests._estimators.enumeration import ALL_KINDS, make_data, objective, total_loss, weights_of
 
 BETAS = [0.01, 0.1, 1, 10, 100, 1e6, np.inf]
-convex_kinds = pytest.mark.parametrize("kind", ["classifier", "tagger"])
+convex_kinds = pytest.mark.parametrize("kind", ["classifier", "tagger", "graph", "label sets"])
 
 
 def assert_agree_within_gaps(*models):
@@ -32,7 +32,7 @@ def assert_agree_within_gaps(*models):
 def test_solvers_agree_and_report_their_objective(kind, beta, l1_ratio):
     X, y = make_data(kind)
     weight = np.linspace(0, 3, len(y))
-    model = KINDS[kind](beta=beta, C=0.7, cost={0: {1: 3}}, l1_ratio=l1_ratio, random_state=0)
+    model = ALL_KINDS[kind](beta=beta, C=0.7, cost={0: {1: 3}}, l1_ratio=l1_ratio, random_state=0)
     solvers = ["auto", "dual", "newton", "lbfgs"]
     fits = [clone(model).set_params(solver=solver).fit(X, y, weight) for solver in solvers]
     for fit in fits:
@@ -48,7 +48,7 @@ def test_solvers_agree_and_report_their_objective(kind, beta, l1_ratio):
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_an_unfinished_fit_warns_with_a_true_gap(kind, solver, beta, l1_ratio):
     X, y = make_data(kind, n=30)
-    model = KINDS[kind](beta=beta, l1_ratio=l1_ratio, random_state=0)
+    model = ALL_KINDS[kind](beta=beta, l1_ratio=l1_ratio, random_state=0)
     best = clone(model).fit(X, y)
     for max_iter in 1, 3:
         model.set_params(solver=solver, max_iter=max_iter, tol=0)
@@ -79,7 +79,7 @@ def test_a_sharp_loss_converges_from_the_weights_of_another_solver():
 @pytest.mark.parametrize("beta", [1, np.inf])
 def test_stochastic_gradient_converges(kind, beta):
     X, y = make_data(kind, n=40)
-    model = KINDS[kind](beta=beta, C=0.1, tol=1e-2, random_state=0)
+    model = ALL_KINDS[kind](beta=beta, C=0.1, tol=1e-2, random_state=0)
     assert_agree_within_gaps(clone(model).fit(X, y), model.set_params(solver="online").fit(X, y))
 
 
@@ -87,10 +87,10 @@ def test_stochastic_gradient_converges(kind, beta):
 @pytest.mark.parametrize("loss", ["risk", "jensen_risk"])
 def test_risks_descend_from_the_likelihood_to_a_stationary_point(kind, loss):
     X, y = make_data(kind)
-    model = KINDS[kind](loss=loss, tol=1e-10, random_state=0).fit(X, y)
+    model = ALL_KINDS[kind](loss=loss, tol=1e-10, random_state=0).fit(X, y)
     assert_allclose(model.objective_, objective(model, X, y))
     assert_allclose(total_loss(model, X, y)[1], -weights_of(model), atol=1e-4)
-    start = KINDS[kind](loss="log_likelihood", tol=1e-10).fit(X, y).set_params(loss=loss)
+    start = ALL_KINDS[kind](loss="log_likelihood", tol=1e-10).fit(X, y).set_params(loss=loss)
     assert model.history_["objective"][0] < objective(start, X, y)
     assert not hasattr(model, "dual_gap_")
     online = clone(model).set_params(solver="online", tol=1e-4).fit(X, y)
@@ -101,7 +101,7 @@ def test_risks_descend_from_the_likelihood_to_a_stationary_point(kind, loss):
 @pytest.mark.parametrize("l1_ratio", [0.5, 0.99, 1])
 def test_l1_meets_the_conditions_of_optimality(kind, l1_ratio):
     X, y = make_data(kind, n_features=8)
-    model = KINDS[kind](C=0.5, l1_ratio=l1_ratio, tol=1e-7, random_state=0).fit(X, y)
+    model = ALL_KINDS[kind](C=0.5, l1_ratio=l1_ratio, tol=1e-7, random_state=0).fit(X, y)
     w = weights_of(model)
     force = -model.C * total_loss(model, X, y)[1] - (1 - l1_ratio) * w
     assert 0 < np.count_nonzero(w) < len(w)

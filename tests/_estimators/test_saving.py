@@ -11,9 +11,9 @@ import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sksoftmargin import ChainSoftmaxMarginTagger, Sequences, SoftmaxMarginClassifier
+from sksoftmargin import ChainSoftmaxMarginTagger, FactorGraph, Sequences, SoftmaxMarginClassifier
 from sksoftmargin.costs import PrecisionRecall
-from tests._estimators.enumeration import KINDS, make_data, weights_of
+from tests._estimators.enumeration import ALL_KINDS, make_data, weights_of
 
 
 def through_pickle(model, path):
@@ -40,6 +40,10 @@ def stacked(X, **arguments):
     return Sequences(np.vstack(X), list(map(len, X)), **arguments)
 
 
+def with_named_features(X):
+    return [FactorGraph(as_dicts([graph.features])[0], graph.templates) for graph in X]
+
+
 def scores_of(model, X):
     return np.vstack(list(model.decision_function(X)))
 
@@ -56,6 +60,8 @@ def scores_of(model, X):
         ),
         ("tagger", lambda X: stacked(X, feature_names=list("abc")), {"loss": "mira"}),
         ("bags", as_dicts, {"n_hidden_states": 2, "beta": np.inf}),
+        ("graph", with_named_features, {"beta": np.inf}),
+        ("label sets", lambda X: pd.DataFrame(X, columns=list("abc")), {"graph": [(0, 2)]}),
     ],
 )
 def test_a_saved_model_predicts_and_learns_as_before(
@@ -63,7 +69,7 @@ def test_a_saved_model_predicts_and_learns_as_before(
 ):
     X, y = make_data(kind, labels=["B-a", "B-b", "O"])
     X = convert(X)
-    model = KINDS[kind](random_state=0, **parameters).fit(X, y)
+    model = ALL_KINDS[kind](random_state=0, **parameters).fit(X, y)
     loaded = round_trip(model, tmp_path / "model")
     assert repr(loaded) == repr(model)
     assert loaded.predict(X).tolist() == model.predict(X).tolist()
@@ -73,12 +79,12 @@ def test_a_saved_model_predicts_and_learns_as_before(
     assert_array_equal(weights_of(loaded.fit(X, y)), weights_of(model.fit(X, y)))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 @pytest.mark.parametrize("parameters", [{"solver": "dual", "warm_start": True}, {"loss": "mira"}])
 def test_nothing_is_saved_per_example(kind, parameters):
     sizes = []
     for n in 12, 600:
-        model = KINDS[kind](C=0.01, random_state=0, **parameters).fit(*make_data(kind, n=n))
+        model = ALL_KINDS[kind](C=0.01, random_state=0, **parameters).fit(*make_data(kind, n=n))
         sizes.append(len(pickle.dumps(model)) - len(pickle.dumps(model.history_)))
     assert sizes[1] - sizes[0] < 50
 
@@ -120,6 +126,8 @@ def test_later_formats_are_refused_and_later_parameters_take_their_defaults():
         ("tagger", list),
         ("tagger", as_dicts),
         ("bags", as_dicts),
+        ("graph", list),
+        ("label sets", sp.csr_array),
         ("tagger", lambda X: stacked([x[:, :9] for x in X], dense=np.vstack(X)[:, 9:])),
     ],
 )
@@ -128,7 +136,7 @@ def test_later_formats_are_refused_and_later_parameters_take_their_defaults():
 def test_pruning_drops_columns_and_changes_no_answer(kind, convert, labels, C):
     X, y = make_data(kind, n_features=20, labels=labels)
     X = convert(X)
-    model = KINDS[kind](l1_ratio=0.9, C=C, random_state=0).fit(X, y)
+    model = ALL_KINDS[kind](l1_ratio=0.9, C=C, random_state=0).fit(X, y)
     used, scores, losses = model.coef_.any(axis=0), scores_of(model, X), model.example_losses(X, y)
     assert not used.all()
     model = pickle.loads(pickle.dumps(model.prune().prune()))

@@ -30,6 +30,8 @@ class Factors(NamedTuple):
     first_slot: Ints  # (n_factors + 1,)
     first_cell: Ints  # (n_factors + 1,)
     nodes: Ints  # (n_slots,), counted within the topology
+    first_fixed: Ints  # (n_factors,): where its fixed scores start, or -1; empty if none has any
+    fixed: Floats
 
     def per_topology(self, first: Ints) -> Ints:
         """Return the slots or cells of each topology, given where each factor's begin."""
@@ -38,6 +40,10 @@ class Factors(NamedTuple):
     @property
     def most_nodes(self) -> int:
         return int(np.diff(self.first_node).max(initial=0))
+
+    @property
+    def most_cells(self) -> int:
+        return int(self.per_topology(self.first_cell).max(initial=0))
 
     @property
     def cells_per_node(self) -> float:
@@ -53,10 +59,12 @@ class Factors(NamedTuple):
 
 
 def make_factors(layout: Layout, K: int) -> Factors:
+    """The fixed tables of the layout are for K labels."""
     groups = [nodes for topology in layout.topologies for nodes in topology.factors.values()]
     counts, arities = np.array([nodes.shape for nodes in groups], np.int64).reshape(-1, 2).T
     arity = arities.repeat(counts)
     n_factors = [sum(map(len, topology.factors.values())) for topology in layout.topologies]
+    first_fixed, fixed = _stack_fixed(layout)
     factors = Factors(
         topology=frozen(layout.topology, np.int64),
         first_node=offsets_of([topology.n_nodes for topology in layout.topologies]),
@@ -64,13 +72,29 @@ def make_factors(layout: Layout, K: int) -> Factors:
         first_slot=offsets_of(arity),
         first_cell=offsets_of(K**arity),
         nodes=np.concatenate([np.empty(0, np.int32), *map(np.ravel, groups)], dtype=np.int32),
+        first_fixed=first_fixed,
+        fixed=fixed,
     )
     require_memory(
-        16 * factors.per_topology(factors.first_cell).max(initial=0),
+        48 * factors.most_cells,
         "The factors of the largest graph",
         "use fewer labels, or factors of fewer nodes",
     )
     return factors
+
+
+def _stack_fixed(layout: Layout) -> tuple[Ints, Floats]:
+    starts, tables, size = [np.empty(0, np.int64)], [np.empty(0)], 0
+    for topology in layout.topologies if layout.has_fixed_scores else ():
+        for name, nodes in topology.factors.items():
+            if name not in topology.fixed:
+                starts.append(np.full(len(nodes), -1))
+                continue
+            own = topology.fixed[name]
+            starts.append(size + np.arange(len(nodes)) % len(own) * own[0].size)
+            tables.append(own.ravel())
+            size += own.size
+    return np.concatenate(starts), np.concatenate(tables)
 
 
 def group_by(keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
@@ -86,6 +110,33 @@ def group_by(keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
 def factor_range(factors: Factors, n: int) -> tuple[int, int]:
     topology = factors.topology[n]
     return factors.first_factor[topology], factors.first_factor[topology + 1]
+
+
+# The factors that may have fixed scores: all those of example n, or none.
+@routine
+def fixed_range(factors: Factors, n: int) -> tuple[int, int]:
+    first, stop = factor_range(factors, n)
+    return first, stop if len(factors.fixed) else first
+
+
+# cells += the fixed scores of example n
+@routine
+def add_fixed(factors: Factors, n: int, cells: Floats) -> None:
+    first, stop = fixed_range(factors, n)
+    for f in range(first, stop):
+        start, cell = factors.first_fixed[f], factors.first_cell[f] - factors.first_cell[first]
+        for y in range(factors.first_cell[f + 1] - factors.first_cell[f] if start >= 0 else 0):
+            cells[cell + y] += factors.fixed[start + y]
+
+
+# No labelling that is allowed scores more than this in magnitude.
+@routine
+def score_limit(nodes: Floats, cells: Floats) -> float:
+    limit = 0.0
+    for scores in flat(nodes)[0], cells:
+        for i in range(len(scores)):
+            limit += abs(scores[i]) if scores[i] > -np.inf else 0.0
+    return limit
 
 
 # Which of a factor's cells the labels pick.
@@ -112,6 +163,8 @@ def _sum_cells(factors: Factors, n: int, labels: Ints, pair_scores: Floats) -> f
     for f in range(first, stop):
         y = cell_of(factors.nodes, slots[f], slots[f + 1], labels, pair_scores.shape[1])
         value += cells[factors.first_cell[f] - factors.first_cell[first] + y]
+        if len(factors.fixed) and factors.first_fixed[f] >= 0:
+            value += factors.fixed[factors.first_fixed[f] + y]
     return value
 
 
@@ -128,8 +181,28 @@ def _add_pairs(structure: Any, n: int, labels: Ints, amount: float, pairs: Float
         cells[factors.first_cell[f] - factors.first_cell[first] + y] += amount
 
 
+def _fixed_score(structure: Any, n: int, parts: base.Parts) -> float:
+    factors, cells, value = structure.factors, flat(parts.pairs)[0], 0.0
+    first, stop = fixed_range(factors, n)
+    for f in range(first, stop):
+        start, cell = factors.first_fixed[f], factors.first_cell[f] - factors.first_cell[first]
+        for y in range(factors.first_cell[f + 1] - factors.first_cell[f] if start >= 0 else 0):
+            if factors.fixed[start + y] > -np.inf:
+                value += cells[cell + y] * factors.fixed[start + y]
+    return value
+
+
+def _without_fixed_scores(structure: Any) -> Any:
+    barriers = np.where(np.isneginf(structure.factors.fixed), -np.inf, 0.0)
+    return structure._replace(factors=structure.factors._replace(fixed=barriers))
+
+
 def over_factors(structure: Class) -> Class:
     """Give a structure with a field ``factors`` the methods that need no inference."""
     implements(base.pair_score, structure)(_pair_score)
     implements(base.add_pairs, structure)(_add_pairs)
+    implements(base.fixed_score, structure)(_fixed_score)
+    extended: Any = structure
+    extended.has_fixed_scores = property(lambda self: len(self.factors.fixed) > 0)
+    extended.without_fixed_scores = _without_fixed_scores
     return structure

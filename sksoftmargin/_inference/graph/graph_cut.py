@@ -4,16 +4,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sksoftmargin._compile.jit import implements
+from sksoftmargin._compile.jit import implements, routine
 from sksoftmargin._compile.simd import flat
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.factors import (
     Factors,
+    add_fixed,
     factor_range,
     group_by,
     labelling_score,
     over_factors,
+    score_limit,
 )
 from sksoftmargin._inference.graph.max_flow import SOURCE, Forest, Network, make_forest, minimum_cut
 from sksoftmargin._utils.typing import Floats, Ints
@@ -29,6 +31,7 @@ class GraphCut(NamedTuple):
     arc: Ints  # (n_slots,): the arc that leaves a pair's node for the other
     head: Ints  # (n_arcs,)
     reverse: Ints  # (n_arcs,)
+    cells: Floats  # scratch: those of one example plus their fixed scores, if there are any
     spare: Floats  # (n_arcs,) scratch
     supply: Floats  # (T,) scratch
     forest: Forest
@@ -42,7 +45,7 @@ class GraphCut(NamedTuple):
         return 100 * self.factors.cells_per_node
 
     def fork(self) -> Self:
-        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-3:-1]}
+        scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-4:-1]}
         forest = make_forest(len(self.supply))
         return self._replace(forest=forest, **scratch)
 
@@ -61,10 +64,25 @@ def make_graph_cut(factors: Factors) -> GraphCut:
         arc=arc,
         head=factors.nodes[opposite],
         reverse=arc[opposite],
+        cells=np.empty(factors.most_cells if len(factors.fixed) else 0),
         spare=np.empty(len(order)),
         supply=np.empty(factors.most_nodes),
         forest=make_forest(factors.most_nodes),
     )
+
+
+# Let -penalty stand in for -inf, such that the pair stays submodular if it is. The cut stays exact
+# as long as half the penalty outweighs all other scores.
+@routine
+def _made_finite(
+    a: float, b: float, c: float, d: float, penalty: float
+) -> tuple[float, float, float, float]:
+    if min(b, c) > -np.inf:
+        return max(a, -penalty), b, c, max(d, -penalty)
+    b, c = max(b, -penalty), max(c, -penalty)
+    if max(a, d) == -np.inf:
+        return (b + c) / 2, b, c, (b + c) / 2
+    return a if a > -np.inf else b + c - d, b, c, d if d > -np.inf else b + c - a
 
 
 # The source's side has label 1. Up to a constant, a pair with the cells (a, b, c, d) scores
@@ -72,17 +90,27 @@ def make_graph_cut(factors: Factors) -> GraphCut:
 @implements(base.argmax, GraphCut)
 def _argmax(cut: GraphCut, n: int, parts: Parts, labels: Ints) -> float:
     factors, scores, cells = cut.factors, parts.nodes, flat(parts.pairs)[0]
-    supply, cell = cut.supply[: len(scores)], 0
+    supply, cell, penalty = cut.supply[: len(scores)], 0, np.inf
+    if len(factors.fixed):
+        for i in range(len(cells)):
+            cut.cells[i] = cells[i]
+        cells = cut.cells[: len(cells)]
+        add_fixed(factors, n, cells)
+        penalty = 4 * score_limit(scores, cells) + 1
     for t in range(len(scores)):
         supply[t] = scores[t, 1] - scores[t, 0]
     first, stop = factor_range(factors, n)
     for f in range(first, stop):
         slot = factors.first_slot[f]
         if factors.first_slot[f + 1] == slot + 1:
-            supply[factors.nodes[slot]] += cells[cell + 1] - cells[cell]
+            supply[factors.nodes[slot]] += max(cells[cell + 1], -penalty) - max(
+                cells[cell], -penalty
+            )
             cell += 2
             continue
         a, b, c, d = cells[cell], cells[cell + 1], cells[cell + 2], cells[cell + 3]
+        if penalty < np.inf:
+            a, b, c, d = _made_finite(a, b, c, d, penalty)
         attraction = (a + d - b - c) / 2
         if attraction < -_SLACK * (abs(a) + abs(b) + abs(c) + abs(d)):
             return np.nan

@@ -20,10 +20,7 @@ from sksoftmargin._data.sequences import offsets_of
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.elimination import Elimination
-from sksoftmargin._inference.graph.factors import (
-    Factors,
-    over_factors,
-)
+from sksoftmargin._inference.graph.factors import Factors, add_fixed, over_factors
 from sksoftmargin._inference.scorer import PairScorer, score_pairs
 from sksoftmargin._utils.memory import require_memory
 from sksoftmargin._utils.typing import Floats, Ints
@@ -210,6 +207,7 @@ def _collect(tree: JunctionTree, n: int, scores: Parts, beta: float) -> float:
     K, pool, value = scores.nodes.shape[1], tree.pools[0], 0.0
     first, stop = _clique_range(tree, n)
     _fill_pool(scores, pool)
+    add_fixed(tree.factors, n, pool)
     for c in range(first, stop):
         terms, table, place = _clique(tree, c)
         _gather(terms, tree.indices, pool, table)
@@ -218,9 +216,7 @@ def _collect(tree: JunctionTree, n: int, scores: Parts, beta: float) -> float:
             top = rows[s, 0]
             for k in range(1, K):
                 top = max(top, rows[s, k])
-            if top == -np.inf:
-                return -np.inf
-            for k in range(K):
+            for k in range(K if top > -np.inf else 0):
                 rows[s, k] -= top
             message[s] = top
         if beta < np.inf:
@@ -230,6 +226,7 @@ def _collect(tree: JunctionTree, n: int, scores: Parts, beta: float) -> float:
                 mass = 0.0
                 for k in range(K):
                     mass += rows[s, k]
+                mass = max(mass, 1.0)  # It is less only where all labels are forbidden.
                 for k in range(K):
                     rows[s, k] /= mass
                 message[s] += math.log(mass) / beta

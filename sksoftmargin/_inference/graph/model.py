@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sksoftmargin._data.fixed_scores import first_repelling, for_states
 from sksoftmargin._data.graph_batch import Layout
 from sksoftmargin._data.tying import submodular_axes
 from sksoftmargin._inference.base import Structure
@@ -40,6 +41,7 @@ class GraphModel:
     needs_tree: bool  # Wide graphs get a junction tree too, or an error.
     max_sweeps: int = 100
     tol: float = 1e-4
+    n_hidden: int = 1
 
     def __post_init__(self) -> None:
         check_option(self.inference, "inference", INFERENCES)
@@ -75,7 +77,7 @@ class GraphModel:
         """Return the structure, and the nearest beta at which it can be trained."""
         if self.inference == "junction_tree":
             return self._exact(layout), beta
-        factors = make_factors(layout, self.n_states)
+        factors = self._factors(layout)
         if self.inference == "graph_cut" and _is_sharp(beta, largest_cost):
             self.choose_inference(layout, beta, largest_cost)  # These may be other graphs.
             return make_graph_cut(factors), math.inf
@@ -84,11 +86,11 @@ class GraphModel:
 
     def for_prediction(self, layout: Layout) -> tuple[Structure, ...]:
         """Return the structures to try in turn, so that each graph gets the best it admits."""
-        factors = make_factors(layout, self.n_states)
+        factors = self._factors(layout)
         tree = self._junction_tree(factors, layout) if self.inference == "junction_tree" else None
         if tree and tree.serves.all():
             return (tree,)
-        cut = make_graph_cut(factors) if self._has_binary_pairs() else None
+        cut = make_graph_cut(factors) if self._has_binary_pairs(layout) else None
         return tuple(each for each in (tree, cut, self._propagation(factors)) if each)
 
     def max_marginals(self, scored: ScoredExamples, layout: Layout) -> Floats:
@@ -97,9 +99,13 @@ class GraphModel:
         scored._replace(structure=self._exact(layout)).run(junction_tree.max_marginals, nodes)
         return nodes
 
+    def _factors(self, layout: Layout) -> Factors:
+        layout = for_states(layout, self.n_states // self.n_hidden, self.n_hidden)
+        return make_factors(layout, self.n_states)
+
     def _exact(self, layout: Layout) -> JunctionTree:
         """Return junction trees for all the graphs."""
-        tree = self._junction_tree(make_factors(layout, self.n_states), layout)
+        tree = self._junction_tree(self._factors(layout), layout)
         for index in np.flatnonzero(np.logical_not(tree.serves)):
             raise ValueError(
                 f"Graph {index} is wider than inference='auto' gives a junction tree, which this "
@@ -125,16 +131,19 @@ class GraphModel:
     def _propagation(self, factors: Factors) -> Propagation:
         return make_propagation(factors, self.n_states, int(self.max_sweeps), float(self.tol))
 
-    def _has_binary_pairs(self) -> bool:
-        return self.n_states == 2 and all(each.ndim <= 3 for each in self.patterns.values())
+    def _has_binary_pairs(self, layout: Layout) -> bool:
+        groups = (nodes for topology in layout.topologies for nodes in topology.factors.values())
+        return self.n_states == 2 and all(nodes.shape[1] <= 2 for nodes in groups)
 
     def _obstacle_to_cut(self, layout: Layout, beta: float, largest_cost: float) -> str:
         if not _is_sharp(beta, largest_cost):
             return f"beta=inf or a loss that only maximises, not beta={beta:g}"
-        if not self._has_binary_pairs():
+        if not self._has_binary_pairs(layout):
             return "two labels without hidden states, and factors of one or two nodes"
         if layout.negative:
             return f"pairs without negative features, but {layout.negative} has one"
+        if place := first_repelling(layout):
+            return f"fixed scores that are submodular, but those of {place} are not"
         for name, pattern in self.patterns.items():
             if submodular_axes(pattern) is None:
                 return f"a tying of template {name!r} that keeps each feature's weights apart"

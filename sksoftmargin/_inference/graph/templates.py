@@ -80,7 +80,7 @@ class TemplateLayout:
         return dict(zip(self.patterns, np.split(self._axes[0] @ pair_weights.ravel(), stops)))
 
     def scorer(self, layout: Layout) -> TemplateScorer:
-        axes, floor = self._axes
+        (axes, floor), K = self._axes, self.n_states
         basis = sp.coo_array(tying_matrix(self.patterns.values()) @ axes)
         starts = offsets_of([pattern.size for pattern in self.patterns.values()])
         sizes = {
@@ -88,7 +88,11 @@ class TemplateLayout:
             for (name, pattern), start in zip(self.patterns.items(), starts)
         }
         factors = [topology.factors for topology in layout.topologies]
-        rows = [(len(nodes), *sizes[name]) for each in factors for name, nodes in each.items()]
+        rows = [
+            (len(nodes), *((K ** nodes.shape[1], 0, 0) if name in each.unlearnt else sizes[name]))
+            for each in layout.topologies
+            for name, nodes in each.factors.items()
+        ]
         groups = np.array(rows, np.int64).reshape(-1, 4)
         first_group = offsets_of(list(map(len, factors)))
         n_cells = np.diff(offsets_of(groups[:, 0] * groups[:, 1])[first_group])

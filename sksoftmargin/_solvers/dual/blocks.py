@@ -8,7 +8,7 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel, method, routine
 from sksoftmargin._compile.spinlock import acquire, release
 from sksoftmargin._compile.tables import prefetch_range
-from sksoftmargin._inference.base import Parts, add_labelling, scale_parts
+from sksoftmargin._inference.base import Parts, add_labelling, fixed_score, scale_parts
 from sksoftmargin._inference.linear import Direction, Weights, add_direction, prefetch_features
 from sksoftmargin._inference.scorer import add_gradient, fit_buffer, parts_of
 from sksoftmargin._objective.examples import Examples, Workspace
@@ -104,6 +104,14 @@ def improve_blocks(
         improve_block(blocks, examples, work, n, updates)
 
 
+# parts = u - gold's indicators
+@routine
+def _residual(examples: Examples, n: int, blocks: Any, parts: Parts) -> None:
+    block_marginals(blocks, examples, n, parts)
+    gold = examples.target.gold[examples.scorer.offsets[n] : examples.scorer.offsets[n + 1]]
+    add_labelling(examples.structure, n, gold, -1.0, parts)
+
+
 # table += weight[n] (phi(gold) - E_u[phi])
 @kernel
 def add_descent(
@@ -111,11 +119,20 @@ def add_descent(
 ) -> None:
     for n in indices:
         parts = fit_buffer(examples.scorer, n, work.marginals)
-        block_marginals(blocks, examples, n, parts)
-        gold = examples.target.gold[examples.scorer.offsets[n] : examples.scorer.offsets[n + 1]]
-        add_labelling(examples.structure, n, gold, -1.0, parts)
+        _residual(examples, n, blocks, parts)
         scale_parts(parts, -examples.weight[n])
         add_gradient(examples.scorer, n, parts, table)
+
+
+# values[n] += E_u[fixed score] - gold's fixed score
+@kernel
+def add_fixed_scores(
+    examples: Examples, work: Workspace, indices: Ints, blocks: Any, values: Floats
+) -> None:
+    for n in indices:
+        parts = fit_buffer(examples.scorer, n, work.marginals)
+        _residual(examples, n, blocks, parts)
+        values[n] += fixed_score(examples.structure, n, parts)
 
 
 # stacked[n] = the marginals of blocks[n]

@@ -7,7 +7,7 @@ import numpy as np
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.simd import prefetch
 from sksoftmargin._compile.tables import copy, prefetch_range, row_norm
-from sksoftmargin._inference.base import Parts, add_parts, inner_parts
+from sksoftmargin._inference.base import Parts, add_parts, fixed_score, inner_parts
 from sksoftmargin._inference.scorer import fit_buffer, parts_of, score_parts, set_gradient
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.problem import Problem
@@ -99,10 +99,11 @@ def _improve(
     load_pair_weights(examples, updates.weights, updates.beta, work.pair_weights)
     scores = score_parts(scorer, n, updates.weights, work.pair_weights, work.scores)
     value = augmented_partition(target, structure, n, scores, updates.beta, work.edited, change)
-    value -= inner_parts(change, scores)
+    value -= inner_parts(change, scores) + fixed_score(structure, n, change)
 
     add_parts(change, -1.0, own)
-    blocks.gap[n] = gap = max(value - blocks.value[n] + inner_parts(change, scores), 0.0)
+    rise = inner_parts(change, scores) + fixed_score(structure, n, change)
+    blocks.gap[n] = gap = max(value - blocks.value[n] + rise, 0.0)
     if gap * weight[n] < updates.least_gap:
         return
     distance = 0.0

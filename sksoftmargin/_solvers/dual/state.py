@@ -7,12 +7,19 @@ import numpy as np
 
 from sksoftmargin._compile.tables import new_table
 from sksoftmargin._compile.threads import run_shares
+from sksoftmargin._inference.base import has_fixed_scores, roughly
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import Target
-from sksoftmargin._solvers.dual.blocks import Blocks, Updates, add_descent, improve_blocks
+from sksoftmargin._solvers.dual.blocks import (
+    Blocks,
+    Updates,
+    add_descent,
+    add_fixed_scores,
+    improve_blocks,
+)
 from sksoftmargin._solvers.dual.labellings import LabellingBlocks
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
 from sksoftmargin._solvers.monitor import Monitor
@@ -101,8 +108,14 @@ class DualState:
             self.blocks = MarginalBlocks.of(self._problem, self.blocks)
 
     def value(self) -> float:
-        """Return a lower bound on sum_n weight[n] (E_u[D] + H(u) / beta)."""
-        return float(np.sum(self._problem.examples.weight * self.blocks.value))
+        """Return a lower bound on sum_n weight[n] (E_u[D] + H(u) / beta).
+
+        Fixed scores count as a part of D, less those of the gold labelling.
+        """
+        values = self.blocks.value.copy()
+        if has_fixed_scores(self._problem.examples.structure):
+            self._problem.run(add_fixed_scores, self.blocks, values)
+        return float(np.sum(self._problem.examples.weight * values))
 
     def descent(self) -> Floats:
         """Return sum_n weight[n] (phi(gold) - E_u[phi]), computed afresh."""
@@ -141,9 +154,10 @@ class DualState:
         lock = np.zeros(int(n_threads > 1), np.int64)
 
         def improve(thread: int, piece: Ints) -> None:
-            direction = self._directions[thread]
+            (examples, work), direction = problem.threads[thread], self._directions[thread]
+            examples = examples._replace(structure=roughly(examples.structure))
             updates = Updates(weights, problem.beta, infers, least_gap, direction, lock)
-            improve_blocks(*problem.threads[thread], piece, self.blocks, updates)
+            improve_blocks(examples, work, piece, self.blocks, updates)
 
         # An example belongs to one thread for the pass. Neighbours share lines of the cache.
         owner = order // 8 % n_threads if len(order) > 1000 else order % n_threads
