@@ -20,10 +20,12 @@ class Counted(NamedTuple):
     counts: Ints
 
 
-def count_features(transformer: TokenFeatures, X: Any, other_words: list[str]) -> Counted:
+def count_features(
+    transformer: TokenFeatures, X: Any, other_words: list[str], embedding_size: int | None
+) -> Counted:
     """Fit a copy on one shard; ``other_words`` count as seen in training."""
     fitted = copy.copy(transformer)
-    matrix = fitted._fit(X, 1, other_words).matrix
+    matrix = fitted._fit(X, 1, other_words, embedding_size).matrix
     is_feature = fitted._index.column_of_node >= 0
     counts = np.zeros(len(is_feature), np.int64)
     counts[is_feature] = np.bincount(matrix.indices, minlength=matrix.shape[1])

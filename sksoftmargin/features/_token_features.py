@@ -159,8 +159,14 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         """
         return self._fit(X, self.min_count)
 
-    def _fit(self, X: Any, min_count: int, other_words: Iterable[str] = ()) -> Sequences:
-        """``other_words`` count as seen in training, though X lacks them."""
+    def _fit(
+        self,
+        X: Any,
+        min_count: int,
+        other_words: Iterable[str] = (),
+        embedding_size: int | None = None,
+    ) -> Sequences:
+        """If X is one shard of the training data, the last two tell of the others."""
         self._check_parameters()
         sequences, header = list_tokens(X, None if self.columns is None else list(self.columns))
         tokens = TokenTable(sequences)
@@ -177,7 +183,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         templates = self._list_templates([name for name in own if name not in dense])
         used = [term.attribute for template in templates for term in template]
         index = FeatureIndex(templates, Symbols.learn(used, tokens, other_words))
-        sizes = dict.fromkeys(dense if self.embeddings is None else [*dense, EMBEDDING])
+        embedding = {} if self.embeddings is None else {EMBEDDING: embedding_size}
+        sizes = dict.fromkeys(dense) | embedding
         sources = self._sources(columns, word_lists)
         vectors = sources.vectors(tokens, sizes)
         matrix = index.fit(tokens, sources.attributes(tokens, index.symbols.custom), min_count)

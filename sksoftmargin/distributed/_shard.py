@@ -1,0 +1,146 @@
+"""What a worker does with a shard in a round.
+
+No task changes its arguments, so Dask may run it twice, move it, or spill what it needs.
+"""
+
+import copy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+from dask.sizeof import sizeof
+
+from sksoftmargin._data.labels import Observations
+from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._estimators.training import Model, make_problem
+from sksoftmargin._inference.linear import Weights
+from sksoftmargin._objective.base import Statistics
+from sksoftmargin._objective.problem import Problem
+from sksoftmargin._solvers.dual.blocks import Blocks
+from sksoftmargin._solvers.dual.state import DualState
+from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin.distributed._reading import Encoded, naming_shard
+
+
+class Sums(NamedTuple):
+    """Numbers, and some rows of a table, that add up over the shards."""
+
+    numbers: Floats
+    rows: Ints = np.empty(0, np.int32)
+    table: Floats = np.empty((0, 0))
+
+
+def add_sums(parts: list[Sums]) -> Sums:
+    is_used = np.zeros(1 + max(part.rows.max(initial=-1) for part in parts), bool)
+    for part in parts:
+        is_used[part.rows] = True
+    position, rows = is_used.cumsum() - 1, np.flatnonzero(is_used).astype(np.int32)
+    table = np.zeros((len(rows), parts[0].table.shape[1]))
+    for part in parts:
+        table[position[part.rows]] += part.table
+    return Sums(np.sum([part.numbers for part in parts], axis=0), rows, table)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The problem of a shard's examples, whose weights are some rows of the whole table."""
+
+    index: int
+    problem: Problem
+    rows: Ints
+    digest: str
+
+    def __sizeof__(self) -> int:
+        """Dask places tasks and spills by this."""
+        return int(sizeof((*self.problem.examples, self.rows)))
+
+    def open(self, digest: str) -> Problem:
+        """Return the problem, to which a task may attach scratch space."""
+        if digest != self.digest:
+            raise ValueError(
+                f"Shard {self.index} was lost with a worker, and came out differently when it was "
+                "made again. Seed any randomness in the functions that make the shards."
+            )
+        return copy.copy(self.problem)
+
+
+def build(
+    model: Model,
+    settings: Settings,
+    class_weight: Floats,
+    encoded: Encoded,
+    located: tuple[Ints | None, int],
+) -> Shard:
+    """Give a shard the labels of all shards, which the model knows, and its rows of the weights."""
+    inputs, own, (index, *_), used = encoded
+    position = {label: k for k, label in enumerate(model.classes_.tolist())}
+    codes = np.array([position[label] for label in own.classes.tolist()], np.int32)[own.codes]
+    observations = Observations(model.classes_, codes, np.eye(len(position), dtype=bool))
+    weight = class_weight[codes.take(inputs.offsets[:-1], mode="clip")]
+    with naming_shard(index):
+        target = model._target(inputs, observations, model.cost_)
+        problem = make_problem(model, settings, inputs, observations, target, weight)
+    columns, n_features = located
+    tail = n_features + np.arange(problem.shape[0] - len(used))
+    rows = np.concatenate([used if columns is None else columns[used], tail]).astype(np.int32)
+    features, _ = inputs.features, problem.statistics  # Computed now, it is kept for all rounds.
+    arrays = rows, codes, inputs.offsets, features.indices, features.values, features.dense
+    return Shard(index, problem, rows, str(joblib.hash(arrays)))
+
+
+def rows_of(shard: Shard) -> Ints:
+    return shard.rows
+
+
+def describe(shard: Shard) -> tuple[str, Statistics]:
+    """Return the digest and the statistics, but for those of the features, which `survey` adds."""
+    return shard.digest, shard.problem.statistics._replace(column_squares=np.empty(0))
+
+
+def survey(shard: Shard) -> Sums:
+    """Return the loss at zero weights, and each feature's sum of squares."""
+    problem = shard.open(shard.digest)
+    loss = problem.total_loss(np.zeros(problem.shape), problem.beta)
+    squares = problem.statistics.column_squares
+    return Sums(np.array([loss]), shard.rows[: len(squares)], squares[:, np.newaxis])
+
+
+def take_rows(tables: Floats, rows: Ints) -> Floats:
+    return tables.take(rows, axis=1)
+
+
+def total_loss(shard: Shard, digest: str, tables: Floats, beta: float) -> Sums:
+    problem = shard.open(digest)
+    return Sums(np.array([problem.total_loss(table.copy(), beta) for table in tables]))
+
+
+def evaluate(shard: Shard, digest: str, tables: Floats, beta: float) -> Sums:
+    loss, expected_cost, gradient = shard.open(digest).evaluate(tables[0].copy(), beta)
+    return Sums(np.array([loss, expected_cost]), shard.rows, gradient)
+
+
+def sweep(
+    shard: Shard,
+    digest: str,
+    tables: Floats,
+    before: tuple[Blocks, Sums] | None,
+    threshold: float,
+    scale: float,
+    has_entropy: bool,
+    seed: int,
+) -> tuple[Blocks, Sums]:
+    """Make a pass from the first table, and compute the loss at the others.
+
+    The value and the descent are computed from the new blocks alone. They are a dual point
+    whichever blocks the pass began with, so a lost or repeated task cannot falsify the bound.
+    """
+    problem = shard.open(digest)
+    blocks = before and copy.deepcopy(before[0])
+    state = DualState(problem, np.random.default_rng([seed, shard.index]), 0.0, blocks)
+    if has_entropy:
+        state.add_entropy()
+    state.sweep(Weights(tables[0].copy(), threshold, scale))
+    losses = total_loss(shard, digest, tables[1:], problem.beta).numbers
+    numbers = np.array([state.value(), state.stale_gap(), *losses])
+    return state.blocks, Sums(numbers, shard.rows, state.descent())
