@@ -45,11 +45,6 @@ class Cluster:
     def fetch(self, futures: Any) -> Any:
         return self._client.gather(futures)
 
-    def surviving(self, futures: list[Any]) -> list[Any]:
-        """Replace with None the futures whose results no worker has."""
-        holders = self._client.who_has([future for future in futures if future is not None])
-        return [future if future and holders.get(future.key) else None for future in futures]
-
     def release(self) -> None:
         """Free the workers' memory now: a traceback may keep the futures alive for long."""
         for future in list(self._futures):

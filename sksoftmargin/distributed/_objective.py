@@ -87,7 +87,7 @@ class ShardedObjective(Objective):
                         "data again; give fit_sharded delayed objects that read the shards."
                     ) from error
                 if states is not None:
-                    states[:] = self._cluster.surviving(states)
+                    states[:] = [None if state and state.cancelled() else state for state in states]
         else:
             raise RuntimeError(f"A round failed {_MAX_ATTEMPTS} times in a row.") from failure
         table = np.zeros((self.shape[0], sums.table.shape[1]))
