@@ -17,6 +17,7 @@ from sksoftmargin._estimators.training import (
     make_rng,
     store_result,
 )
+from sksoftmargin._estimators.transition_features import TransitionFeatures
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend
@@ -133,14 +134,15 @@ def _learn_labels(
 
     To the model, one example of each class that is weighted by its count is as good as the data.
     """
+    if isinstance(model, TransitionFeatures):
+        model.transition_features_ = np.empty(0, np.int64)
     classes, counts, order = labels
     codes, allows = np.arange(len(classes), dtype=np.int32), np.eye(len(classes), dtype=bool)
     inputs = Inputs(pack_features(np.empty((len(codes), 0))), np.arange(len(codes) + 1), None)
     each_once = Observations(classes, codes, allows, order)
-    _, weight = learn_target(model, settings, inputs, each_once, counts, reset=True)
+    target, weight = learn_target(model, settings, inputs, each_once, counts, reset=True)
     inputs = Inputs(_no_nodes(model, 0), inputs.offsets[:1], None)
     nothing = Observations(classes, codes[:0], allows)
-    target = model._target(inputs, nothing, model.cost_)
     return make_problem(model, settings, inputs, nothing, target, counts[:0]), weight / counts
 
 
