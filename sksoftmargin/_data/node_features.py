@@ -21,6 +21,8 @@ class NodeFeatures(NamedTuple):
     n_sparse: int
     dense: Array
     bias: float
+    # For the dual solver: a factor on the weights of each sparse feature, or empty.
+    factors: Floats = frozen([])
 
     @property
     def n_features(self) -> int:

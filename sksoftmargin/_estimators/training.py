@@ -27,9 +27,10 @@ from sksoftmargin._objective.penalty import Penalty
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import Target, without_cost
 from sksoftmargin._solvers.dual.state import SolvedBlocks
+from sksoftmargin._solvers.memory import require_room_for_weights
 from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
 from sksoftmargin._solvers.online import OnlineState, mean_weights, run_pass, start_online
-from sksoftmargin._solvers.solve import Start, random_weights, require_room_for_weights, solve
+from sksoftmargin._solvers.solve import Start, random_weights, solve
 from sksoftmargin._solvers.table import check_solver
 from sksoftmargin._utils.parameters import check_option, count_threads
 from sksoftmargin._utils.typing import Array, Floats, Ints
@@ -143,7 +144,7 @@ def training_problem(
     problem = make_problem(model, settings, inputs, observations, target, weight)
     if not len(problem.active):
         raise ValueError(f"Every {model._nouns.example} is empty or has a weight of zero.")
-    require_room_for_weights(problem)
+    require_room_for_weights(problem, settings.solver)
     model._n_examples_seen = len(problem.active) + (0 if reset else model._n_examples_seen)
     return problem
 

@@ -80,6 +80,8 @@ def _score_nodes(
                 sums = X.bias * shrink(load_band(table, first_pair_row(X) - 1, k), threshold)
             for p in entries:
                 row = shrink(load_band(table, X.indices[p], k), threshold)
+                if len(X.factors):
+                    row = X.factors[X.indices[p]] * row
                 sums += X.values[p] * row if len(X.values) else row
             store(scores, t, k, sums)
     if X.dense.shape[1]:
@@ -152,7 +154,7 @@ def make_direction(
     )
 
 
-# direction = [X[start : start + T].T @ nodes; pairs]; returns its squared norm
+# direction = [X[start : start + T].T @ nodes; pairs]; returns its squared norm, with any factors
 @subroutine
 @routine
 def set_direction(
@@ -177,7 +179,12 @@ def set_direction(
     direction.n_rows[0] = n_rows
     fill(direction.tail, 0.0)
     _add_to_tail(X, start, nodes, pairs, direction.tail)
-    return inner(sparse[:n_rows], sparse) + inner(direction.tail, direction.tail)
+    norm = inner(direction.tail, direction.tail)
+    if not len(X.factors):
+        return norm + inner(sparse[:n_rows], sparse)
+    for row in range(n_rows):
+        norm += X.factors[features[row]] * inner(sparse[row : row + 1], sparse[row:])
+    return norm
 
 
 # table += amount * direction

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from sksoftmargin._objective.losses import Loss
 from sksoftmargin._objective.penalty import Penalty, dot
 from sksoftmargin._utils.typing import Array, Floats
@@ -33,10 +35,16 @@ class Statistics(NamedTuple):
     column_squares: Floats  # the weighted sum of squares of each node feature, the constant last
     is_sparse: bool
     work: float  # roughly the multiplications of a pass
+    evenness: float = 0.0  # the median weight of an example over the mean, if it is known
 
     @property
     def n_weights(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def pass_work(self) -> float:
+        """The work of a pass with all that goes with it, in Python and on tables of weights."""
+        return self.work + 30 * self.n_weights + 1e6
 
     @property
     def mean_square(self) -> float:
@@ -56,6 +64,7 @@ class Objective(ABC):
     beta: float
     penalty: Penalty
     is_hidden: bool  # Some observation allows more than one labelling.
+    n_threads: int = 1
 
     @property
     @abstractmethod
@@ -66,6 +75,10 @@ class Objective(ABC):
 
     @abstractmethod
     def evaluate(self, weights: Floats, beta: float) -> Evaluation: ...
+
+    def feature_gram(self) -> Floats:
+        """Return sum_t weight[t] x_t x_t' over the nodes, or a rough stand-in for it."""
+        return np.diag(self.statistics.column_squares)
 
     def hessian(self, weights: Floats, beta: float, ridge: float, free: Array) -> Hessian:
         """Return the loss's Hessian plus a ridge, over the free weights. It needs "covariance"."""

@@ -24,6 +24,10 @@ class Examples(NamedTuple):
             self.structure.fork(), self.scorer.fork(), self.target.fork(), self.weight
         )
 
+    def with_factors(self, factors: Floats) -> Self:
+        features = self.scorer.features._replace(factors=factors)
+        return self._replace(scorer=self.scorer._replace(features=features))
+
 
 class Workspace(NamedTuple):
     scores: Parts

@@ -70,3 +70,9 @@ class Penalty:
             return slope
         at_zero = -self.form(Weights(-slope, self.lasso))
         return np.where(weights == 0, at_zero, slope + self.lasso * np.sign(weights))
+
+    def orthant(self, weights: Floats, slope: Floats) -> Floats:
+        """Return the sign that each weight keeps during a step downhill; 0 if it has no kink."""
+        if self.l1_ratio:
+            return np.asarray(np.sign(np.where(weights == 0, -slope, weights)))
+        return np.asarray(self.project(-np.ones(weights.shape)) + 1)

@@ -29,6 +29,16 @@ def kind_for(statistics: Statistics) -> str:
     return "blocks" if is_dense and n_columns**2 * n_states <= _MAX_BLOCK_ENTRIES else "diagonal"
 
 
+def factorization_work(statistics: Statistics) -> float:
+    """Return what it takes to form and factorise, in the multiplications of a pass."""
+    n_columns, n_states = len(statistics.column_squares), statistics.shape[1]
+    size, n_blocks = {"full": (n_columns * n_states, 1), "blocks": (n_columns, n_states)}.get(
+        kind_for(statistics), (0, 0)
+    )
+    # Dense linear algebra runs many times faster than a pass.
+    return n_blocks * size**2 * (statistics.n_nodes / 8 + size / 6) / 8
+
+
 class NodeHessian:
     def __init__(self, features: NodeFeatures, node_weight: Floats, statistics: Statistics) -> None:
         self._features, self._node_weight, self._kind = features, node_weight, kind_for(statistics)
@@ -70,10 +80,13 @@ class NodeHessian:
     def _gram(self, curvature: Floats, ridge: float) -> Floats:
         """Return sum_t weight[t] curvature[t] x_t x_t', over the nodes where it matters."""
         rows = np.flatnonzero(curvature * self._norms > 1e-3 * ridge)
-        roots = np.sqrt(curvature[rows] * self._node_weight[rows])
-        scaled: Matrix = self._design[rows] * roots[:, np.newaxis]
-        gram = scaled.T @ scaled
-        return np.asarray(gram.toarray() if sp.issparse(gram) else gram)
+        return weighted_gram(self._design[rows], curvature[rows] * self._node_weight[rows])
+
+
+def weighted_gram(design: Matrix, weight: Floats) -> Floats:
+    scaled = design * np.sqrt(weight)[:, np.newaxis]
+    gram = scaled.T @ scaled
+    return np.asarray(gram.toarray() if sp.issparse(gram) else gram)
 
 
 def _factorize(hessian: Floats, ridge: float, free: Array) -> Callable[[Floats], Floats]:

@@ -23,7 +23,7 @@ from sksoftmargin._objective.losses import (
     example_loss,
 )
 from sksoftmargin._objective.penalty import Penalty, dot
-from sksoftmargin._objective.preconditioners import NodeHessian
+from sksoftmargin._objective.preconditioners import NodeHessian, weighted_gram
 from sksoftmargin._objective.target import Target, add_cost, maximize_augmented, without_cost
 from sksoftmargin._utils.typing import Array, Floats, Ints
 
@@ -40,6 +40,7 @@ class Problem(Objective):
     @functools.cached_property
     def statistics(self) -> Statistics:
         _, scorer, target, _ = self.examples
+        weight = self.examples.weight[self.active]
         return Statistics(
             shape=scorer.shape,
             abilities=self.abilities,
@@ -50,6 +51,7 @@ class Problem(Objective):
             column_squares=scorer.features.column_squares(self.node_weight),
             is_sparse=len(scorer.features.indices) > 0,
             work=float(self.work.sum()),
+            evenness=float(np.median(weight) / weight.mean()) if len(weight) else 0.0,
         )
 
     @property
@@ -150,6 +152,9 @@ class Problem(Objective):
         nodes = np.zeros((len(self.node_weight), self.shape[1]))
         self.run(_infer, Weights(weights), beta, nodes)
         return nodes
+
+    def feature_gram(self) -> Floats:
+        return weighted_gram(self.examples.scorer.features.design_matrix(), self.node_weight)
 
     @functools.cached_property
     def _node_hessian(self) -> NodeHessian:

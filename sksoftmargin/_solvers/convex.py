@@ -1,99 +1,123 @@
-"""Choosing among the batch solvers of a convex problem, and changing course if one crawls."""
+"""The batch solvers of a convex problem, and what ``solver="auto"`` expects of each."""
 
 import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from sksoftmargin._objective.base import Objective
-from sksoftmargin._objective.preconditioners import kind_for
+from sksoftmargin._objective.preconditioners import factorization_work, kind_for
 from sksoftmargin._objective.problem import Problem
+from sksoftmargin._solvers.descent.bfgs import BFGS
 from sksoftmargin._solvers.descent.bundle import descend_on_hinge, suits_hinge_descent
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
-from sksoftmargin._solvers.descent.line_search import descend, stage_for
-from sksoftmargin._solvers.descent.newton import Newton
+from sksoftmargin._solvers.descent.line_search import Metric, descent_steps, stage_for
+from sksoftmargin._solvers.descent.newton import PRODUCT_PASSES, Newton
 from sksoftmargin._solvers.dual.ascent import DualAscent
 from sksoftmargin._solvers.dual.blocks import Blocks
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
-from sksoftmargin._solvers.dual.state import DualState, is_nearly_hard
-from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.memory import require_memory
+from sksoftmargin._solvers.dual.state import DualState, is_nearly_hard, stiffness_of
+from sksoftmargin._solvers.memory import peak_bytes, require_room_for_weights
+from sksoftmargin._solvers.monitor import ROUND_OFF, Monitor, Progress
+from sksoftmargin._solvers.race import Entrant, race
+from sksoftmargin._solvers.table import SOLVERS
+from sksoftmargin._utils.memory import fits_in_memory
 
-# Beyond this many bytes of marginals, "auto" prefers L-BFGS, which keeps nothing per example.
+# Beyond this many bytes of marginals, "auto" prefers solvers that keep nothing per example.
 _MAX_BLOCK_BYTES = 1e9
-# Up to this many multiplications, Newton's method is over before the dual could be judged.
-_SMALL_WORK = 3e8
-_FEW_WEIGHTS = 2000
+# Up to this many multiplications, Newton's method is over before another could be judged. It also
+# gives weighted examples the very result of repeated ones.
+_SMALL_WORK = 1e9
+_MAX_FULL_MEMORY = 2500  # weights
 
 
-def _block_bytes(problem: Problem, tol: float) -> int:
+def block_bytes(problem: Problem, tol: float) -> int:
     return 0 if is_nearly_hard(problem, tol) else MarginalBlocks.n_bytes(problem)
 
 
-def require_room_for_blocks(problem: Problem, tol: float) -> None:
-    size = _block_bytes(problem, tol)
-    require_memory(size, "The dual solver's marginals", 'solver="lbfgs" keeps none')
+def has_full_memory(problem: Objective) -> bool:
+    """Whether L-BFGS can afford to forget nothing."""
+    n_weights = problem.statistics.n_weights
+    is_quick = n_weights <= _MAX_FULL_MEMORY and n_weights**2 <= 3 * problem.statistics.pass_work
+    return is_quick and fits_in_memory(48 * n_weights**2)
 
 
-def solve_convex(
-    problem: Problem,
-    solver: str,
-    monitor: Monitor,
-    rng: np.random.Generator,
-    blocks: Blocks | None = None,
-) -> Blocks | None:
-    """Go on from the monitor's weights or from ``blocks``; return the dual solver's blocks."""
-    if solver == "auto" and suits_hinge_descent(problem):
-        descend_on_hinge(problem, monitor)
-        if monitor.is_done:
-            return None
-    block_bytes = _block_bytes(problem, monitor.tol)
-    newton_passes = _newton_passes(problem)
-    # A few weights against many nodes make each dual step short, and quasi-Newton steps cheap.
-    is_tall = block_bytes and newton_passes == math.inf and np.prod(problem.shape) <= _FEW_WEIGHTS
-    if solver == "auto" and (block_bytes > _MAX_BLOCK_BYTES or is_tall):
-        solver = "lbfgs"
-    is_small = solver == "auto" and newton_passes * problem.statistics.work <= _SMALL_WORK
-    if solver in ("newton", "lbfgs") or is_small:
-        _descend(problem, monitor, LBFGS if solver == "lbfgs" else Newton)
-        if monitor.is_done or not is_small or _is_at_round_off(monitor):
-            return None
-    state = DualState(problem, rng, monitor.tol, blocks)
-    ascent = DualAscent(problem, state)
-    if solver == "auto" and not is_small:
-        ascent.run(monitor, patience=newton_passes)
-        if not monitor.is_done:
-            _descend(problem, monitor, Newton)
-            if _is_at_round_off(monitor):
-                return state.blocks
-    ascent.run(monitor)
-    return state.blocks
+@dataclass
+class ConvexSolvers:
+    """Each solver as a generator of its steps, which starts from the monitor's best weights."""
+
+    problem: Problem
+    monitor: Monitor
+    rng: np.random.Generator
+    blocks: Blocks | None = None  # to start from, and then as the dual solver has left them
+
+    def run(self, solver: str) -> None:
+        if solver == "auto" and suits_hinge_descent(self.problem):
+            descend_on_hinge(self.problem, self.monitor)
+        guesses = guess_work(self.problem, self.monitor.tol) if solver == "auto" else {solver: 0.0}
+        if self.blocks is not None and "dual" in guesses:
+            guesses["dual"] /= 2  # It need not start from gold.
+        race([Entrant(getattr(self, name)(), guesses[name]) for name in guesses], self.monitor)
+
+    def dual(self) -> Iterator[Progress]:
+        state = DualState(
+            self.problem, self.rng, self.monitor.tol, self.blocks, stiffness_of(self.problem)
+        )
+        for progress in DualAscent(self.problem, state).steps(self.monitor):
+            self.blocks = state.blocks
+            yield progress
+
+    def newton(self) -> Iterator[Progress]:
+        return self._descend(Newton)
+
+    def lbfgs(self) -> Iterator[Progress]:
+        return self._descend(BFGS if has_full_memory(self.problem) else LBFGS)
+
+    def _descend(self, metric: Callable[[Objective], Metric]) -> Iterator[Progress]:
+        problem, monitor = self.problem, self.monitor
+        beta = problem.mild_beta
+        if monitor.objective < monitor.objective_at_zero:
+            beta = stage_for(problem, monitor.weights)
+        yield from descent_steps(problem, metric(problem), monitor, monitor.weights, beta)
+        # On separable data F can be less than the rounding of the scores, which no solver mends.
+        rounding = 10 * ROUND_OFF * monitor.objective_at_zero * min(problem.statistics.evenness, 1)
+        monitor.is_stationary = not monitor.is_done and monitor.gap <= rounding
 
 
-def _descend(problem: Objective, monitor: Monitor, metric: type[Newton | LBFGS]) -> None:
-    beta = problem.mild_beta
-    if monitor.objective < monitor.objective_at_zero:
-        beta = stage_for(problem, monitor.weights)
-    descend(problem, metric(problem), monitor, monitor.weights, beta)
-
-
-def _is_at_round_off(monitor: Monitor) -> bool:
-    """Whether a gap that descent cannot close is no more than the rounding of the scores."""
-    return monitor.gap <= 1e-11 * monitor.objective_at_zero
-
-
-def _newton_passes(problem: Objective) -> float:
-    """Estimate the work of a fit by Newton's method, in passes of the dual solver."""
-    if "covariance" not in problem.statistics.abilities:
-        return math.inf
-    n_columns, n_states = len(problem.statistics.column_squares), problem.shape[1]
-    n_nodes, kind = problem.statistics.n_nodes, kind_for(problem.statistics)
+def guess_work(problem: Problem, tol: float) -> dict[str, float]:
+    """Guess the work of each solver that applies. A poor guess costs only a short trial."""
+    statistics = problem.statistics
+    one_pass, n_weights = statistics.pass_work, statistics.n_weights
     sharpness = min(problem.beta / problem.mild_beta, 1e4)
-    n_steps = 10 + 5 * math.log(sharpness)
-    is_exact = kind == "full" and problem.shape[0] == n_columns
-    n_products = 4 if is_exact else 20 * sharpness**0.3
-    size, n_blocks = {"full": (n_columns * n_states, 1), "blocks": (n_columns, n_states)}.get(
-        kind, (0, 0)
+    n_stages = 1 + math.log(sharpness) / 2
+
+    # A dual step treats a whole example at once, and is short if its features are large.
+    difficulty = (
+        problem.penalty.C * min(problem.beta, 10 * problem.mild_beta) * statistics.mean_square
     )
-    # Dense linear algebra runs many times faster than a pass.
-    algebra = n_blocks * size**2 * (n_nodes / 8 + size / 6) / 8
-    return float(n_steps * (n_products + algebra / problem.statistics.work))
+    difficulty *= (
+        statistics.n_nodes / statistics.n_examples / 100 / (1.02 - problem.penalty.l1_ratio)
+    )
+    guesses = {"dual": 20 * n_stages * math.sqrt(1 + difficulty) * one_pass}
+
+    n_steps = 12 * n_stages * (1 + problem.penalty.l1_ratio)
+    is_exact = kind_for(statistics) == "full" and len(statistics.column_squares) == problem.shape[0]
+    n_passes = 2 + PRODUCT_PASSES * (1 if is_exact else 20 * sharpness**0.3)
+    guesses["newton"] = n_steps * (n_passes * one_pass + factorization_work(statistics))
+
+    if has_full_memory(problem):
+        guesses["lbfgs"] = n_stages * (20 + n_weights / 4) * (one_pass + 10 * n_weights**2)
+    else:
+        guesses["lbfgs"] = 5 * guesses["dual"]
+    if guesses["newton"] <= _SMALL_WORK:
+        guesses = dict.fromkeys(guesses, 10 * _SMALL_WORK) | {"newton": guesses["newton"]}
+    blocks = block_bytes(problem, tol)
+    if blocks > _MAX_BLOCK_BYTES or not fits_in_memory(blocks + peak_bytes(problem, "dual")):
+        require_room_for_weights(problem, "lbfgs")
+        return {"lbfgs": guesses["lbfgs"]}
+    return {
+        name: guess
+        for name, guess in guesses.items()
+        if SOLVERS[name].needs <= statistics.abilities and fits_in_memory(peak_bytes(problem, name))
+    }

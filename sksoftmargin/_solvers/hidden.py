@@ -7,7 +7,7 @@ that term from above by a line, which leaves an ordinary convex problem.
 import numpy as np
 
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.convex import solve_convex
+from sksoftmargin._solvers.convex import ConvexSolvers
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._utils.typing import Floats
 
@@ -26,8 +26,9 @@ def solve_concave_convex(
         tol = max(monitor.tol, min(0.05, 0.2 * gain / before))
         inner = Monitor(tol, _MAX_INNER_PASSES)
         inner.begin(bound, weights)
-        blocks = solve_convex(bound, solver, inner, rng, blocks)
-        weights = inner.weights
+        solvers = ConvexSolvers(bound, inner, rng, blocks)
+        solvers.run(solver)
+        weights, blocks = inner.weights, solvers.blocks
         monitor.offer(weights, problem(weights))
         gain = before - monitor.objective
         is_flat = gain <= monitor.tolerance(monitor.objective, monitor.objective)

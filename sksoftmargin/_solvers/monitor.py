@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from sksoftmargin._utils.typing import Array, Floats
 
 # The relative error of F, a sum of many losses.
 ROUND_OFF = 16 * float(np.finfo(np.float64).eps)
+
+
+class Progress(NamedTuple):
+    """How far one solver has come by itself."""
+
+    work: float  # in multiplications, which unlike seconds lets a fit be repeated
+    gap: float
 
 
 class EarlyStopping:
@@ -102,6 +110,11 @@ class Monitor:
     @property
     def has_stopped_early(self) -> bool:
         return self.early_stopping is not None and self.early_stopping.is_exhausted
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether the pass under way will be scored, or is the last."""
+        return self.early_stopping is not None or self.n_iter + 1 >= self.max_iter
 
     @property
     def is_done(self) -> bool:

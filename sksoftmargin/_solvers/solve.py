@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.convex import require_room_for_blocks, solve_convex
+from sksoftmargin._solvers.convex import ConvexSolvers, block_bytes
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend
 from sksoftmargin._solvers.dual.blocks import Blocks
@@ -36,20 +35,13 @@ class SolverState(NamedTuple):
     online: OnlineState | None = None
 
 
-def require_room_for_weights(problem: Objective) -> None:
-    require_memory(
-        6 * 8 * problem.shape[0] * problem.shape[1],
-        f"Training {problem.shape[0]:,} x {problem.shape[1]:,} weights",
-        "use fewer features (a frequency cut-off) or fewer labels",
-    )
-
-
 def solve(
     problem: Problem, solver: str, monitor: Monitor, rng: np.random.Generator, start: Start
 ) -> SolverState:
     """Minimise F. The monitor holds the result."""
     if solver == "dual":
-        require_room_for_blocks(problem, monitor.tol)
+        size = block_bytes(problem, monitor.tol)
+        require_memory(size, "The dual solver's marginals", 'solver="lbfgs" keeps none')
     weights = start.weights
     if not problem.loss.clamps and not start.is_warm:
         likelihood = Monitor(max(monitor.tol, _ROUGH_TOL / 100), _ROUGH_PASSES)
@@ -62,7 +54,9 @@ def solve(
         solve_online(problem, monitor, rng, state)
         return SolverState(online=state)
     if problem.is_convex:
-        return SolverState(blocks=solve_convex(problem, solver, monitor, rng, start.blocks))
+        solvers = ConvexSolvers(problem, monitor, rng, start.blocks)
+        solvers.run(solver)
+        return SolverState(blocks=solvers.blocks)
     can_soften = (
         problem.beta > problem.mild_beta and "log_partition" in problem.statistics.abilities
     )

@@ -34,8 +34,12 @@ def _memory_limit(root: Path = Path("/")) -> float:
     return min([limit, *_cgroup_limits(root)])
 
 
+def fits_in_memory(n_bytes: float) -> bool:
+    return n_bytes <= _memory_limit()
+
+
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    if n_bytes > _memory_limit():
+    if not fits_in_memory(n_bytes):
         raise ValueError(
             f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and there are "
             f"{_memory_limit() / 1e9:,.1f} GB: {remedy}."

@@ -22,6 +22,8 @@ class ShardedDualState:
     though its change counted for all of them, as in CoCoA+.
     """
 
+    stiffness = 1.0
+
     def __init__(self, objective: ShardedObjective, rng: np.random.Generator) -> None:
         self._objective, self._rng = objective, rng
         self.n_shards, self.has_entropy = objective.n_shards, not is_sharp(objective)

@@ -23,8 +23,8 @@ from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend
 from sksoftmargin._solvers.dual.ascent import DualAscent
 from sksoftmargin._solvers.dual.state import is_sharp
+from sksoftmargin._solvers.memory import require_room_for_weights
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._solvers.solve import require_room_for_weights
 from sksoftmargin._utils.typing import Floats
 from sksoftmargin.distributed import _reading, _shard, _words
 from sksoftmargin.distributed._cluster import Cluster, reduce, task

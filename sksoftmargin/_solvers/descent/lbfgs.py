@@ -8,7 +8,7 @@ from collections import deque
 
 import numpy as np
 
-from sksoftmargin._compile.jit import kernel
+from sksoftmargin._compile.tables import blend
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
 from sksoftmargin._solvers.descent.line_search import Point
@@ -16,16 +16,19 @@ from sksoftmargin._utils.typing import Floats
 
 _HISTORY_BYTES = 5e8
 # A label's variance at a typical node, once the model has learnt something.
-_TYPICAL_VARIANCE = 0.1
+TYPICAL_VARIANCE = 0.1
+
+
+def history_length(problem: Objective) -> int:
+    return int(np.clip(_HISTORY_BYTES / (16 * np.prod(problem.shape)), 3, 10))
 
 
 class LBFGS:
     name = "lbfgs"
 
     def __init__(self, problem: Objective) -> None:
-        self._problem = problem
-        n_pairs = int(np.clip(_HISTORY_BYTES / (16 * np.prod(problem.shape)), 3, 10))
-        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=n_pairs)
+        self._problem, self.work = problem, 0.0
+        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=history_length(problem))
         self._previous: Point | None = None
         statistics, (n_rows, n_states) = problem.statistics, problem.shape
         self._squares = np.full((n_rows, 1), statistics.node_weight / n_states)
@@ -39,40 +42,33 @@ class LBFGS:
 
     def direction(self, point: Point) -> Floats:
         self._remember(point)
+        self.work += 8 * len(self._history) * point.weights.size
         penalty = self._problem.penalty
         # The root of the estimated diagonal: taken in full, it overrates the rare features of text.
-        inverse = (1 / penalty.C + _TYPICAL_VARIANCE * point.beta * self._squares) ** -0.5
+        inverse = (1 / penalty.C + TYPICAL_VARIANCE * point.beta * self._squares) ** -0.5
         inverse *= inverse.min()
         direction = np.negative(point.slope)
         coefficients = []
         for step, change, curvature in reversed(self._history):
             coefficients.append(dot(step, direction) / curvature)
-            _add_scaled(direction, -coefficients[-1], change)
+            blend(direction, 1.0, -coefficients[-1], change)
         if self._history:
             _, change, curvature = self._history[-1]
-            inverse *= curvature / dot(np.einsum("fk,fk->f", change, change), inverse)
+            predicted = dot(np.einsum("fk,fk->f", change, change), inverse)
+            inverse *= curvature / predicted if predicted > 0 else 1.0
         direction *= inverse
         for step, change, curvature in self._history:
-            _add_scaled(direction, coefficients.pop() - dot(change, direction) / curvature, step)
-        return direction
+            blend(direction, 1.0, coefficients.pop() - dot(change, direction) / curvature, step)
+        return point.downhill_at_kinks(direction, penalty)
 
     def _remember(self, point: Point) -> None:
         previous, self._previous = self._previous, point
         if previous is None or previous.beta != point.beta:
             return
         penalty = self._problem.penalty
-        step = point.weights - previous.weights
-        change = point.evaluation.gradient - previous.evaluation.gradient
-        _add_scaled(change, penalty.ridge, step)
+        step, change = point.secant(previous, penalty)
         if not penalty.is_smooth:
             change[step == 0] = 0  # Weights held at a kink are no part of the model.
         curvature = dot(step, change)
-        if curvature > 0:
+        if curvature > np.finfo(float).tiny:
             self._history.append((step, change, curvature))
-
-
-@kernel
-def _add_scaled(table: Floats, factor: float, other: Floats) -> None:
-    flat, other_flat = table.reshape(table.size), other.reshape(other.size)
-    for i in range(len(flat)):
-        flat[i] += factor * other_flat[i]

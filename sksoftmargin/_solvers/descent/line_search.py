@@ -4,14 +4,15 @@ The loss has near-kinks at a large beta, so the descent starts at a mild beta an
 stages. The posteriors of any stage are a dual point of the problem that was asked for.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sksoftmargin._objective.base import Evaluation, Objective
-from sksoftmargin._objective.penalty import dot
-from sksoftmargin._solvers.monitor import ROUND_OFF, Monitor
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._objective.penalty import Penalty, dot
+from sksoftmargin._solvers.monitor import ROUND_OFF, Monitor, Progress
+from sksoftmargin._utils.typing import Array, Floats
 
 _STAGE_FACTOR = 5
 _MAX_BACKTRACKS = 40
@@ -26,9 +27,33 @@ class Point(NamedTuple):
     objective: float  # at this beta
     slope: Floats
 
+    def free(self, penalty: Penalty) -> Array:
+        """Mark the weights to move. Of those at a kink, most would only come back to it."""
+        if penalty.is_smooth:
+            return np.ones(self.weights.shape, bool)
+        is_off = self.weights != 0
+        pull = np.where(is_off, 0.0, np.abs(self.slope))
+        n_new = min(max(is_off.sum() // 4, 30), pull.size)
+        least = np.partition(pull, -n_new, axis=None)[-n_new] if is_off.any() else 0.0
+        return np.asarray(is_off | ((pull > 0) & (pull >= least)))
+
+    def downhill_at_kinks(self, direction: Floats, penalty: Penalty) -> Floats:
+        """Let a weight at a kink leave it only downhill, in place."""
+        if not penalty.is_smooth:
+            direction[(self.weights == 0) & (direction * self.slope >= 0)] = 0
+        return direction
+
+    def secant(self, previous: "Point", penalty: Penalty) -> tuple[Floats, Floats]:
+        """Return the step to here, and the change that it made in the smooth part's gradient."""
+        step = self.weights - previous.weights
+        change = self.evaluation.gradient - previous.evaluation.gradient
+        change += penalty.ridge * step
+        return step, change
+
 
 class Metric(Protocol):
     name: str
+    work: float  # the multiplications so far
 
     def direction(self, point: Point) -> Floats:
         """Return the step that minimises a quadratic model of F around the point."""
@@ -41,27 +66,39 @@ def descend(
     problem: Objective, metric: Metric, monitor: Monitor, weights: Floats, beta: float
 ) -> None:
     """Descend from ``weights``, first at ``beta``, until done or stuck."""
-    monitor.solver = metric.name
+    for _ in descent_steps(problem, metric, monitor, weights, beta):
+        pass
+
+
+def descent_steps(
+    problem: Objective, metric: Metric, monitor: Monitor, weights: Floats, beta: float
+) -> Iterator[Progress]:
+    """Like ``descend``, but pause after each step."""
     point = _point_at(problem, weights, beta)
-    _report(problem, monitor, point)
-    objectives, n_idle = [point.objective], 0
+    objectives, n_idle, n_passes, n_steps = [point.objective], 0, 1, 0
+    upper, lower = _offer(problem, monitor, point), _prove(problem, monitor, point)[0]
     while not monitor.is_done and n_idle < _WINDOW:
+        monitor.solver, n_steps = metric.name, n_steps + 1
         direction = metric.direction(point)
-        if not problem.penalty.is_smooth:
-            # A weight at a kink may leave it only downhill.
-            direction[(point.weights == 0) & (direction * point.slope >= 0)] = 0
         decrement = -dot(direction, point.slope)
-        following = _search_line(problem, point, direction)
+        following, n_trials = _search_line(problem, point, direction)
         is_stuck = following is None and not metric.reset()
-        point = following or point
-        gap = monitor.gap
-        smoothing = _report(problem, monitor, point)
+        point, n_passes, gap = following or point, n_passes + n_trials, upper - lower
+        bound, smoothing = _prove(problem, monitor, point)
+        lower = max(lower, bound)
         objectives.append(point.objective)
+        # F at another beta takes a pass, so wait until it might close the gap.
+        is_close = point.objective - smoothing - monitor.bound <= monitor.target
+        if point.beta == problem.beta or is_close or n_steps % 8 == 1 or monitor.needs_weights:
+            upper = min(upper, _offer(problem, monitor, point))
+            n_passes += point.beta != problem.beta
         has_gained = objectives[-2] - objectives[-1] > ROUND_OFF * point.objective
-        n_idle = 0 if has_gained or monitor.gap < 0.9 * gap else n_idle + 1
+        n_idle = 0 if has_gained or upper - lower < 0.9 * gap else n_idle + 1
         if problem.is_convex:
             target = monitor.target
             is_settled = is_stuck or n_idle > 2 or decrement < 0.01 * (smoothing + target)
+            if is_settled and point.beta < problem.beta:
+                upper = min(upper, _offer(problem, monitor, point))
             if is_settled and smoothing > 0.3 * target and not monitor.has_converged:
                 beta = min(problem.beta, _STAGE_FACTOR * point.beta)
                 point, is_stuck, n_idle = _point_at(problem, point.weights, beta), False, 0
@@ -73,6 +110,7 @@ def descend(
         monitor.end_pass(monitor.weights)
         if is_stuck:
             return
+        yield Progress(n_passes * problem.statistics.pass_work + metric.work, upper - lower)
 
 
 def stage_for(problem: Objective, weights: Floats) -> float:
@@ -95,33 +133,41 @@ def _point_at(problem: Objective, weights: Floats, beta: float) -> Point:
     return Point(weights, beta, evaluation, objective, slope)
 
 
-def _search_line(problem: Objective, point: Point, direction: Floats) -> Point | None:
-    """Backtrack until Armijo's condition holds; a weight that would cross a kink stops at it."""
+def _search_line(problem: Objective, point: Point, direction: Floats) -> tuple[Point | None, int]:
+    """Backtrack until Armijo's condition holds; a weight that would cross a kink stops at it.
+
+    Return the point, if there is one, and the number of passes.
+    """
     penalty, length = problem.penalty, 1.0
     derivative = dot(direction, point.slope)
-    for _ in range(_MAX_BACKTRACKS if derivative < 0 else 0):
+    for n_trials in range(1, _MAX_BACKTRACKS if derivative < 0 else 0):
         weights = penalty.project(point.weights + length * direction)
         if penalty.l1_ratio:
             weights[weights * point.weights < 0] = 0
         trial = _point_at(problem, weights, point.beta)
         change = trial.objective - point.objective
         if change <= 1e-4 * length * derivative + ROUND_OFF * point.objective:
-            return trial
+            return trial, n_trials
         # The minimum of the parabola through what is known, kept within reason.
         parabola = -derivative * length / (2 * (change - derivative * length))
         length *= min(max(0.1, parabola), 0.5)
-    return None
+    return None, _MAX_BACKTRACKS * (derivative < 0)
 
 
-def _report(problem: Objective, monitor: Monitor, point: Point) -> float:
-    """Tell the monitor F and G at the problem's own beta; return what smoothing adds to the gap."""
-    weights, beta = point.weights, point.beta
-    monitor.offer(weights, point.objective if beta == problem.beta else problem(weights))
+def _offer(problem: Objective, monitor: Monitor, point: Point) -> float:
+    """Tell the monitor F at the problem's own beta, and return it."""
+    objective = point.objective if point.beta == problem.beta else problem(point.weights)
+    monitor.offer(point.weights, objective)
+    return objective
+
+
+def _prove(problem: Objective, monitor: Monitor, point: Point) -> tuple[float, float]:
+    """Tell the monitor G; return it, and what smoothing adds to the gap."""
     if not problem.is_convex:
-        return 0.0
-    bound, smoothing = _dual_value(problem, weights, beta, point.evaluation)
+        return 0.0, 0.0
+    bound, smoothing = _dual_value(problem, point.weights, point.beta, point.evaluation)
     monitor.prove(bound)
-    return smoothing
+    return max(bound, 0.0), smoothing
 
 
 def _dual_value(

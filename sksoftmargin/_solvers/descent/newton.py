@@ -4,18 +4,21 @@ import numpy as np
 
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
+from sksoftmargin._objective.preconditioners import factorization_work, kind_for
 from sksoftmargin._solvers.descent.line_search import Point
+from sksoftmargin._solvers.descent.orthant import stay_in_orthant
 from sksoftmargin._utils.typing import Floats
 
 _MAX_PRODUCTS = 200
 _FORCING = 0.1
+PRODUCT_PASSES = 3  # what a Hessian product costs
 
 
 class Newton:
     name = "newton"
 
     def __init__(self, problem: Objective) -> None:
-        self._problem = problem
+        self._problem, self.work = problem, 0.0
 
     def reset(self) -> bool:
         return False
@@ -23,13 +26,15 @@ class Newton:
     def direction(self, point: Point) -> Floats:
         problem, penalty = self._problem, self._problem.penalty
         ridge = max(penalty.ridge, 1e-4 / penalty.C)  # The lasso alone leaves flat directions.
-        free = (point.weights != 0) | (point.slope != 0) | penalty.is_smooth
+        free = point.free(penalty)
         multiply, precondition = problem.hessian(point.weights, point.beta, ridge, free)
-        step, residual = np.zeros(problem.shape), -point.slope
+        self.work += problem.statistics.pass_work + factorization_work(problem.statistics)
+        step, residual = np.zeros(problem.shape), -point.slope * free
         search = precondition(residual)
         size = first_size = dot(residual, search)
         for _ in range(_MAX_PRODUCTS):
             product = multiply(search)
+            self.work += PRODUCT_PASSES * problem.statistics.pass_work
             curvature = dot(search, product)
             if not curvature > 0:
                 break
@@ -40,4 +45,10 @@ class Newton:
             if size <= _FORCING**2 * first_size:
                 break
             search = preconditioned + size / previous * search
-        return step if step.any() else search
+        step = step if step.any() else search
+        if not penalty.is_smooth and kind_for(problem.statistics) == "full":
+            signs = penalty.orthant(point.weights, point.slope * free)
+            within = stay_in_orthant(point.weights, signs, step, lambda r: precondition(r) * free)
+            if dot(within, point.slope) < 0:
+                return within
+        return point.downhill_at_kinks(step, penalty)

@@ -1,6 +1,7 @@
-"""Block dual ascent: one example at a time, most often those with the largest share of the gap."""
+"""Block dual ascent: the proximal term, averaging, and when to check the gap."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,10 @@ from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.dual.proximal import Proximal
 from sksoftmargin._solvers.dual.state import State, is_sharp
-from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.memory import PROXIMAL_TABLES
+from sksoftmargin._solvers.monitor import Monitor, Progress
+from sksoftmargin._solvers.race import work_left
+from sksoftmargin._utils.memory import fits_in_memory
 from sksoftmargin._utils.typing import Floats
 
 _PASSES_PER_CENTRE = 2
@@ -19,6 +23,9 @@ _PASSES_PER_CENTRE = 2
 _LEAST_RIDGE, _MOST_HARD_RIDGE = 0.05, 15
 # Accelerate if more than so many passes seem to be left.
 _MANY_PASSES = 20
+# The ridge is right while the examples' own gaps make up such a share of the whole. With more, the
+# steps are too short; with less, the centre holds the weights back.
+_LEAST_SHARE, _MOST_SHARE = 0.05, 0.9
 
 
 @dataclass
@@ -36,96 +43,160 @@ class _Point:
 
 
 class DualAscent:
-    """The state of the dual solver, which can be left and taken up again."""
-
     def __init__(self, problem: Objective, state: State) -> None:
         self.problem, self.state, self._table = problem, state, state.descent()
         self._proximal: Proximal | None = None
-        self._raise_ridge(_LEAST_RIDGE / problem.penalty.C, np.zeros(problem.shape))
-        if state.coupling > 1:
-            self._raise_ridge(self._easy_ridge, np.zeros(problem.shape))
+        self._ridge = problem.penalty.ridge  # that the steps see, with the proximal term
         self._mean: _Point | None = None  # of the passes, and often better than any of them
         self._last: Floats | None = None
-        self._gaps: list[float] = []  # The best guess after each pass.
+        self._progress: list[Progress] = []  # with the best guess at the gap after each pass
+        self._work = self._best_value = 0.0
+        self._next_tuning, self._next_polish = 8, 0
 
-    def run(self, monitor: Monitor, patience: float = math.inf) -> None:
-        """Ascend until the monitor is done, or ``patience`` more passes would not do."""
-        monitor.solver = "dual"
+    def run(self, monitor: Monitor) -> None:
+        for _ in self.steps(monitor):
+            pass
+
+    def steps(self, monitor: Monitor) -> Iterator[Progress]:
+        """Ascend until the monitor is done, and pause after each pass."""
+        state, progress = self.state, self._progress
+        is_uneven = np.ndim(state.stiffness) > 0
+        if is_uneven or state.coupling > 1 or self._ridge < self._least_ridge / 2:
+            self._set_ridge(self._easy_ridge, monitor.weights)
         next_check, optimism = 0, 1.0
         while not monitor.is_done:
-            self.state.sweep(self._weights)
-            self._last = None
+            monitor.solver, n_passes = "dual", len(progress) + 1
+            self._sweep()
             bound = self._update_dual_bound()
             # Stale gaps only decide when to look. They say nothing of a proximal term's share.
-            gap = max(monitor.objective - bound, 0.0) if self._proximal else self.state.stale_gap()
-            self._gaps.append(gap)
-            n_passes, target = len(self._gaps), monitor.tolerance(bound + gap, bound)
-            passes_left = self._passes_left(target)
-            gives_up = passes_left > patience and n_passes > patience / 10
+            gap = max(monitor.objective - bound, 0.0) if self._proximal else state.stale_gap()
+            progress.append(Progress(self._work, gap))
+            target = monitor.tolerance(bound + gap, bound)
+            is_slow = self._passes_left(target) > _MANY_PASSES
             is_due = n_passes >= next_check and (self._proximal or gap * optimism <= target)
-            is_overdue = (
-                n_passes >= 20 + 1.25 * next_check or monitor.n_iter + 1 >= monitor.max_iter
-            )
+            is_overdue = n_passes >= 20 + 1.25 * next_check
             estimate: tuple[float, float] | None = bound + gap, gap
-            if is_due or is_overdue or gives_up:
+            if is_due or is_overdue or monitor.n_iter + 1 >= monitor.max_iter:
                 self._certify(monitor)
                 optimism = min(1.0, monitor.gap / gap) if gap else 1.0
-                next_check = n_passes + 1 + n_passes // 20
+                next_check, estimate = n_passes + 1 + n_passes // 20, None
                 if self._proximal:
-                    self._gaps[-1] = monitor.gap
+                    progress[-1] = Progress(self._work, monitor.gap)
                     next_check += round(min(self._passes_left(monitor.target), 3))
-                estimate = None
-            weights = self._formed() if monitor.early_stopping else monitor.weights
-            monitor.end_pass(weights, estimate)
-            if gives_up:
-                return
-            if passes_left > _MANY_PASSES:
-                self._raise_ridge(
-                    self._easy_ridge, self._mean.weights if self._mean else self._formed()
-                )
+            monitor.end_pass(
+                self._formed() if monitor.early_stopping else monitor.weights, estimate
+            )
+            if not self._proximal:
+                has_room = fits_in_memory(PROXIMAL_TABLES * self._table.nbytes)
+                if is_slow and has_room and self._easy_ridge > 2 * self._ridge:
+                    self._set_ridge(self._easy_ridge, self._centre())
+            elif estimate is None and state.coupling == 1:
+                self._polish_lasso(monitor)
+                # The missing entropy of a sharp loss would pass for a centre that holds back.
+                is_plain = self.problem.beta == np.inf or not is_sharp(self.problem)
+                if is_slow and is_plain and n_passes >= self._next_tuning:
+                    self._tune_ridge(monitor)
+            yield progress[-1]
 
-    @property
-    def _weights(self) -> Weights:
-        penalty = self.problem.penalty
-        ridge = penalty.ridge + (self._proximal.strength if self._proximal else 0.0)
-        return Weights(self._table, penalty.lasso, 1 / ridge)
+    def _sweep(self) -> None:
+        self.state.sweep(Weights(self._table, self.problem.penalty.lasso, 1 / self._ridge))
+        self._last = None
+        self._work += self.problem.statistics.pass_work * (1.5 if self.state.has_entropy else 3)
 
     def _formed(self) -> Floats:
         """Return the weights after the last pass; a large table is formed only on demand."""
         if self._last is None:
-            self._last = self.problem.penalty.form(self._weights)
+            penalty, scale = self.problem.penalty, 1 / (self._ridge * self.state.stiffness)
+            self._last = penalty.form(Weights(self._table, penalty.lasso, scale))
         return self._last
+
+    def _centre(self) -> Floats:
+        return self._mean.weights if self._mean else self._formed()
+
+    @property
+    def _least_ridge(self) -> float:
+        return max(self.problem.penalty.ridge, _LEAST_RIDGE / self.problem.penalty.C)
+
+    @property
+    def _most_ridge(self) -> float:
+        hard = self.state.coupling * _MOST_HARD_RIDGE / self.problem.penalty.C
+        return math.inf if self.state.has_entropy else hard
 
     @property
     def _easy_ridge(self) -> float:
-        """The ridge at which a step goes most of its way; the factors are measured."""
-        problem, statistics = self.problem, self.problem.statistics
+        """A first guess at the ridge at which a step goes most of its way."""
+        statistics, squares = self.problem.statistics, self.problem.statistics.column_squares
+        size = (
+            np.sum(squares / np.resize(self.state.stiffness, len(squares))) / statistics.node_weight
+        )
         if not self.state.has_entropy:
-            cost = max(statistics.largest_cost, 1e-300)
-            ridge = min(0.15 / cost * statistics.mean_square, _MOST_HARD_RIDGE / problem.penalty.C)
-            return self.state.coupling * ridge
-        # Examples share more of their features where those are dense.
-        coupling = 0.1 if statistics.is_sparse else 0.2
-        if is_sharp(problem):
-            coupling *= 4  # Or the momentum keeps up the noise of the nearly hard steps.
-        return self.state.coupling * coupling * problem.beta * statistics.mean_square
+            factor = 0.15 / max(statistics.largest_cost, 1e-300)
+        else:
+            # Examples share more of their features where those are dense.
+            factor = (0.1 if statistics.is_sparse else 0.2) * self.problem.beta
+            if is_sharp(self.problem):
+                factor *= 4  # Or the momentum keeps up the noise of the nearly hard steps.
+        return float(self.state.coupling * factor * size)
 
-    def _raise_ridge(self, ridge: float, centre: Floats) -> None:
-        """Make up the ridge with a proximal term, if that at least doubles it."""
-        own = self.problem.penalty.ridge
-        if ridge > 2 * (own + (self._proximal.strength if self._proximal else 0.0)):
-            self._add_pull(-1.0)
-            self._proximal = Proximal(ridge - own, own, centre.copy())
-            self._add_pull(1.0)
+    def _set_ridge(self, ridge: float, centre: Floats | None = None) -> None:
+        """Make up the ridge with a proximal term: a new one, if there is a centre."""
+        own, self._last = self.problem.penalty.ridge, None
+        self._add_pull(-1.0)
+        self._ridge = max(min(ridge, self._most_ridge), self._least_ridge)
+        if centre is not None:
+            self._proximal = Proximal(own, centre.copy())
+        if self._proximal:
+            self._proximal.set_strength(self._ridge * self.state.stiffness - own)
+        self._add_pull(1.0)
+
+    def _tune_ridge(self, monitor: Monitor) -> None:
+        gap, least = monitor.gap, 0.0
+        if self.problem.penalty.l1_ratio == 1:
+            # Once only the dual point's feasibility is lacking, a lower ridge is what mends that.
+            self._best_value = max(self._best_value, self.state.value())
+            gap, least = monitor.objective - self._best_value, self._easy_ridge
+        share = self.state.stale_gap() / gap if gap > 0.3 * monitor.target else 0.0
+        if not _LEAST_SHARE <= share <= _MOST_SHARE:
+            self._set_ridge(max(self._ridge * (2.0 if share > _MOST_SHARE else 0.5), least))
+            self._next_tuning = len(self._progress) + 6 + len(self._progress) // 30
+
+    def _polish_lasso(self, monitor: Monitor) -> None:
+        """Make the dual point feasible, by passes around fixed weights with ever shorter steps.
+
+        The lasso's bound loses as much as the largest entry of the descent exceeds 1 / C, and the
+        noise of ordinary steps keeps that up long after all else has converged.
+        """
+        penalty, state, ridge = self.problem.penalty, self.state, self._ridge
+        if penalty.l1_ratio < 1 or state.has_entropy or len(self._progress) < self._next_polish:
+            return
+        if monitor.is_done or monitor.objective - state.value() > 0.6 * monitor.target:
+            return
+        self._add_pull(-1.0)
+        gaps: list[float] = []
+        while len(gaps) < 14 or gaps[-1] < 0.7 * gaps[-7]:
+            self._ridge *= 0.7
+            pull = self._ridge * state.stiffness * monitor.weights
+            self._table += pull
+            self._sweep()
+            self._table = state.descent()
+            bound = penalty.dual_value(state.value(), self._table)
+            gaps.append(monitor.objective - bound)
+            monitor.prove(bound)
+            monitor.end_pass(monitor.weights)
+            if monitor.is_done or monitor.objective - state.value() > monitor.target:
+                break
+        self._next_tuning = len(self._progress) + 6
+        self._ridge, self._next_polish = ridge, round(1.3 * len(self._progress)) + 20
+        self._add_pull(1.0)
 
     def _add_pull(self, sign: float) -> None:
         """Add the proximal term's part of the table, or take it out."""
         if self._proximal:
-            blend(self._table, 1.0, sign * self._proximal.strength, self._proximal.centre)
+            blend(self._table, 1.0, sign, self._proximal.pull)
 
     def _update_dual_bound(self) -> float:
         """Return a dual value after a pass; move the mean and the centre."""
-        penalty, n_passes = self.problem.penalty, len(self._gaps) + 1
+        penalty, n_passes = self.problem.penalty, len(self._progress) + 1
         if not self._proximal and self.state.has_entropy:
             return max(penalty.dual_value(self.state.value(), self._table), 0.0)
         weights = self._formed()
@@ -162,16 +233,11 @@ class DualAscent:
             if hard_gap < (monitor.objective - bound) / 4:
                 self.state.add_entropy()
                 self._mean = None
-                self._raise_ridge(self._easy_ridge, monitor.weights)
+                if self._easy_ridge > 2 * self._ridge:
+                    self._set_ridge(self._easy_ridge, monitor.weights)
 
     def _passes_left(self, target: float) -> float:
-        """Extrapolate the later half of the passes."""
-        n_passes = len(self._gaps)
         # The gaps of active sets take longer to settle into their rate.
-        least = 4 if self.state.has_entropy else 8
-        if n_passes < least or self._gaps[-1] <= target:
+        if len(self._progress) < (4 if self.state.has_entropy else 8):
             return 0.0
-        before, now = min(self._gaps[: n_passes // 2]), min(self._gaps)
-        if now >= before or now <= 0 or target <= 0:
-            return 1e9
-        return n_passes / 2 * math.log(now / target) / math.log(before / now)
+        return work_left(self._progress, target) / self._work * len(self._progress)

@@ -1,7 +1,7 @@
 """The dual variables of the examples in this process, and passes over them."""
 
 import copy
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from sksoftmargin._solvers.dual.blocks import (
 from sksoftmargin._solvers.dual.labellings import LabellingBlocks
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
 from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._utils.arrays import frozen
 from sksoftmargin._utils.typing import Floats, Ints
 
 _SHARE_BY_GAP = 0.7
@@ -41,6 +42,17 @@ def is_nearly_hard(problem: Objective, tol: float) -> bool:
 def is_sharp(problem: Objective, tol: float = 0.0) -> bool:
     """Whether active sets are the form to start with."""
     return is_nearly_hard(problem, max(tol, 3 / _SHARP))
+
+
+def stiffness_of(problem: Problem) -> Any:
+    """Hold back the sparse features with large values, or they would shorten every step."""
+    features, statistics = problem.examples.scorer.features, problem.statistics
+    mean_squares = statistics.column_squares[: features.n_sparse] / statistics.node_weight
+    if not mean_squares.max(initial=0) > 2:
+        return 1.0
+    stiffness = np.ones((problem.shape[0], 1))
+    stiffness[: features.n_sparse, 0] = np.maximum(4 * mean_squares, 1.0)
+    return stiffness
 
 
 class SolvedBlocks(NamedTuple):
@@ -69,6 +81,8 @@ class State(Protocol):
     # Above 1 if shards make their passes at once. Their steps are shorter, so they want this many
     # times the ridge, from the start, and a centre that follows every pass.
     coupling: float
+    # A factor on the ridge of each row of the weights, as a column; or 1 for all.
+    stiffness: Any
 
     @property
     def has_entropy(self) -> bool: ...
@@ -86,7 +100,12 @@ class DualState:
     coupling = 1.0
 
     def __init__(
-        self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
+        self,
+        problem: Problem,
+        rng: np.random.Generator,
+        tol: float,
+        blocks: Blocks | None = None,
+        stiffness: Any = 1.0,
     ) -> None:
         self._problem, self._rng = problem, rng
         has_entropy = blocks is not None and blocks.has_entropy
@@ -96,6 +115,10 @@ class DualState:
         self.blocks = blocks or LabellingBlocks.at_gold(problem, 8 if is_hard else 1)
         if not is_hard:
             self.add_entropy()
+        self.stiffness, self._threads = stiffness, problem.threads
+        if np.ndim(self.stiffness):
+            factors = frozen(1 / self.stiffness[:, 0])
+            self._threads = [(each.with_factors(factors), work) for each, work in self._threads]
         self._directions = [problem.examples.scorer.new_direction() for _ in problem.threads]
 
     @property
@@ -154,7 +177,7 @@ class DualState:
         lock = np.zeros(int(n_threads > 1), np.int64)
 
         def improve(thread: int, piece: Ints) -> None:
-            (examples, work), direction = problem.threads[thread], self._directions[thread]
+            (examples, work), direction = self._threads[thread], self._directions[thread]
             examples = examples._replace(structure=roughly(examples.structure))
             updates = Updates(weights, problem.beta, infers, least_gap, direction, lock)
             improve_blocks(examples, work, piece, self.blocks, updates)

@@ -1,0 +1,130 @@
+"""The choice among solvers, and the cases in which one of them would crawl."""
+
+import itertools
+import re
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from sklearn.datasets import load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
+from sksoftmargin._solvers.descent.orthant import stay_in_orthant
+from sksoftmargin._solvers.monitor import Monitor, Progress
+from sksoftmargin._solvers.race import Entrant, race
+from tests._estimators.enumeration import make_data
+
+
+def solvers_shown(capsys):
+    names = re.findall(r"\] (\w+) +pass", capsys.readouterr().err)
+    return [name for name, _ in itertools.groupby(names)]
+
+
+@pytest.mark.parametrize(("rate", "most_steps"), [(1.0, 70), (0.999, 70), (0.3, 10)])
+def test_the_race_leaves_a_solver_that_crawls_and_keeps_one_that_does_not(rate, most_steps):
+    monitor = Monitor(1e-3, 10_000)
+    monitor.is_convex, monitor.objective, monitor.objective_at_zero = True, 1.0, 9.0
+
+    def solver(rate):
+        for step in itertools.count(1):
+            monitor.prove(1 - rate**step)
+            monitor.end_pass(monitor.weights)
+            yield Progress(step, rate**step)
+
+    race([Entrant(solver(rate), 10), Entrant(solver(0.8), 30)], monitor)
+    assert monitor.has_converged and monitor.n_iter <= most_steps
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_step_within_the_orthant_ends_at_the_minimum_of_its_face(seed):
+    rng = np.random.default_rng(seed)
+    root = rng.standard_normal((12, 8)) * rng.lognormal(size=8)
+    hessian, slope = root.T @ root, 9 * rng.standard_normal(8)
+    weights = rng.standard_normal(8) * (rng.random(8) < 0.7)
+    signs = np.sign(np.where(weights == 0, -slope, weights))
+    inverse = np.linalg.inv(hessian)
+    step = stay_in_orthant(weights, signs, -inverse @ slope, inverse.dot)
+    assert (signs * (weights + step) >= 0).all()
+    on_face = [(d, d) if w + d == 0 else (None, None) for w, d in zip(weights, step)]
+    best = minimize(lambda d: slope @ d + d @ hessian @ d / 2, 0 * step, bounds=on_face, tol=1e-14)
+    assert_allclose(slope @ step + step @ hessian @ step / 2, best.fun, rtol=1e-6)
+    assert best.fun < 0
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs"])
+def test_the_lasso_on_unscaled_wine(solver):
+    model = SoftmaxMarginClassifier(l1_ratio=1, solver=solver).fit(*load_wine(return_X_y=True))
+    assert_allclose(model.objective_, 34.13, atol=0.04)
+    assert model.n_iter_ < 150
+
+
+def test_a_sharp_risk_with_the_lasso():
+    model = SoftmaxMarginClassifier(loss="jensen_risk", beta=100, l1_ratio=1)
+    assert model.fit(*load_iris(return_X_y=True)).score(*load_iris(return_X_y=True)) > 0.9
+
+
+@pytest.mark.parametrize("weight", [1e15, 1e100])
+@pytest.mark.parametrize("row", [0, 70])
+def test_one_huge_weight_converges_or_warns(weight, row):
+    X, y = load_iris(return_X_y=True)
+    model = SoftmaxMarginClassifier(beta=np.inf, max_iter=300, random_state=0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(X, y, np.where(np.arange(150) == row, weight, 1))
+    has_warned = any(each.category is ConvergenceWarning for each in caught)
+    assert has_warned != (model.dual_gap_ <= model.tol * model.objective_)
+
+
+def test_dual_state_that_is_too_large_sends_auto_to_lbfgs(monkeypatch, capsys):
+    rng = np.random.default_rng(0)
+    X = [[{"word": str(word)} for word in words] for words in rng.integers(900, size=(600, 5))]
+    y, model = rng.integers(8, size=(600, 5)), ChainSoftmaxMarginTagger(verbose=1)
+    optimum = model.fit(X, y).objective_
+    assert solvers_shown(capsys) == ["dual"]
+    monkeypatch.setattr("sksoftmargin._solvers.convex._MAX_BLOCK_BYTES", 1000)
+    assert_allclose(model.fit(X, y).objective_, optimum, rtol=1e-3)
+    assert solvers_shown(capsys) == ["lbfgs"]
+
+
+def test_long_sequences_with_few_weights_take_few_steps(capsys):
+    rng = np.random.default_rng(0)
+    y = rng.integers(5, size=(6, 20)).repeat(100, axis=1)
+    X = 0.3 * rng.standard_normal((5, 10))[y] + rng.standard_normal((6, 2000, 10))
+    assert ChainSoftmaxMarginTagger(verbose=1).fit(X, y).n_iter_ < 150
+    assert solvers_shown(capsys) == ["lbfgs"]
+
+
+def test_one_unscaled_number_among_sparse_features_does_not_slow_the_dual():
+    X, y = make_data("tagger", n=300, max_length=12)
+
+    def n_passes(size):
+        dicts = [[{"a": f"{a:.1f}", "b": f"{b:.1f}", "c": size * c} for a, b, c in x] for x in X]
+        return ChainSoftmaxMarginTagger(solver="dual", random_state=0).fit(dicts, y).n_iter_
+
+    assert n_passes(1000) < 3 * n_passes(1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"beta": np.inf}, {"l1_ratio": 1}, {"solver": "lbfgs", "tol": 0}, {"solver": "online"}],
+)
+def test_the_memory_check_is_within_30_percent_of_the_peak(parameters, monkeypatch):
+    rng = np.random.default_rng(0)
+    columns = rng.integers(2**15, size=10_000)
+    X = sp.csr_array((np.ones(10_000), columns, np.arange(0, 10_001, 20)), shape=(500, 2**15))
+    y = rng.integers(10, size=500)
+    model = SoftmaxMarginClassifier(max_iter=14, random_state=0, **parameters).fit(X, y)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setattr("sksoftmargin._utils.memory._memory_limit", lambda: 1.3 * peak)
+    model.fit(X, y)
+    monkeypatch.setattr("sksoftmargin._utils.memory._memory_limit", lambda: 0.7 * peak)
+    with pytest.raises(ValueError, match="32,769 x 10 weights would take"):
+        model.fit(X, y)
