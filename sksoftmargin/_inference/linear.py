@@ -13,6 +13,7 @@ from sksoftmargin._compile.simd import (
     flat_like,
     load_band,
     maximum,
+    prefetch,
     read_only,
     splat_band,
     store,
@@ -165,6 +166,9 @@ def set_direction(
     for t in range(len(nodes) if X.n_sparse else 0):
         if row_norm(nodes, t) == 0.0:
             continue
+        # Each look-up below waits for the one before it, so all are fetched first.
+        for p in _entries(X, start + t):
+            prefetch(direction.row_of, X.indices[p])
         for p in _entries(X, start + t):
             feature = np.uint32(X.indices[p])
             row = direction.row_of[feature]
@@ -173,9 +177,12 @@ def set_direction(
             row = n_rows if is_new else row
             n_rows += is_new
             direction.row_of[feature], features[np.uint32(row)] = row, feature
-            value = X.values[p] if len(X.values) else 1.0
-            for k in range(0, nodes.shape[1], BAND):
-                store(sparse, row, k, load_band(sparse, row, k) + value * load_band(nodes, t, k))
+        for k in range(0, nodes.shape[1], BAND):
+            node = load_band(nodes, t, k)
+            for p in _entries(X, start + t):
+                row = direction.row_of[np.uint32(X.indices[p])]
+                change = X.values[p] * node if len(X.values) else node
+                store(sparse, row, k, load_band(sparse, row, k) + change)
     direction.n_rows[0] = n_rows
     fill(direction.tail, 0.0)
     _add_to_tail(X, start, nodes, pairs, direction.tail)

@@ -149,7 +149,7 @@ def sum_of_parts(indicators, pair_counts, node_values, pair_values):
 @st.composite
 def examples(draw, case, ability):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    # Rows are worked on in vectors of 16 labels.
+    # Rows are worked on in vectors of 4 to 16 labels.
     n_states = draw(st.sampled_from([2, 3, 4, 5, 16, 17, 33]))
     enumerated = case(rng, n_states, min(6, int(np.log(MAX_LABELLINGS) / np.log(n_states))))
     assume(len(enumerated.labellings))
