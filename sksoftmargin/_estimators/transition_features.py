@@ -34,6 +34,8 @@ class TransitionFeatures(SequenceInput):
             return inputs
         if not (np.diff(columns, prepend=-1, append=self.n_features_in_) > 0).all():
             raise ValueError("transition_features_ must be columns of X, in increasing order.")
+        if not inputs.offsets[-1]:
+            columns = columns[:0]  # An X without tokens need not have the columns.
         return inputs._replace(layout=StepFeatures.of(inputs.features, inputs.offsets, columns))
 
     def _choose_columns(self, moved: Ints | None, reset: bool) -> Ints:

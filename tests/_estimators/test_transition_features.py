@@ -250,6 +250,13 @@ def test_search_calibration_and_early_stopping():
     assert pipeline(C=10, early_stopping=True).fit(X, y)[-1].transition_coef_.any()
 
 
+@pytest.mark.parametrize("X", [[], [[]], [[], []]])
+def test_no_tokens(X):
+    model = random_model("tagger", 0, labels=TAGS, transition_features=[0, 2])
+    assert list(model.predict(X)) == list(model.predict_spans(X)) == X
+    assert len(model.predict_nbest(X, 2)) == len(model.decision_function(X)) == len(X)
+
+
 def test_a_step_holds_only_the_features_of_its_sequence():
     X = [[{"word": str(n)}, {"word": str(n + 1)}, {"word": str(n + 1)}] for n in range(100)]
     model = tagger("word").partial_fit(X, [["x", "y", "y"]] * 100)

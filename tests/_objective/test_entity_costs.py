@@ -95,8 +95,8 @@ def test_inference_with_the_cost_is_exact(scheme, beta):
         ("bio", {"prices": (0, 2), "fit_intercept": False}),
         ("bioes", {"prices": (3, 0)}),
         ("iob1", {"n_hidden_states": 2}),
-        ("bioes", {"n_hidden_states": 2}),  # 16 states fill a vector, and the copies take another.
-        ("bio", {"transition_features": [1]}),
+        ("bioes", {"n_hidden_states": 2}),
+        pytest.param("bio", {"transition_features": [1]}, marks=pytest.mark.slow),
     ],
 )
 def test_with_other_settings(scheme, parameters, beta):
