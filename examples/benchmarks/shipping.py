@@ -2,7 +2,7 @@
 
     python examples/benchmarks/shipping.py
 
-It takes about a minute. Each time is the least of several runs, made in turn with the peer's.
+It takes under two minutes. Each time is the least of several runs, made in turn with the peer's.
 """
 
 import subprocess
@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pycrfsuite
+import usaddress
 import workloads
 from sklearn.pipeline import make_pipeline
 
@@ -64,31 +65,34 @@ def report(what, ours, theirs, unit):
     print(f"{what:<58}{ours:>9,.1f}{theirs:>9,.1f} {unit:<3}{ours / theirs:>7.2f}")
 
 
-def compare_on_addresses(folder, name, template):
-    """Train both at c1 = c2 = 0.1, and tag the test addresses."""
+def train_and_compare(folder, name, template):
+    """Train both at c1 = c2 = 0.1."""
     words, y = read_fields("addresses/labeled.xml")
     X = list(map(template, words))
     trainer = pycrfsuite.Trainer(params={"c1": 0.1, "c2": 0.1}, verbose=False)
     for tokens, labels in zip(X, y):
         trainer.append(tokens, labels)
     trainer.train(str(folder / "peer"))
-    peer = pycrfsuite.Tagger()
-    peer.open(str(folder / "peer"))
     model = ChainSoftmaxMarginTagger(C=1 / 0.3, l1_ratio=1 / 3, cost=0, fit_intercept=False)
-    export.save(model.set_params(random_state=0).fit(X, y), folder / "addresses")
-    shipped = runtime.load(folder / "addresses")
+    compare(folder, name, template, model.set_params(random_state=0).fit(X, y), folder / "peer")
 
+
+def compare(folder, name, template, model, peer_path):
+    """Tag the test addresses with a model and with CRFsuite's."""
+    export.save(model, folder / "ours")
+    shipped, peer = runtime.load(folder / "ours"), pycrfsuite.Tagger()
+    peer.open(str(peer_path))
     test = list(map(template, read_fields("addresses/us50_test_tagged.xml")[0]))
     alone, in_bulk, theirs = (1e6 / len(test)) * seconds_in_turn(
         lambda: [shipped.predict([tokens]) for tokens in test],
         lambda: model.predict(test),
         lambda: list(map(peer.tag, test)),
     )
-    report(f"one address of {name} dicts, runtime", alone, theirs, "us")
-    report(f"{name} dicts in bulk, estimator, for each address", in_bulk, theirs, "us")
-    sizes = [(folder / file).stat().st_size / 1e3 for file in ("addresses", "peer")]
-    report(f"the address model of {name} dicts", *sizes, "kB")
     peer.close()
+    report(f"{name}: one address, runtime", alone, theirs, "us")
+    report(f"{name}: each address in bulk, estimator", in_bulk, theirs, "us")
+    sizes = [Path(path).stat().st_size / 1e3 for path in (folder / "ours", peer_path)]
+    report(f"{name}: the file", *sizes, "kB")
 
 
 def ship_citations(path):
@@ -115,6 +119,8 @@ def ship_citations(path):
 if __name__ == "__main__":
     print(f"{'':<58}{'ours':>9}{'peer':>9}{'ratio':>11}")
     with tempfile.TemporaryDirectory() as temporary:
-        compare_on_addresses(Path(temporary), "flat", workloads.template)
-        compare_on_addresses(Path(temporary), "nested", nested_template)
-        ship_citations(Path(temporary, "citations"))
+        folder, path = Path(temporary), usaddress.MODEL_PATH
+        compare(folder, "usaddress", usaddress.tokens2features, export.read_crfsuite(path), path)
+        train_and_compare(folder, "flat dicts", workloads.template)
+        train_and_compare(folder, "nested dicts", nested_template)
+        ship_citations(folder / "citations")

@@ -27,7 +27,7 @@ from sksoftmargin.runtime._words import WordReader
 _MAX_VECTOR = 2**20
 # All that a header with a missing or mistyped entry, or a broken stream, can raise.
 _SIGNS_OF_DAMAGE = (
-    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError),
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError),
     *(struct.error, zlib.error, re.error),
 )
 
@@ -75,7 +75,7 @@ def load(
     [['DET', 'NOUN']]
     """
     functions = dict(functions or {})
-    with Path(path).expanduser().open("rb") as file:
+    with Path(path).expanduser().open("rb") as file, np.errstate(over="raise"):
         try:
             header, arrays = unpack(file, max_bytes)
             return _predictor(header, _Arrays(arrays), functions, embeddings, tokenizer)
