@@ -9,7 +9,7 @@ import numpy as np
 
 from sksoftmargin._data.graphs import FactorGraph, recheck
 from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._data.offsets import offsets_of
 from sksoftmargin._utils.typing import Floats, Ints
 
 

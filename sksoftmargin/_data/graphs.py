@@ -9,7 +9,8 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from sksoftmargin._data.frames import is_column, is_frame, to_array, to_list
-from sksoftmargin._data.matrices import MAX_FEATURE_VALUE, as_matrix
+from sksoftmargin._data.items import MAX_FEATURE_VALUE
+from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.tying import check_table_shape, check_tying
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Floats, Ints

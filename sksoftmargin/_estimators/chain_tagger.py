@@ -9,9 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from sksoftmargin._data.constraints import allowed_table, check_paths_exist
 from sksoftmargin._data.entities import EntityProbabilities
 from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.offsets import describe_token
+from sksoftmargin._data.offsets import describe_token, object_array, split_rows
 from sksoftmargin._data.schemes import find_all_spans, span_rules
-from sksoftmargin._data.sequences import object_array, split_rows
 from sksoftmargin._estimators.base import Term, has_probabilities
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs

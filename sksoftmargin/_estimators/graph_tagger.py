@@ -13,7 +13,7 @@ from sksoftmargin._data.frames import is_frame, to_list
 from sksoftmargin._data.graph_batch import GraphBatch, Kind, as_batch
 from sksoftmargin._data.labels import Observations
 from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.sequences import split_rows
+from sksoftmargin._data.offsets import split_rows
 from sksoftmargin._data.tying import make_pattern, spread_weights
 from sksoftmargin._estimators.base import Term
 from sksoftmargin._estimators.docs import public_estimator

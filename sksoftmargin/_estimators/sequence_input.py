@@ -10,13 +10,13 @@ import numpy as np
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
 from sksoftmargin._data.matrices import check_finite
 from sksoftmargin._data.node_features import pack_features
+from sksoftmargin._data.offsets import describe_token
 from sksoftmargin._data.sequences import (
     LazyNames,
     Sequences,
     as_sequences,
     check_n_features,
     check_same_names,
-    describe_token,
     iterate_sequences,
 )
 from sksoftmargin._estimators.base import BaseStructuredEstimator

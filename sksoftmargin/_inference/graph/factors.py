@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from sksoftmargin._compile.jit import implements, routine
 from sksoftmargin._compile.simd import flat
 from sksoftmargin._data.graph_batch import Layout
-from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._data.offsets import offsets_of
 from sksoftmargin._inference import base
 from sksoftmargin._utils.arrays import frozen
 from sksoftmargin._utils.memory import require_memory

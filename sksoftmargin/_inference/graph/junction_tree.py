@@ -16,7 +16,7 @@ from sksoftmargin._compile.jit import implements, kernel, routine
 from sksoftmargin._compile.simd import flat
 from sksoftmargin._compile.tables import exp_row
 from sksoftmargin._data.graph_batch import Topology
-from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._data.offsets import offsets_of
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.elimination import Elimination

@@ -19,7 +19,7 @@ import numpy as np
 from sksoftmargin._compile.jit import implements, routine, subroutine
 from sksoftmargin._compile.simd import LANES, exp, flat, load, maximum, splat, store
 from sksoftmargin._compile.tables import copy, exp_row, exp_table, row_max, scale_row, transpose
-from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._data.offsets import offsets_of
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.graph.factors import (

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.simd import flat
 from sksoftmargin._data.graph_batch import Layout
-from sksoftmargin._data.sequences import offsets_of
+from sksoftmargin._data.offsets import offsets_of
 from sksoftmargin._data.tying import count_weights, submodular_axes, tying_matrix
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.scorer import pair_gradient, score_pairs
