@@ -3,7 +3,7 @@
     python examples/benchmarks/breadth.py [--solvers auto ...] [--n-jobs N] [data ...]
 
 All fits stop on the default gap. A fit is given up (">") at 30 times the l2 CRF on the same data,
-counted as at least 0.2 s, and a named solver already once it has taken as long as "auto".
+counted as at least 0.2 s, and a named solver once it can no longer be twice as fast as "auto".
 """
 
 import argparse
@@ -92,7 +92,7 @@ def run(name, solvers, n_jobs):
                 cells.append(
                     "-" if np.isnan(taken) else f">{most:.2f}" if taken > most else f"{taken:.2f}"
                 )
-                most = min(most, taken) if solver == "auto" else most
+                most = min(most, taken) / 2 if solver == "auto" else most
             print_row(name, f"{unit:.2f}", beta, l1_ratio, *cells)
 
 

@@ -26,6 +26,7 @@ from sksoftmargin import (
     SoftmaxMarginClassifier,
     Vocabulary,
 )
+from sksoftmargin.datasets import read_conll
 from sksoftmargin.features import TokenFeatures
 
 TOL = 1e-4
@@ -68,7 +69,7 @@ def report(work, ours, theirs, peer):
 def race(name, X, y, peer_X, **parameters):
     """Train a CRF with one thread and with two, and CRFsuite."""
     models = [crf(n_jobs=n_jobs, **parameters) for n_jobs in (1, 2)]
-    ours = seconds_in_turn(*(functools.partial(model.fit, X, y) for model in models), repeat=7)
+    ours = seconds_in_turn(*(functools.partial(model.fit, X, y) for model in models), repeat=3)
     peer = crfsuite.Run(peer_X, y, c2=0.5)
     theirs = peer.seconds_to(models[0].objective_ * (1 + TOL))
     for model, own in zip(models, ours):
@@ -83,9 +84,23 @@ def benchmark_ner(plot=None):
     for beta in np.inf, 1e6:
         svm = crf(beta=beta, C=0.1, cost=1, tol=1e-3)
         report(f"ner, beta={beta:g}, C=0.1", seconds(svm.fit, X, y, repeat=2), crf_seconds, "CRF")
+    time_from_words(peer.seconds_to(model.objective_ * (1 + TOL)))
     time_tagging(model, peer.tagger())
     if plot:
         plot_convergence(X, y, peer, plot)
+
+
+def time_from_words(peer_seconds):
+    """Train with the templates of the dicts, against building those and training CRFsuite."""
+    words, y = workloads.ner_words()
+    _, tags = read_conll(workloads.path_of("conll2003/eng.train"), label=1)
+    templates = ["word[0]", *(f"{end}{n}[0]" for end in ("prefix", "suffix") for n in range(1, 5))]
+    templates += [f"{name}[{i}]" for name in ("lower", "shape", "pos") for i in range(-2, 3)]
+    features = TokenFeatures(templates=templates, columns=["pos"])
+    model = make_pipeline(features, crf(n_jobs=2, fit_intercept=True))
+    ours = seconds(model.fit, [list(zip(*pair)) for pair in zip(words, tags)], y)
+    building = seconds(lambda: list(map(workloads.template, words, tags)), repeat=1)
+    report("ner from words, n_jobs=2", ours, building + peer_seconds, "dicts and CRFsuite")
 
 
 def time_tagging(model, tagger):
@@ -151,6 +166,19 @@ def benchmark_ocr():
     race("ocr", X, y, list(map(crfsuite.pixel_features, X)), fit_intercept=True)
 
 
+def benchmark_hapt():
+    X, y = workloads.hapt()
+    dicts = [[dict(zip(map(str, range(27)), row)) for row in each.tolist()] for each in X]
+    peer = crfsuite.Run(dicts, y, c2=0.5, max_iterations=400, **{"feature.minfreq": -1e9})
+    for n_jobs in 1, 2:
+        model = crf(tol=1e-3, n_jobs=n_jobs)
+        ours = seconds(model.fit, X, y, repeat=2)
+        work = f"hapt, n_jobs={n_jobs}, F={model.objective_:.1f}"
+        report(work, ours, peer.seconds[-1], "CRFsuite's 400 iterations")
+    print(f"hapt, CRFsuite's objective by then: {peer.objectives[-1]:.1f}")
+    print(f"hapt, the default fit: {seconds(ChainSoftmaxMarginTagger().fit, X, y, repeat=1):.1f} s")
+
+
 def benchmark_czech():
     X, y = workloads.czech()
     peer = crfsuite.Run(X, y, c2=0.5, max_iterations=50)
@@ -175,14 +203,22 @@ def benchmark_classifier():
     for name, (X, y) in ("letter", workloads.letter()), ("news", workloads.news()):
         model = SoftmaxMarginClassifier(cost=0, fit_intercept=False, tol=TOL, random_state=0)
         peer = LogisticRegression(fit_intercept=False, tol=1e-5, max_iter=10_000)
-        rivals = [model, peer, clone(peer).set_params(solver="newton-cg")]
-        ours, *theirs = seconds_in_turn(*(functools.partial(each.fit, X, y) for each in rivals))
-        report(f"{name}, beta=1", ours, min(theirs), "LogisticRegression")
-        model.set_params(beta=np.inf, cost=1)
+        peers = [peer, clone(peer).set_params(solver="newton-cg")]
+        race_classifiers(f"{name}, beta=1", model, peers, X, y)
         peer = LinearSVC(multi_class="crammer_singer", fit_intercept=False, random_state=0)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fits = (functools.partial(each.fit, X, y) for each in (model, peer))
-            report(f"{name}, beta=inf", *seconds_in_turn(*fits, repeat=3), "LinearSVC")
+            race_classifiers(
+                f"{name}, beta=inf", model.set_params(beta=np.inf, cost=1), [peer], X, y
+            )
+
+
+def race_classifiers(name, model, peers, X, y):
+    rivals = [model, clone(model).set_params(n_jobs=2), *peers]
+    times = seconds_in_turn(*(functools.partial(each.fit, X, y) for each in rivals), repeat=3)
+    for n_jobs in 1, 2:
+        report(
+            f"{name}, n_jobs={n_jobs}", times[n_jobs - 1], min(times[2:]), type(peers[0]).__name__
+        )
 
 
 def benchmark_scaling():

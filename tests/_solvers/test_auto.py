@@ -17,7 +17,7 @@ from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin._solvers.descent.orthant import stay_in_orthant
 from sksoftmargin._solvers.monitor import Monitor, Progress
 from sksoftmargin._solvers.race import Entrant, race
-from tests._estimators.enumeration import make_data
+from tests._estimators.enumeration import make_data, objective
 
 
 def solvers_shown(capsys):
@@ -64,8 +64,11 @@ def test_the_lasso_on_unscaled_wine(solver):
 
 
 def test_a_sharp_risk_with_the_lasso():
-    model = SoftmaxMarginClassifier(loss="jensen_risk", beta=100, l1_ratio=1)
-    assert model.fit(*load_iris(return_X_y=True)).score(*load_iris(return_X_y=True)) > 0.9
+    X, y = load_iris(return_X_y=True)
+    model = SoftmaxMarginClassifier(loss="jensen_risk", beta=100, l1_ratio=1).fit(X, y)
+    assert_allclose(model.objective_, objective(model, X, y))
+    start = SoftmaxMarginClassifier(loss="log_likelihood", beta=100, l1_ratio=1).fit(X, y)
+    assert model.objective_ < 0.9 * objective(start.set_params(loss="jensen_risk"), X, y)
 
 
 @pytest.mark.parametrize("weight", [1e15, 1e100])
