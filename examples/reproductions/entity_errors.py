@@ -2,7 +2,7 @@
 
     SKSOFTMARGIN_DATA=<folder> python examples/reproductions/entity_errors.py [conll2003] [wnut17]
 
-The taggers see the words alone, through the default TokenFeatures, and have BIOES constraints. Each
+The taggers see the words alone, through the default TokenFeatures, and have BIO constraints. Each
 walks a grid without bounds until the development F1 is lower one step away on both sides of every
 axis, and only that model is scored on the test set. The data is by Tjong Kim Sang and De Meulder
 (2003), and by Derczynski, Nichols, van Erp and Limsopatham (2017).
@@ -42,7 +42,7 @@ def load(name):
     else:
         splits = [read_conll(Path(FOLDER, name, f"eng.{s}")) for s in ("train", "testa", "testb")]
     features = TokenFeatures().fit(splits[0][0])
-    return [(features.transform(words), convert_tags(tags, "bioes")) for words, tags in splits]
+    return [(features.transform(words), convert_tags(tags, "bio")) for words, tags in splits]
 
 
 def walk(tagger, start, train, dev):
@@ -80,7 +80,7 @@ def seconds_to_fit(tagger, X, y):
 
 for name in sys.argv[1:] or ["conll2003", "wnut17"]:
     train, dev, (X_test, y_test) = load(name)
-    plain = ChainSoftmaxMarginTagger(constraints="bioes", tol=1e-2, random_state=0)
+    plain = ChainSoftmaxMarginTagger(constraints="bio", tol=1e-2, random_state=0)
     found = {
         method: walk(clone(plain).set_params(cost=cost, warm_start=True), start, train, dev)
         for method, (cost, start) in METHODS.items()
