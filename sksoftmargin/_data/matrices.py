@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._data.frames import to_array
-from sksoftmargin._data.items import MAX_FEATURE_VALUE as MAX_FEATURE_VALUE
+from sksoftmargin._data.items import MAX_FEATURE_VALUE
 from sksoftmargin._utils.typing import Matrix
 
 

@@ -19,11 +19,7 @@ from sksoftmargin._data.frames import (
 )
 from sksoftmargin._data.matrices import as_matrix
 from sksoftmargin._data.nouns import SEQUENCES, Nouns
-from sksoftmargin._data.offsets import describe_token as describe_token
-from sksoftmargin._data.offsets import object_array as object_array
-from sksoftmargin._data.offsets import offsets_of as offsets_of
-from sksoftmargin._data.offsets import rows_of as rows_of
-from sksoftmargin._data.offsets import split_rows as split_rows
+from sksoftmargin._data.offsets import offsets_of, rows_of
 from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Ints, Matrix
 

@@ -19,6 +19,8 @@ from sksoftmargin._estimators.training import (
 )
 from sksoftmargin._estimators.transition_features import TransitionFeatures
 from sksoftmargin._objective.problem import Problem
+from sksoftmargin._solvers.convex import has_full_memory
+from sksoftmargin._solvers.descent.bfgs import BFGS
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend
 from sksoftmargin._solvers.dual.ascent import DualAscent
@@ -81,7 +83,8 @@ def _solve(
 ) -> None:
     is_dense = not objective.statistics.is_sparse
     if solver == "lbfgs" or (solver == "auto" and is_dense and not is_sharp(objective)):
-        descend(objective, LBFGS(objective), monitor, monitor.weights, objective.mild_beta)
+        metric = BFGS(objective) if has_full_memory(objective) else LBFGS(objective)
+        descend(objective, metric, monitor, monitor.weights, objective.mild_beta)
     else:
         DualAscent(objective, ShardedDualState(objective, rng)).run(monitor)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from sksoftmargin import SoftmaxMarginClassifier
@@ -33,7 +34,7 @@ def test_passes_raise_the_dual_and_never_beyond_the_primal(kind, beta):
 def test_threads_lose_no_write_to_the_weights(beta):
     """Every step moves all the weights, so that without the lock some would be overwritten."""
     rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((20_000, 100)), rng.integers(16, size=20_000)
+    X, y = sp.csr_array(rng.standard_normal((20_000, 100))), rng.integers(16, size=20_000)
     problem, state = state_of(SoftmaxMarginClassifier(beta=beta), X, y, n_jobs=4)
     assert len(problem.threads) == 4
     table = state.descent()

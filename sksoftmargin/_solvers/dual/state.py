@@ -119,7 +119,10 @@ class DualState:
         if np.ndim(self.stiffness):
             factors = frozen(1 / self.stiffness[:, 0])
             self._threads = [(each.with_factors(factors), work) for each, work in self._threads]
-        self._directions = [problem.examples.scorer.new_direction() for _ in problem.threads]
+        if problem.statistics.n_nodes == len(problem.lengths) and not problem.statistics.is_sparse:
+            # A dense row's step is little more than its write under the lock.
+            self._threads = self._threads[:1]
+        self._directions = [problem.examples.scorer.new_direction() for _ in self._threads]
 
     @property
     def has_entropy(self) -> bool:
