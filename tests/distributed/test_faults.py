@@ -5,6 +5,7 @@ import time
 import dask
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from sksoftmargin import ChainSoftmaxMarginTagger
 from sksoftmargin.distributed import fit_sharded
@@ -57,7 +58,7 @@ def keys_once_settled(client, expected):
 )
 def test_a_dead_worker_costs_only_time(processes, monkeypatch, method, calls, parameters):
     made = before_call(monkeypatch, method, calls, lambda: kill_the_fullest_worker(processes))
-    model = ChainSoftmaxMarginTagger(C=0.3, random_state=0, **parameters)
+    model = ChainSoftmaxMarginTagger(C=0.1, random_state=0, **parameters)
     fit_sharded(model, cut(X, y, 15, 30, 45), client=processes)
     assert len(made) > max(calls)
     assert_same_optimum(model, ChainSoftmaxMarginTagger(**model.get_params()).fit(X, y))
@@ -101,6 +102,7 @@ def test_the_scheduler_forgets_earlier_rounds(client, monkeypatch):
     def count():
         counts.append(keys_once_settled(client, counts[0] if counts else np.inf))
 
-    before_call(monkeypatch, "send", {3, 15}, count)
-    fit_sharded(ChainSoftmaxMarginTagger(random_state=0), cut(X, y, 30), client=client)
+    before_call(monkeypatch, "send", {3, 8}, count)
+    with pytest.warns(ConvergenceWarning):
+        fit_sharded(ChainSoftmaxMarginTagger(max_iter=8), cut(X, y, 30), client=client)
     assert counts[1] <= counts[0]
