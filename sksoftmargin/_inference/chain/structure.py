@@ -31,7 +31,6 @@ from sksoftmargin._compile.tables import (
     exp_table,
     fill,
     multiply_row,
-    multiply_vector,
     new_table,
     row_max,
     scale_row,
@@ -46,8 +45,6 @@ from sksoftmargin._utils.typing import Floats, Ints
 SAFE_MASS = 1e-140
 # It prepares so many nodes at a time, and so wastes little where it has to give up.
 _STRETCH = 32
-# Up to this many labels, transposing the factors costs less than summing along their rows.
-_NARROW = 64
 # In log space, a term this far below the largest is lost in the rounding of their sum, and a label
 # with less than this marginal is not followed back.
 _NEGLIGIBLE_NATS, _NEGLIGIBLE_MARGINAL = 42.0, 1e-30
@@ -235,17 +232,13 @@ def _scaled_backward(chain: Chain, nodes: Floats, pairs: Floats) -> None:
     T, K = nodes.shape
     forward, emission, factors = chain.scratch[0], chain.scratch[1], chain.factors
     onward, backward = chain.scratch[2], chain.scratch[3]
-    transposed, is_narrow = chain.transposed[0], K <= _NARROW
-    if is_narrow:
-        transpose(transposed, factors)
+    transposed = chain.transposed[0]
+    transpose(transposed, factors)
     for t in range(T - 1, 0, -1):
         for k in range(0, K, BAND):
             store(nodes, t, k, load_band(forward, t, k) * load_band(backward, 0, k))
             store(onward, t, k, load_band(emission, t, k) * load_band(backward, 0, k))
-        if is_narrow:
-            multiply_row(backward, 0, onward, t, transposed)
-        else:
-            multiply_vector(backward, factors, onward, t)
+        multiply_row(backward, 0, onward, t, transposed)
     for k in range(0, K, BAND):
         store(nodes, 0, k, load_band(forward, 0, k) * load_band(backward, 0, k))
     fill(pairs, 0.0)
