@@ -140,7 +140,7 @@ def test_documents(saved, start):
         (CLEAN.encode("utf-16-le"), {}, "line 1: .*utf-16-le"),
         (CLEAN.encode("utf-16")[:-1], {}, "line 5: .*not utf-16"),
         (CLEAN, {"encoding": "utf-16"}, "line 1: .*not utf-16"),
-        (gzip.compress(CLEAN.encode())[:-9], {}, r"line \d: .*cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, r"line \d: .*cut short"),
         ("a O\n" + "a" * 1_000_001, {}, "line 2: .*1,000,000 characters"),
     ],
     ids=lambda value: repr(value)[:25],

@@ -150,7 +150,7 @@ def test_options(saved):
         ("[" * 100_000, "nested too deeply"),
         (b'\n{"text": "\xe9"}', "line 2: .*encoding="),
         ("{}".encode("utf-16-le"), "encoding="),
-        (gzip.compress(b"{}")[:-9], "cut short"),
+        (gzip.compress(b"{}", mtime=0)[:-9], "cut short"),
     ],
     ids=lambda value: repr(value)[:25],
 )
