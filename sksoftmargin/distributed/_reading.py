@@ -126,7 +126,7 @@ def encode(index: int, model: Model, pair: Pair | None) -> Encoded | None:
         if len(observations.classes) == 1 and isinstance(model, BaseTagger):
             # Within this shard, an unknown label could only be that class.
             is_partial = np.array([label is None for labels in y for label in labels])
-        for row in np.flatnonzero(is_partial):
+        for row in np.flatnonzero(is_partial)[:1].tolist():
             raise ValueError(
                 f"y has an unknown label or a set at {describe_token(inputs.offsets, row)}, "
                 "and fit_sharded does not support partial labels."
