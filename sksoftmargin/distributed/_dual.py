@@ -13,6 +13,8 @@ from sksoftmargin.distributed._objective import ShardedObjective
 
 # For each shard; measured on text.
 _SOFT_COUPLING, _HARD_COUPLING = 2.0, 6.0
+# Fewer shards get the same ridge. With less, one pass is too rough for the centre to follow.
+_FEW_SHARDS = 8
 
 
 class ShardedDualState:
@@ -27,7 +29,8 @@ class ShardedDualState:
     def __init__(self, objective: ShardedObjective, rng: np.random.Generator) -> None:
         self._objective, self._rng = objective, rng
         self.n_shards, self.has_entropy = objective.n_shards, not is_sharp(objective)
-        self.coupling = (_SOFT_COUPLING if self.has_entropy else _HARD_COUPLING) * self.n_shards
+        factor = _SOFT_COUPLING if self.has_entropy else _HARD_COUPLING
+        self.coupling = factor * max(self.n_shards, _FEW_SHARDS)
         self._states: list[Any] = [None] * self.n_shards
         self._value, self._gap, self._descent = 0.0, 0.0, np.zeros(objective.shape)
         self._offers: list[tuple[Monitor, Floats]] = []
