@@ -37,6 +37,7 @@ def spoil(value, rng):
         return value | {key: spoil(value[key], rng)} if rng.random() < 0.8 else {}
     if not isinstance(value, np.ndarray) or not value.ndim:
         return WORDS[rng.integers(len(WORDS))]
+    value = value if value.size else np.ones(np.maximum(value.shape, 1), value.dtype)
     axis = rng.integers(value.ndim)
     edits = [
         np.concatenate([value] * 40, axis),
