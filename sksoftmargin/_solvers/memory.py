@@ -3,7 +3,7 @@
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.descent.lbfgs import history_length
 from sksoftmargin._solvers.dual.state import is_sharp
-from sksoftmargin._utils.memory import require_memory
+from sksoftmargin._utils.memory import fits_in_memory, require_memory
 
 PROXIMAL_TABLES = 11.3  # of the dual solver, once it has a proximal term
 
@@ -22,7 +22,8 @@ def peak_bytes(problem: Objective, solver: str) -> float:
     elif problem.penalty.l1_ratio:
         n_tables = PROXIMAL_TABLES
     else:
-        n_tables = 7.5 if is_sharp(problem) else 4.3
+        # Asking whether it is sharp already takes memory for each feature.
+        n_tables = 7.5 if fits_in_memory(4.3 * table_bytes(problem)) and is_sharp(problem) else 4.3
     return (n_tables + problem.n_threads - 1) * table_bytes(problem)
 
 

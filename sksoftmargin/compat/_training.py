@@ -47,6 +47,8 @@ def make_tagger(crf: Any) -> ChainSoftmaxMarginTagger:
     if loss == "softmax_margin":
         strength = c1 + 2 * c2 or 2 * _LEAST_C2
         tagger.set_params(C=1 / strength, l1_ratio=c1 / strength)
+        if c2 and not max_iter:
+            tagger.set_params(tol=1e-4)  # Left to itself, CRFsuite gets about this close.
     else:
         tagger.set_params(C=1e30 if crf.pa_type == 0 else c, max_iter=max_iter or _ONLINE_PASSES)
     return tagger

@@ -11,6 +11,7 @@ from sksoftmargin._data.entities import EntityProbabilities
 from sksoftmargin._data.schemes import Entity, find_all_spans, span_rules
 from sksoftmargin._data.text import in_characters, tokenize
 from sksoftmargin._estimators.probabilities import cheapest, corrected_log_probabilities
+from sksoftmargin._utils.saving import public
 from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.runtime._chain import Chain, marginals
 from sksoftmargin.runtime._inputs import Features, MatrixReader, Reader
@@ -56,6 +57,7 @@ class _Predictor:
         return by_state.reshape(len(by_state), len(self.classes_), self._model.n_hidden)
 
 
+@public("sksoftmargin.runtime")
 class Classifier(_Predictor):
     """A saved classifier, from :func:`load`.
 
@@ -114,6 +116,7 @@ class Classifier(_Predictor):
         return self._probabilities(self._scores(X))
 
 
+@public("sksoftmargin.runtime")
 class Tagger(_Predictor):
     """A saved chain tagger, with any ``TokenFeatures`` before it, from :func:`load`.
 
@@ -274,6 +277,7 @@ def _found(result: Any, index: int) -> Any:
     return result
 
 
+@public("sksoftmargin.runtime")
 class TextTagger(_Predictor):
     """A saved :class:`~sksoftmargin.TextTagger`, from :func:`load`.
 
