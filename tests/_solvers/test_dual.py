@@ -1,5 +1,7 @@
 """The dual variables, and the weights that are moved along with them."""
 
+import os
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -40,4 +42,18 @@ def test_threads_lose_no_write_to_the_weights(beta):
     table = state.descent()
     for _ in range(4):
         state.sweep(Weights(table, 0.0, 1e-3))
+    assert_allclose(table, state.descent(), atol=1e-7)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_threads_that_share_one_core_hand_the_lock_on():
+    rng = np.random.default_rng(0)
+    X, y = sp.csr_array(rng.standard_normal((20_000, 100))), rng.integers(16, size=20_000)
+    _, state = state_of(SoftmaxMarginClassifier(), X, y, n_jobs=8)
+    table, cores = state.descent(), os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        state.sweep(Weights(table, 0.0, 1e-3))
+    finally:
+        os.sched_setaffinity(0, cores)
     assert_allclose(table, state.descent(), atol=1e-7)
