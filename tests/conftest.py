@@ -1,18 +1,11 @@
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    """An estimator with ``random_state=None``, a peer too, draws from numpy's global generator."""
-    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture(scope="session")

@@ -283,7 +283,8 @@ def _starts(
         # From equal weights, the hidden states of a label would never come apart.
         yield Start(random_weights(problem, rng) if model._n_hidden > 1 else None)
     for _ in range(model.n_init - 1 if problem.is_hidden else 0):
-        yield Start(random_weights(problem, rng))
+        # Only their pairs can tell apart the labels of hidden nodes that have no features.
+        yield Start(random_weights(problem, rng, of_pairs=1.0))
 
 
 def stream_classes(model: Model, classes: Any) -> Array | None:

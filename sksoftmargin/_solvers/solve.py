@@ -75,12 +75,15 @@ def solve(
     return SolverState()
 
 
-def random_weights(problem: Problem, rng: np.random.Generator) -> Floats:
-    """Return weights that give each node scores of about 1 / beta, whatever the features' units."""
+def random_weights(problem: Problem, rng: np.random.Generator, of_pairs: float = 0.0) -> Floats:
+    """Return weights that give each node scores of about 1 / beta, whatever the features' units.
+
+    ``of_pairs`` is the relative spread of the pair weights.
+    """
     mean_squares = problem.statistics.column_squares / problem.statistics.node_weight
     # Rare features count as common ones, or they would get huge weights.
     units = np.maximum(mean_squares, 1.0)
     spread = (mean_squares > 0) / np.sqrt(units * max(np.sum(mean_squares / units), 1e-300))
-    spread = np.concatenate([spread, np.zeros(problem.shape[0] - len(spread))])
+    spread = np.concatenate([spread, np.full(problem.shape[0] - len(spread), of_pairs)])
     spread /= max(problem.mild_beta, 1.0)
-    return np.asarray(rng.standard_normal(problem.shape) * spread[:, np.newaxis])
+    return problem.penalty.project(rng.standard_normal(problem.shape) * spread[:, np.newaxis])

@@ -15,7 +15,13 @@ from sksoftmargin._data.sequences import list_sequences
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin._utils.typing import Array, Floats
-from sksoftmargin.compat._training import fit_frequent, holdout_scores, make_tagger, number
+from sksoftmargin.compat._training import (
+    fit_frequent,
+    holdout_scores,
+    make_tagger,
+    number,
+    warning_only_if_far,
+)
 from sksoftmargin.compat.utils import flatten
 from sksoftmargin.export._crfsuite import load_weights, save_weights, tagger_of, weights_of
 from sksoftmargin.export._crfsuite_format import Weights, pack_weights
@@ -229,10 +235,11 @@ class CRF(Versioned, BaseEstimator):
             raise ValueError("X_dev and y_dev must be given together.")
         tagger, min_freq = make_tagger(self), number(self, "min_freq", 0)
         y = list_sequences(y, "y")
-        if min_freq > 1 and any(map(len, y)):
-            fit_frequent(tagger, list_sequences(X), y, min_freq)
-        else:
-            tagger.fit(X, y)
+        with warning_only_if_far(tagger):
+            if min_freq > 1 and any(map(len, y)):
+                fit_frequent(tagger, list_sequences(X), y, min_freq)
+            else:
+                tagger.fit(X, y)
         if tagger.l1_ratio:
             tagger.prune()
         holdout = {}

@@ -1,9 +1,13 @@
 """What CRFsuite's training options mean for a chain tagger."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support
 
 from sksoftmargin._data.dicts import Vocabulary, holds_named_features
@@ -47,11 +51,22 @@ def make_tagger(crf: Any) -> ChainSoftmaxMarginTagger:
     if loss == "softmax_margin":
         strength = c1 + 2 * c2 or 2 * _LEAST_C2
         tagger.set_params(C=1 / strength, l1_ratio=c1 / strength)
-        if c2 and not max_iter:
+        if c2:
             tagger.set_params(tol=1e-4)  # Left to itself, CRFsuite gets about this close.
     else:
         tagger.set_params(C=1e30 if crf.pa_type == 0 else c, max_iter=max_iter or _ONLINE_PASSES)
     return tagger
+
+
+@contextlib.contextmanager
+def warning_only_if_far(tagger: Any) -> Iterator[None]:
+    """Scripts set ``max_iterations`` low, so a fit that meets the usual tolerance does not warn."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield
+    is_near = getattr(tagger, "dual_gap_", np.inf) <= 1e-3 * tagger.objective_
+    for each in caught:
+        if not (is_near and each.category is ConvergenceWarning):
+            warnings.warn(each.message, stacklevel=4)
 
 
 def number(crf: Any, name: str, default: float) -> float:

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
+from packaging.version import parse as parse_version
 from sklearn.base import clone
 
 from tests.released.cases import CASES, answers, signatures
@@ -15,6 +17,12 @@ HERE = Path(__file__).parent
 PICKLES = sorted(HERE.glob("format_*/*.pickle"))
 SIGNATURES = sorted(HERE.glob("format_*/signatures.json"))
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def load(path):
+    if "search" in path.stem and parse_version(sklearn.__version__) < parse_version("1.9"):
+        pytest.skip("It holds a scorer of scikit-learn 1.9, which earlier versions cannot open")
+    return pickle.loads(path.read_bytes())
 
 
 def assert_same(found, expected, place):
@@ -31,7 +39,7 @@ def assert_same(found, expected, place):
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 @pytest.mark.parametrize("saves_again", [False, True])
 def test_a_saved_object_answers_as_it_did(path, saves_again):
-    model = pickle.loads(path.read_bytes())
+    model = load(path)
     if saves_again:
         model = pickle.loads(pickle.dumps(model))
     found = answers(path.stem.replace("_", " "), model)
@@ -41,7 +49,7 @@ def test_a_saved_object_answers_as_it_did(path, saves_again):
 
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_saved_object_can_be_shown_cloned_and_fitted_again(path):
-    model = pickle.loads(path.read_bytes())
+    model = load(path)
     unfitted, X, y = CASES[path.stem.replace("_", " ")]
     assert clone(model).get_params().keys() == unfitted.get_params().keys()
     assert repr(model).startswith(type(unfitted).__name__)

@@ -60,6 +60,7 @@ class DualAscent:
     def steps(self, monitor: Monitor) -> Iterator[Progress]:
         """Ascend until the monitor is done, and pause after each pass."""
         state, progress = self.state, self._progress
+        monitor.prove(self.problem.penalty.dual_value(state.value(), self._table))
         is_uneven = np.ndim(state.stiffness) > 0
         if is_uneven or state.coupling > 1 or self._ridge < self._least_ridge / 2:
             self._set_ridge(self._easy_ridge, monitor.weights)
