@@ -11,26 +11,23 @@ from sksoftmargin._utils.typing import Floats
 from sksoftmargin.distributed import _shard
 from sksoftmargin.distributed._objective import ShardedObjective
 
-# For each shard; measured on text.
-_SOFT_COUPLING, _HARD_COUPLING = 2.0, 6.0
-# Fewer shards get the same ridge. With less, one pass is too rough for the centre to follow.
-_FEW_SHARDS = 8
+# On the ridge that one process would want; measured on text.
+_SOFT_COUPLING, _HARD_COUPLING = 9.0, 110.0
 
 
 class ShardedDualState:
     """What `DualState` is to one process. A pass is one round.
 
-    All shards make their passes at once, and their changes are added. That is safe if each acts as
-    though its change counted for all of them, as in CoCoA+.
+    All shards make their passes at once, and their changes d are added. Each steps as though a row
+    of the weights had only the shard's own stiffness k, and the true one is the sum of those. That
+    is safe, because (sum d)^2 / sum k <= sum d^2 / k. With k = 1 everywhere it would be CoCoA+.
     """
-
-    stiffness = 1.0
 
     def __init__(self, objective: ShardedObjective, rng: np.random.Generator) -> None:
         self._objective, self._rng = objective, rng
         self.n_shards, self.has_entropy = objective.n_shards, not is_sharp(objective)
-        factor = _SOFT_COUPLING if self.has_entropy else _HARD_COUPLING
-        self.coupling = factor * max(self.n_shards, _FEW_SHARDS)
+        self.coupling = _SOFT_COUPLING if self.has_entropy else _HARD_COUPLING
+        self.stiffness = np.maximum(objective.stiffness, 1.0)
         self._states: list[Any] = [None] * self.n_shards
         self._value, self._gap, self._descent = 0.0, 0.0, np.zeros(objective.shape)
         self._offers: list[tuple[Monitor, Floats]] = []
@@ -54,11 +51,12 @@ class ShardedDualState:
     def sweep(self, weights: Weights) -> None:
         (table, threshold, scale), n = weights, self.n_shards
         offers, self._offers = self._offers, []
-        # These are the same weights, but a change to their table moves them n times as far.
-        tables, form = [table / n, *(offered for _, offered in offers)], (threshold / n, scale * n)
+        # Each shard multiplies the part beyond the threshold by its own stiffness again.
+        within = np.clip(table, -threshold, threshold)
+        tables = [(table - within) / self.stiffness + within / n, *(each for _, each in offers)]
         seed = int(self._rng.integers(2**63))
         numbers, descent = self._objective.exchange(
-            _shard.sweep, tables, *form, self.has_entropy, seed, states=self._states
+            _shard.sweep, tables, threshold / n, scale, self.has_entropy, seed, states=self._states
         )
         self._value, self._gap, *losses = numbers.tolist()
         table += descent - self._descent

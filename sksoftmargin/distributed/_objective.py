@@ -39,6 +39,8 @@ class ShardedObjective(Objective):
         ]
         self._statistics = _add_statistics([each for _, each in descriptions], sums, model)
         self._loss_at_zero = float(sums.numbers[0])
+        self.stiffness = np.zeros((self.shape[0], 1))
+        self.stiffness[sums.rows] = sums.table[:, 1:]
 
     @property
     def statistics(self) -> Statistics:
@@ -115,7 +117,7 @@ class ShardedObjective(Objective):
 
 
 def _add_statistics(parts: list[Statistics], squares: _shard.Sums, model: Problem) -> Statistics:
-    column_squares = np.zeros(squares.rows[-1] + 1)  # The last is the constant's.
+    column_squares = np.zeros(squares.rows[-1] + 1)
     column_squares[squares.rows] = squares.table[:, 0]
     n_pair_rows, n_states = model.penalty.pair_floor.shape
     sums: dict[str, Any] = {
@@ -123,8 +125,8 @@ def _add_statistics(parts: list[Statistics], squares: _shard.Sums, model: Proble
         for name in ("n_examples", "n_nodes", "node_weight", "work")
     }
     return parts[0]._replace(
-        shape=(len(column_squares) + n_pair_rows, n_states),
-        column_squares=column_squares,
+        shape=(len(column_squares), n_states),
+        column_squares=column_squares[: len(column_squares) - n_pair_rows],
         is_sparse=any(part.is_sparse for part in parts),
         **sums,
     )

@@ -18,7 +18,7 @@ from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Statistics
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.dual.blocks import Blocks
-from sksoftmargin._solvers.dual.state import DualState
+from sksoftmargin._solvers.dual.state import DualState, stiffness_of
 from sksoftmargin._utils.typing import Floats, Ints
 from sksoftmargin.distributed._reading import Encoded, naming_shard
 
@@ -98,12 +98,25 @@ def describe(shard: Shard) -> tuple[str, Statistics]:
     return shard.digest, shard.problem.statistics._replace(column_squares=np.empty(0))
 
 
+def _stiffness(problem: Problem) -> Floats:
+    """Return a column that holds back each row of the weights, the more the commoner it is.
+
+    Or the common features, which every step moves, would never come to rest at a large beta.
+    """
+    statistics, n_sparse = problem.statistics, problem.examples.scorer.features.n_sparse
+    counts = np.full((problem.shape[0], 1), statistics.node_weight / problem.shape[1])
+    counts[:n_sparse, 0] = statistics.column_squares[:n_sparse]
+    return np.asarray(np.maximum(np.maximum(counts, 1.0) ** 0.25, stiffness_of(problem)))
+
+
 def survey(shard: Shard) -> Sums:
-    """Return the loss at zero weights, and each feature's sum of squares."""
+    """Return the loss at zero weights, and each row's sum of squared features and stiffness."""
     problem = shard.open(shard.digest)
     loss = problem.total_loss(np.zeros(problem.shape), problem.beta)
     squares = problem.statistics.column_squares
-    return Sums(np.array([loss]), shard.rows[: len(squares)], squares[:, np.newaxis])
+    squares = np.pad(squares, (0, len(shard.rows) - len(squares)))
+    stiffness = _stiffness(problem) * (problem.statistics.n_examples > 0)
+    return Sums(np.array([loss]), shard.rows, np.column_stack([squares, stiffness]))
 
 
 def take_rows(tables: Floats, rows: Ints) -> Floats:
@@ -137,10 +150,14 @@ def sweep(
     """
     problem = shard.open(digest)
     blocks = before and copy.deepcopy(before[0])
-    state = DualState(problem, np.random.default_rng([seed, shard.index]), 0.0, blocks)
+    # The kernels have factors for the sparse rows alone, so these are relative to the last row.
+    rng, stiffness = np.random.default_rng([seed, shard.index]), _stiffness(problem)
+    last = float(stiffness[-1, 0])
+    state = DualState(problem, rng, 0.0, blocks, stiffness / last)
     if has_entropy:
         state.add_entropy()
-    state.sweep(Weights(tables[0].copy(), threshold, scale))
+    within = np.clip(tables[0], -threshold, threshold)
+    state.sweep(Weights((tables[0] - within) * stiffness + within, threshold, scale / last))
     losses = total_loss(shard, digest, tables[1:], problem.beta).numbers
     numbers = np.array([state.value(), state.stale_gap(), *losses])
     return state.blocks, Sums(numbers, shard.rows, state.descent())

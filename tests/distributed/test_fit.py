@@ -85,6 +85,17 @@ def test_the_classifier(inline, form, parameters):
     assert np.mean(model.predict(X) == alone.predict(X)) > 0.95
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("beta", "most_rounds"), [(1, 60), (np.inf, 130)])
+def test_real_text_takes_few_rounds(inline, data_dir, beta, most_rounds):
+    words, tags = (part[:3000] for part in read_conll(data_dir / "conll2003" / "eng.train"))
+    model = make_pipeline(TokenFeatures(), tagger(beta=beta, C=max(1 / beta, 0.1)))
+    alone = clone(model).fit(words, tags)
+    fit_sharded(model, cut(words, tags, *range(375, 3000, 375)))
+    assert_same_optimum(model[-1], alone[-1])
+    assert model[-1].n_iter_ <= most_rounds
+
+
 def test_ordered_labels_keep_their_order(inline):
     y = pd.Series(pd.Categorical(IRIS[1], ["virginica", "setosa", "versicolor"], ordered=True))
     alone = SoftmaxMarginClassifier(cost=costs.Ordinal(), C=0.01).fit(IRIS[0], y)

@@ -61,8 +61,7 @@ class DualAscent:
         """Ascend until the monitor is done, and pause after each pass."""
         state, progress = self.state, self._progress
         monitor.prove(self.problem.penalty.dual_value(state.value(), self._table))
-        is_uneven = np.ndim(state.stiffness) > 0
-        if is_uneven or state.coupling > 1 or self._ridge < self._least_ridge / 2:
+        if np.ndim(state.stiffness) or self._ridge < self._least_ridge / 2:
             self._set_ridge(self._easy_ridge, monitor.weights)
         next_check, optimism = 0, 1.0
         while not monitor.is_done:
@@ -127,9 +126,8 @@ class DualAscent:
     def _easy_ridge(self) -> float:
         """A first guess at the ridge at which a step goes most of its way."""
         statistics, squares = self.problem.statistics, self.problem.statistics.column_squares
-        size = (
-            np.sum(squares / np.resize(self.state.stiffness, len(squares))) / statistics.node_weight
-        )
+        stiffness = np.broadcast_to(self.state.stiffness, (statistics.shape[0], 1))
+        size = np.sum(squares / stiffness[: len(squares), 0]) / statistics.node_weight
         if not self.state.has_entropy:
             factor = 0.15 / max(statistics.largest_cost, 1e-300)
         else:

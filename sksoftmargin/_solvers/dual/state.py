@@ -78,8 +78,8 @@ class SolvedBlocks(NamedTuple):
 class State(Protocol):
     """All that the dual ascent asks of the examples, here or on a cluster."""
 
-    # Above 1 if shards make their passes at once. Their steps are shorter, so they want this many
-    # times the ridge, from the start, and a centre that follows every pass.
+    # Above 1 if shards make their passes at once. They want this many times the ridge, and a
+    # centre that follows every pass.
     coupling: float
     # A factor on the ridge of each row of the weights, as a column; or 1 for all.
     stiffness: Any
