@@ -82,9 +82,10 @@ def fit(
     store_result(model, problem, problem.examples.scorer.features, monitor)
     if state.online is not None and validation is None:
         model._online = vars(state.online)
-    if state.blocks is not None and model.warm_start:
-        solved = SolvedBlocks(state.blocks, problem.beta, settings.C, problem.examples.target)
-        model._solved = data_key, solved
+    if model.warm_start:
+        target = problem.examples.target
+        solved = state.blocks and SolvedBlocks(state.blocks, problem.beta, settings.C, target)
+        model._solved = data_key, solved, state.curvature
     warn_unless_converged(problem, monitor)
 
 
@@ -277,8 +278,10 @@ def _starts(
         with contextlib.suppress(ValueError):  # They are for other features.
             weights = problem.penalty.project(_present_weights(model, problem, inputs))
     if weights is not None:
-        has_blocks = problem.is_convex and hasattr(model, "_solved") and model._solved[0] == key
-        yield Start(weights, model._solved[1].carry_over(problem) if has_blocks else None, True)
+        old_key, solved, curvature = getattr(model, "_solved", (None, None, None))
+        is_same = problem.is_convex and old_key == key
+        blocks = solved.carry_over(problem) if is_same and solved else None
+        yield Start(weights, blocks, True, curvature if is_same else None)
     else:
         # From equal weights, the hidden states of a label would never come apart.
         yield Start(random_weights(problem, rng) if model._n_hidden > 1 else None)

@@ -1,7 +1,7 @@
 """The batch solvers of a convex problem, and what ``solver="auto"`` expects of each."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.preconditioners import factorization_work, kind_for
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.descent.bfgs import BFGS
+from sksoftmargin._solvers.descent.bfgs import BFGS, Curvature
 from sksoftmargin._solvers.descent.bundle import descend_on_hinge, suits_hinge_descent
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import Metric, descent_steps, stage_for
@@ -51,6 +51,7 @@ class ConvexSolvers:
     monitor: Monitor
     rng: np.random.Generator
     blocks: Blocks | None = None  # to start from, and then as the dual solver has left them
+    curvature: Curvature | None = None  # likewise, of L-BFGS with a full memory
 
     def run(self, solver: str) -> None:
         if solver == "auto" and suits_hinge_descent(self.problem):
@@ -58,6 +59,8 @@ class ConvexSolvers:
         guesses = guess_work(self.problem, self.monitor.tol) if solver == "auto" else {solver: 0.0}
         if self.blocks is not None and "dual" in guesses:
             guesses["dual"] /= 2  # It need not start from gold.
+        if self.curvature is not None and "lbfgs" in guesses:
+            guesses["lbfgs"] /= 2
         race([Entrant(getattr(self, name)(), guesses[name]) for name in guesses], self.monitor)
 
     def dual(self) -> Iterator[Progress]:
@@ -69,17 +72,28 @@ class ConvexSolvers:
             yield progress
 
     def newton(self) -> Iterator[Progress]:
-        return self._descend(Newton)
+        yield from self._descend(Newton(self.problem), self._first_stage())
 
     def lbfgs(self) -> Iterator[Progress]:
-        return self._descend(BFGS if has_full_memory(self.problem) else LBFGS)
+        beta = self._first_stage()
+        if not has_full_memory(self.problem):
+            yield from self._descend(LBFGS(self.problem), beta)
+            return
+        metric = BFGS(self.problem)
+        if self.curvature is not None:
+            metric.resume(self.curvature, beta)
+        for progress in self._descend(metric, beta):
+            self.curvature = metric.curvature()
+            yield progress
 
-    def _descend(self, metric: Callable[[Objective], Metric]) -> Iterator[Progress]:
+    def _first_stage(self) -> float:
+        if self.monitor.objective < self.monitor.objective_at_zero:
+            return stage_for(self.problem, self.monitor.weights)
+        return self.problem.mild_beta
+
+    def _descend(self, metric: Metric, beta: float) -> Iterator[Progress]:
         problem, monitor = self.problem, self.monitor
-        beta = problem.mild_beta
-        if monitor.objective < monitor.objective_at_zero:
-            beta = stage_for(problem, monitor.weights)
-        yield from descent_steps(problem, metric(problem), monitor, monitor.weights, beta)
+        yield from descent_steps(problem, metric, monitor, monitor.weights, beta)
         # On separable data F can be less than the rounding of the scores, which no solver mends.
         rounding = 10 * ROUND_OFF * monitor.objective_at_zero * min(problem.statistics.evenness, 1)
         monitor.is_stationary = not monitor.is_done and monitor.gap <= rounding

@@ -7,6 +7,7 @@ import numpy as np
 
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import ConvexSolvers, block_bytes
+from sksoftmargin._solvers.descent.bfgs import Curvature
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend
 from sksoftmargin._solvers.dual.blocks import Blocks
@@ -26,12 +27,14 @@ class Start(NamedTuple):
     weights: Floats | None = None
     blocks: Blocks | None = None
     is_warm: bool = False  # The weights come from an earlier fit, not from chance.
+    curvature: Curvature | None = None
 
 
 class SolverState(NamedTuple):
     """What a later fit can go on from, beside the weights."""
 
     blocks: Blocks | None = None
+    curvature: Curvature | None = None
     online: OnlineState | None = None
 
 
@@ -54,9 +57,9 @@ def solve(
         solve_online(problem, monitor, rng, state)
         return SolverState(online=state)
     if problem.is_convex:
-        solvers = ConvexSolvers(problem, monitor, rng, start.blocks)
+        solvers = ConvexSolvers(problem, monitor, rng, start.blocks, start.curvature)
         solvers.run(solver)
-        return SolverState(blocks=solvers.blocks)
+        return SolverState(solvers.blocks, solvers.curvature)
     can_soften = (
         problem.beta > problem.mild_beta and "log_partition" in problem.statistics.abilities
     )

@@ -1,6 +1,7 @@
 """The choice among solvers, and the cases in which one of them would crawl."""
 
 import itertools
+import pickle
 import re
 import tracemalloc
 import warnings
@@ -93,12 +94,23 @@ def test_dual_state_that_is_too_large_sends_auto_to_lbfgs(monkeypatch, capsys):
     assert solvers_shown(capsys) == ["lbfgs"]
 
 
-def test_long_sequences_with_few_weights_take_few_steps(capsys):
+def long_sequences():
     rng = np.random.default_rng(0)
     y = rng.integers(5, size=(6, 20)).repeat(100, axis=1)
-    X = 0.3 * rng.standard_normal((5, 10))[y] + rng.standard_normal((6, 2000, 10))
-    assert ChainSoftmaxMarginTagger(verbose=1).fit(X, y).n_iter_ < 150
+    return 0.3 * rng.standard_normal((5, 10))[y] + rng.standard_normal((6, 2000, 10)), y
+
+
+def test_long_sequences_with_few_weights_take_few_steps(capsys):
+    assert ChainSoftmaxMarginTagger(verbose=1).fit(*long_sequences()).n_iter_ < 150
     assert solvers_shown(capsys) == ["lbfgs"]
+
+
+def test_a_warm_start_keeps_the_curvature_that_a_pickle_drops():
+    X, y = long_sequences()
+    warm = ChainSoftmaxMarginTagger(warm_start=True, tol=1e-6).fit(X, y).set_params(beta=0.7)
+    weights_alone = pickle.loads(pickle.dumps(warm)).fit(X, y)
+    assert warm.fit(X, y).n_iter_ < 0.7 * weights_alone.n_iter_
+    assert warm.objective_ == pytest.approx(weights_alone.objective_, rel=2e-6)
 
 
 def test_one_unscaled_number_among_sparse_features_does_not_slow_the_dual():

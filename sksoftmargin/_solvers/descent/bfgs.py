@@ -5,6 +5,8 @@ steps takes a seventh of the passes that remembering ten does. The inverse Hessi
 ``scale * prior + learnt``, so that what is left of the first guess can be rescaled at each step.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dsymv, dsyr2
@@ -15,6 +17,15 @@ from sksoftmargin._solvers.descent.lbfgs import TYPICAL_VARIANCE
 from sksoftmargin._solvers.descent.line_search import Point
 from sksoftmargin._solvers.descent.orthant import stay_in_orthant
 from sksoftmargin._utils.typing import Floats
+
+
+class Curvature(NamedTuple):
+    """What a descent has learnt, for a fit with other parameters to start from."""
+
+    prior: Floats
+    learnt: Floats
+    scale: float
+    beta: float
 
 
 class BFGS:
@@ -40,6 +51,17 @@ class BFGS:
         self._previous: Point | None = None
         self._scale, self._n_updates = 1.0, 0
         return had_updates
+
+    def curvature(self) -> Curvature | None:
+        if self._previous is None:
+            return None
+        return Curvature(self._prior, self._learnt, self._scale, self._previous.beta)
+
+    def resume(self, curvature: Curvature, beta: float) -> None:
+        """Start from an earlier descent's matrix. The loss's Hessian grows with beta."""
+        self._prior = curvature.prior.copy("F")
+        self._learnt = curvature.beta / beta * curvature.learnt
+        self._scale, self._n_updates = curvature.scale, 4
 
     def direction(self, point: Point) -> Floats:
         self._update(point)
