@@ -102,6 +102,19 @@ def inner(A: Floats, B: Floats) -> float:
     return total(bands) + total(rest)
 
 
+# A -= B; returns the inner product of A with C, before and after
+@routine
+def subtract_with_inners(A: Floats, B: Floats, C: Floats) -> tuple[float, float]:
+    A, B, C = flat(A), flat_like(B, A), flat_like(C, A)
+    before = after = splat(0.0)
+    for k in range(0, A.size, LANES):
+        old, other = load(A, 0, k), load(C, 0, k)
+        new = old - load(B, 0, k)
+        store(A, 0, k, new)
+        before, after = before + old * other, after + new * other
+    return total(before), total(after)
+
+
 # sum_ik A[i, k] table[rows[i], k]
 @routine
 def inner_rows(A: Floats, table: Floats, rows: Ints) -> float:

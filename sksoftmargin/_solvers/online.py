@@ -17,11 +17,8 @@ from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import inner
 from sksoftmargin._compile.threads import run_shares
 from sksoftmargin._inference.base import inner_parts
-from sksoftmargin._inference.linear import (
-    Direction,
-    Weights,
-    add_direction,
-)
+from sksoftmargin._inference.direction import Direction, add_direction
+from sksoftmargin._inference.linear import Weights
 from sksoftmargin._inference.scorer import fit_buffer, score_parts, set_gradient
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.losses import example_loss

@@ -265,7 +265,7 @@ def test_a_step_holds_only_the_features_of_its_sequence():
     scorer = fitted_problem(model, X, [["x", "y", "y"]] * 100, None)[0].examples.scorer
     direction = scorer.new_direction()
     assert len(model.transition_coef_) == 101 and scorer.most_parts == (3, 4)
-    assert len(direction.sparse) + len(direction.tail) < 15
+    assert len(direction.sparse.values) + len(direction.tail) + len(direction.pairs.values) < 15
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,16 @@ from numpy.testing import assert_allclose
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._inference import linear
+from sksoftmargin._inference.direction import add_direction, make_direction, set_direction
 
 
 @kernel
 def forwards_and_back(features, start, weights, scores, nodes, pairs, gradient, direction, moved):
     linear.score_nodes(features, start, weights, scores)
     linear.add_features(features, start, nodes, pairs, gradient)
-    linear.set_direction(direction, features, 0, scores, pairs)  # It must leave no trace.
-    norm = linear.set_direction(direction, features, start, nodes, pairs)
-    linear.add_direction(direction, -2.0, moved)
+    set_direction(direction, features, 0, scores, pairs)  # It must leave no trace.
+    norm = set_direction(direction, features, start, nodes, pairs)
+    add_direction(direction, -2.0, moved)
     return norm
 
 
@@ -26,7 +27,10 @@ def forwards_and_back(features, start, weights, scores, nodes, pairs, gradient, 
     ("is_binary", "threshold", "dtype"),
     [(True, 0.0, float), (False, 0.5, float), (False, 0.0, np.float32)],
 )
-def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary, threshold, dtype):
+@pytest.mark.parametrize("unchanged", [[0, 3], [0, 1, 2, 4, 5, 6], slice(None)])
+def test_scores_gradients_and_directions(
+    n_states, n_sparse, n_dense, is_binary, threshold, dtype, unchanged
+):
     rng = np.random.default_rng(n_states)
     sparse = (rng.random((14, n_sparse)) < 0.2) * (is_binary or rng.standard_normal((14, n_sparse)))
     sparse, dense = sparse.astype(dtype), rng.standard_normal((14, n_dense), dtype)
@@ -35,10 +39,10 @@ def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary,
     design = np.column_stack([sparse, dense, np.full(14, 0.5)])[7:]
     table = rng.standard_normal((design.shape[1] + 3, n_states))
     nodes, pairs = rng.standard_normal((7, n_states)), rng.standard_normal((3, n_states))
-    nodes[[0, 3]] = 0.0
+    nodes[unchanged] = pairs[1] = 0.0
 
     scores, gradient, moved = np.empty(nodes.shape), np.ones(table.shape), np.ones(table.shape)
-    direction = linear.make_direction(features, np.array([0, 7, 14]), table.shape)
+    direction = make_direction(features, np.array([0, 7, 14]), table.shape)
     weights = linear.Weights(table, threshold, 3.0)
     norm = forwards_and_back(features, 7, weights, scores, nodes, pairs, gradient, direction, moved)
 
@@ -48,6 +52,16 @@ def test_scores_gradients_and_directions(n_states, n_sparse, n_dense, is_binary,
     assert_allclose(gradient, 1 + expected, atol=1e-12)
     assert_allclose(moved, 1 - 2 * expected, atol=1e-12)
     assert_allclose(norm, np.sum(expected**2))
+
+
+def test_a_feature_that_one_node_has_twice_counts_with_its_sum():
+    matrix = sp.csr_array(([1.0, 2.0, 4.0], [1, 0, 1], [0, 3]), shape=(1, 2))
+    features, nodes, moved = pack_features(matrix), np.array([[1.0, -1.0]]), np.zeros((3, 2))
+    direction, zeros = make_direction(features, np.array([0, 1]), (3, 2)), np.zeros((3, 2))
+    tables = np.empty((1, 2)), nodes, np.empty((0, 2)), zeros.copy()
+    norm = forwards_and_back(features, 0, linear.Weights(zeros), *tables, direction, moved)
+    assert norm == 2 * (2**2 + 5**2)
+    assert moved.tolist() == [[-4, 4], [-10, 10], [0, 0]]
 
 
 def test_float32_features_are_squared_in_float64():

@@ -31,6 +31,7 @@ from sksoftmargin._compile.tables import (
     exp_table,
     fill,
     multiply_row,
+    multiply_vector,
     new_table,
     row_max,
     scale_row,
@@ -45,6 +46,8 @@ from sksoftmargin._utils.typing import Floats, Ints
 SAFE_MASS = 1e-140
 # It prepares so many nodes at a time, and so wastes little where it has to give up.
 _STRETCH = 32
+# With more labels, a transposed copy of the transitions would push them out of the cache.
+_MOST_TRANSPOSED = 64
 # In log space, a term this far below the largest is lost in the rounding of their sum, and a label
 # with less than this marginal is not followed back.
 _NEGLIGIBLE_NATS, _NEGLIGIBLE_MARGINAL = 42.0, 1e-30
@@ -233,12 +236,16 @@ def _scaled_backward(chain: Chain, nodes: Floats, pairs: Floats) -> None:
     forward, emission, factors = chain.scratch[0], chain.scratch[1], chain.factors
     onward, backward = chain.scratch[2], chain.scratch[3]
     transposed = chain.transposed[0]
-    transpose(transposed, factors)
+    if K <= _MOST_TRANSPOSED:
+        transpose(transposed, factors)
     for t in range(T - 1, 0, -1):
         for k in range(0, K, BAND):
             store(nodes, t, k, load_band(forward, t, k) * load_band(backward, 0, k))
             store(onward, t, k, load_band(emission, t, k) * load_band(backward, 0, k))
-        multiply_row(backward, 0, onward, t, transposed)
+        if K <= _MOST_TRANSPOSED:
+            multiply_row(backward, 0, onward, t, transposed)
+        else:
+            multiply_vector(backward, factors, onward, t)
     for k in range(0, K, BAND):
         store(nodes, 0, k, load_band(forward, 0, k) * load_band(backward, 0, k))
     fill(pairs, 0.0)

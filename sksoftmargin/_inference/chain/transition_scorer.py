@@ -17,7 +17,8 @@ from sksoftmargin._compile.tables import combine, copy, fill, inner, row_norm, s
 from sksoftmargin._data.node_features import NodeFeatures
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.chain.varying import StepTables
-from sksoftmargin._inference.linear import Direction, Weights
+from sksoftmargin._inference.direction import Direction, find_row
+from sksoftmargin._inference.linear import Weights
 from sksoftmargin._inference.scorer import (
     add_sparse_gradient,
     add_sparse_scores,
@@ -145,7 +146,7 @@ def _add_gradient(scorer: TransitionScorer, n: int, pairs: Floats, weights: Floa
 @implements(extend_direction, TransitionScorer)
 def _extend(scorer: TransitionScorer, n: int, pairs: Floats, direction: Direction) -> float:
     (indptr, indices, values, _), K = scorer.features, pairs.shape[1]
-    sparse, n_rows = direction.sparse, direction.n_rows[0]
+    sparse, n_rows = direction.sparse.values, direction.sparse.count[0]
     n_node_rows = n_rows
     for table, token in enumerate(_tokens(scorer, n)[0]):
         for i in range(K):
@@ -153,12 +154,9 @@ def _extend(scorer: TransitionScorer, n: int, pairs: Floats, direction: Directio
                 continue
             for p in range(indptr[token], indptr[token + 1]):
                 feature = indices[p] * K + i
-                row = direction.row_of[feature]
-                if row >= n_rows or direction.features[row] != feature:
-                    row, n_rows = n_rows, n_rows + 1
-                    direction.row_of[feature], direction.features[row] = row, feature
+                row, n_rows = find_row(direction.sparse, direction.row_of, n_rows, feature)
                 for k in range(0, K, BAND):
                     added = values[p] * load_band(pairs, table * K + i, k)
                     store(sparse, row, k, load_band(sparse, row, k) + added)
-    direction.n_rows[0] = n_rows
+    direction.sparse.count[0] = n_rows
     return inner(sparse[n_node_rows:n_rows], sparse[n_node_rows:])

@@ -9,7 +9,8 @@ from sksoftmargin._compile.jit import kernel, method, routine
 from sksoftmargin._compile.spinlock import acquire, release
 from sksoftmargin._compile.tables import prefetch_range
 from sksoftmargin._inference.base import Parts, add_labelling, fixed_score, scale_parts
-from sksoftmargin._inference.linear import Direction, Weights, add_direction, prefetch_features
+from sksoftmargin._inference.direction import Direction, add_direction
+from sksoftmargin._inference.linear import Weights, prefetch_features
 from sksoftmargin._inference.scorer import add_gradient, fit_buffer, parts_of
 from sksoftmargin._objective.examples import Examples, Workspace
 from sksoftmargin._objective.problem import Problem

@@ -6,8 +6,8 @@ import numpy as np
 
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.simd import prefetch
-from sksoftmargin._compile.tables import copy, prefetch_range, row_norm
-from sksoftmargin._inference.base import Parts, add_parts, fixed_score, inner_parts
+from sksoftmargin._compile.tables import copy, prefetch_range, row_norm, subtract_with_inners
+from sksoftmargin._inference.base import Parts, add_parts, fixed_score
 from sksoftmargin._inference.scorer import fit_buffer, parts_of, score_parts, set_gradient
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.problem import Problem
@@ -99,10 +99,11 @@ def _improve(
     load_pair_weights(examples, updates.weights, updates.beta, work.pair_weights)
     scores = score_parts(scorer, n, updates.weights, work.pair_weights, work.scores)
     value = augmented_partition(target, structure, n, scores, updates.beta, work.edited, change)
-    value -= inner_parts(change, scores) + fixed_score(structure, n, change)
-
-    add_parts(change, -1.0, own)
-    rise = inner_parts(change, scores) + fixed_score(structure, n, change)
+    value -= fixed_score(structure, n, change)
+    node_score, node_rise = subtract_with_inners(change.nodes, own.nodes, scores.nodes)
+    pair_score, pair_rise = subtract_with_inners(change.pairs, own.pairs, scores.pairs)
+    value -= node_score + pair_score
+    rise = node_rise + pair_rise + fixed_score(structure, n, change)
     blocks.gap[n] = gap = max(value - blocks.value[n] + rise, 0.0)
     if gap * weight[n] < updates.least_gap:
         return
