@@ -10,7 +10,9 @@ from scipy.special import logsumexp, softmax
 from sksoftmargin.structures import check_structure
 
 pytest.importorskip("matplotlib")
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "plot_dependency_trees.py"))
+EXAMPLE = runpy.run_path(
+    str(Path(__file__).parents[1] / "examples" / "structures" / "plot_dependency_trees.py")
+)
 TREES = EXAMPLE["Trees"]()
 
 

@@ -34,6 +34,7 @@ def fit_both(page, X, y):
     return clone(page["tagger"]).fit(X, y), peer.training_log_.last_iteration["loss"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("data_dir")
 def test_the_mapped_penalties_reach_crfsuites_objective_on_a_slice_of_ner(page):
     X, y = runpy.run_path(str(ROOT / "examples" / "benchmarks" / "workloads.py"))["ner"]()

@@ -48,6 +48,7 @@ def run(code, root, **environment):
     return process.stdout.split()
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     exec(USE_EVERYTHING, {})
     assert run(COUNT_COMPILATIONS.format(USE_EVERYTHING), PACKAGE.parent) == ["0"]
@@ -70,6 +71,7 @@ def small_package(root, value):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_zipped", [False, True])
 def test_the_cache_notices_a_changed_callee_in_another_file(tmp_path, is_zipped):
     source, caches = tmp_path / "source", dict.fromkeys(CACHES, str(tmp_path / "cache"))
@@ -101,6 +103,7 @@ def test_a_full_disk_only_leaves_the_kernel_uncached(tmp_path):
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_a_read_only_install_without_a_home_predicts(tmp_path):
     package = shutil.copytree(
         PACKAGE, tmp_path / "sksoftmargin", ignore=shutil.ignore_patterns("__pycache__")

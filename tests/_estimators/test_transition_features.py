@@ -125,6 +125,7 @@ def test_losses_and_gradients_equal_enumeration(loss, form):
     assert_allclose(weights_of(model), gradient, atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters",
     [

@@ -401,6 +401,7 @@ def test_it_nests_and_pickles():
     np.testing.assert_array_equal(restored.predict_proba(IRIS[0]), search.predict_proba(IRIS[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [SoftmaxMarginSearchCV, GridSearchCV])
 def test_a_search_runs_on_the_worker_processes_of_a_cluster(kind, cluster):
     def score(estimator, X, y):

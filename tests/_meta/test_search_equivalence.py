@@ -139,6 +139,7 @@ def run(kind, case):
     return search, sorted((each.category.__name__, str(each.message)[:12]) for each in caught)
 
 
+@pytest.mark.slow
 @settings(
     max_examples=40,
     derandomize=True,

@@ -48,7 +48,7 @@ def client():
     yield from _client(processes=False)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def processes():
     """Two worker processes, which are started again if they die."""
     yield from _client(processes=True)

@@ -5,6 +5,7 @@ import time
 import dask
 import numpy as np
 import pytest
+from distributed import Status
 from sklearn.exceptions import ConvergenceWarning
 
 from sksoftmargin import ChainSoftmaxMarginTagger
@@ -13,6 +14,7 @@ from sksoftmargin.distributed._cluster import Cluster
 from tests.distributed.corpus import assert_same_optimum, cut, dicts, objective
 
 X, y = dicts()
+KILLED = []
 
 
 def before_call(monkeypatch, method, calls, action):
@@ -29,11 +31,25 @@ def before_call(monkeypatch, method, calls, action):
     return made
 
 
+def running_workers(client):
+    """Wait until both nannies know that their worker runs. One killed earlier is not restarted."""
+    for _ in range(1200):
+        nannies = {
+            nanny.worker_address: nanny
+            for nanny in client.cluster.workers.values()
+            if nanny.pid not in {None, *KILLED} and nanny.process.status == Status.running
+        }
+        if len(nannies) == 2 and nannies.keys() == client.has_what().keys():
+            return nannies
+        time.sleep(0.1)
+    pytest.fail("A worker did not start.")
+
+
 def kill_the_fullest_worker(client):
-    client.wait_for_workers(2)
-    keys = client.has_what()
+    nannies, keys = running_workers(client), client.has_what()
     address = max(keys, key=lambda worker: sum("build" in str(key) for key in keys[worker]))
-    os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGTERM)
+    KILLED.append(nannies[address].pid)
+    os.kill(KILLED[-1], signal.SIGTERM)
 
 
 def keys_once_settled(client, expected):
@@ -47,13 +63,14 @@ def keys_once_settled(client, expected):
     return keys
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "calls", "parameters"),
     [
         ("fetch", {8}, {}),
-        pytest.param("send", {4, 12}, {"beta": np.inf, "tol": 0.01}, marks=pytest.mark.slow),
-        pytest.param("start", {2, 9}, {"solver": "lbfgs"}, marks=pytest.mark.slow),
-        pytest.param("fetch", {1, 5, 6}, {"l1_ratio": 0.5}, marks=pytest.mark.slow),
+        ("send", {4, 12}, {"beta": np.inf, "tol": 0.01}),
+        ("start", {2, 9}, {"solver": "lbfgs"}),
+        ("fetch", {1, 5, 6}, {"l1_ratio": 0.5}),
     ],
 )
 def test_a_dead_worker_costs_only_time(processes, monkeypatch, method, calls, parameters):
@@ -75,7 +92,7 @@ def test_a_shard_that_cannot_be_made_again_is_an_error(processes, monkeypatch):
 
 @pytest.mark.slow
 def test_scattered_data_that_is_lost_is_an_error(processes, monkeypatch):
-    processes.wait_for_workers(2)
+    running_workers(processes)
     before_call(monkeypatch, "send", {3}, lambda: kill_the_fullest_worker(processes))
     with pytest.raises(RuntimeError, match="scattered"):
         fit_sharded(ChainSoftmaxMarginTagger(), processes.scatter([(X, y)], hash=False))

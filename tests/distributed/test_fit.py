@@ -20,6 +20,7 @@ from sksoftmargin import (
     SoftmaxMarginClassifier,
     costs,
 )
+from sksoftmargin.datasets import read_conll
 from sksoftmargin.distributed import fit_sharded
 from sksoftmargin.distributed._cluster import Cluster
 from sksoftmargin.features import TokenFeatures
@@ -52,7 +53,7 @@ def tagger(**parameters):
         {"loss": "max_margin", "l1_ratio": 0.5},
         pytest.param({"l1_ratio": 1.0, "C": 1}, marks=pytest.mark.slow),
         pytest.param({"beta": 100}, marks=pytest.mark.slow),
-        {"beta": 1e6},
+        pytest.param({"beta": 1e6}, marks=pytest.mark.slow),
         pytest.param({"C": 30, "tol": 1e-6}, marks=pytest.mark.slow),
     ],
     ids=str,
@@ -230,6 +231,7 @@ def test_refusals(inline, model, shards, message):
         fit_sharded(model, shards)
 
 
+@pytest.mark.slow
 def test_only_fitting_needs_dask():
     code = (
         "import sys; sys.modules.update(dask=None, distributed=None)\n"

@@ -280,6 +280,7 @@ print(refused)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="The caps on memory and time are Linux's.")
 def test_mutated_files_are_refused_or_differ_only_in_weights(path):
     rng = np.random.default_rng(0)

@@ -89,6 +89,7 @@ def test_convergence_shows_the_gap_if_there_is_one(fit_pipeline, ax, loss, quant
         plot_convergence(pipeline, quantity="validation_score")
 
 
+@pytest.mark.slow
 def test_without_matplotlib_only_plots_fail():
     script = """
 import sys

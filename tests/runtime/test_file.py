@@ -71,6 +71,7 @@ def damage_header(node, rng):
         node[key] = rng.choice(ODD_VALUES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_damaged_file_is_refused_or_predicts_within_bounds(tmp_path, name):
     path, rng, X = tmp_path / "model", random.Random(0), portable.EXPECTED[name]["X"]
