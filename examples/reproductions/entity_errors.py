@@ -14,6 +14,7 @@ import sys
 import time
 from pathlib import Path
 
+from grid_walk import walk
 from sklearn.base import clone
 
 from sksoftmargin import ChainSoftmaxMarginTagger, metrics
@@ -45,30 +46,17 @@ def load(name):
     return [(features.transform(words), convert_tags(tags, "bio")) for words, tags in splits]
 
 
-def walk(tagger, start, train, dev):
-    """Climb the grid, and return the best development F1, its setting and its tagger."""
-    tried, best = [], (-1.0, start, None)
+def search(tagger, start, train, dev):
+    """Return the best development F1, its setting and its tagger."""
 
-    def attempt(setting):
-        nonlocal best
-        tried.append(setting)
-        f1 = 100 * metrics.span_f1_score(
-            dev[1], tagger.set_params(**setting).fit(*train).predict(dev[0])
-        )
+    def evaluate(setting):
+        predicted = tagger.set_params(**setting).fit(*train).predict(dev[0])
+        f1 = 100 * metrics.span_f1_score(dev[1], predicted)
         print(f"  dev F1 {f1:.2f}  {setting}", flush=True)
-        if f1 > best[0]:
-            best = f1, setting, copy.deepcopy(tagger)
+        return f1, copy.deepcopy(tagger)
 
-    attempt(start)
-    while untried := [setting for setting in neighbours(best[1]) if setting not in tried]:
-        attempt(untried[0])
-    return best
-
-
-def neighbours(setting):
-    for name, value in reversed(setting.items()):
-        step = 4 if name == "C" else 2
-        yield from (setting | {name: value * step}, setting | {name: value / step})
+    setting, (f1, best) = walk(evaluate, start, {name: 4 if name == "C" else 2 for name in start})
+    return f1, setting, best
 
 
 def seconds_to_fit(tagger, X, y):
@@ -82,7 +70,7 @@ for name in sys.argv[1:] or ["conll2003", "wnut17"]:
     train, dev, (X_test, y_test) = load(name)
     plain = ChainSoftmaxMarginTagger(constraints="bio", tol=1e-2, random_state=0)
     found = {
-        method: walk(clone(plain).set_params(cost=cost, warm_start=True), start, train, dev)
+        method: search(clone(plain).set_params(cost=cost, warm_start=True), start, train, dev)
         for method, (cost, start) in METHODS.items()
     }
     predicted = {method: tagger.predict(X_test) for method, (_, _, tagger) in found.items()}

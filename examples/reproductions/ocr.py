@@ -3,16 +3,19 @@
     SKSOFTMARGIN_DATA=<folder> python examples/reproductions/ocr.py [small] [large] [kernel]
 
 "small" trains on each of the ten folds and tests on the other nine, "large" does the reverse, and
-"kernel" is "small" on 1,000 Nystroem components. Settings are chosen on a quarter of the training
-words, held out. The words were collected by Rob Kassel and prepared by Ben Taskar.
+"kernel" is "small" on 1,000 Nystroem components. In each fold C moves by factors of 3 until the
+error on a held-out quarter of the training words rises on both sides. The words were collected by
+Rob Kassel and prepared by Ben Taskar.
 """
 
+import functools
 import os
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from grid_walk import walk
 from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import FunctionTransformer
@@ -21,18 +24,16 @@ from sksoftmargin import ChainSoftmaxMarginTagger
 from sksoftmargin.datasets import load_ocr_letters
 from sksoftmargin.features import Tokenwise
 
-# The best C falls as beta rises, since (beta, C, cost) is the model (1, beta * C, beta * cost).
-GRID = {
-    "CRF": ({"cost": None}, [0.1, 0.3, 1]),
-    "beta = 1": ({"beta": 1}, [0.1, 0.3, 1]),
-    "beta = 3": ({"beta": 3}, [0.03, 0.1, 0.3]),
-    "beta = 10": ({"beta": 10}, [0.03, 0.1, 0.3]),
-    "beta = inf": ({"beta": np.inf}, [0.03, 0.1, 0.3]),
+# Each model, and its first C. The best C falls as beta rises, since (beta, C, cost) is the model
+# (1, beta * C, beta * cost).
+MODELS = {
+    "CRF": ({"cost": None}, 0.3),
+    "beta = 1": ({"beta": 1}, 0.3),
+    "beta = 3": ({"beta": 3}, 0.1),
+    "beta = 10": ({"beta": 10}, 0.1),
+    "beta = inf": ({"beta": np.inf}, 0.1),
 }
-KERNEL_GRID = {
-    "CRF": ({"cost": None}, [10, 30, 100]),
-    "beta = 3": ({"beta": 3}, [1, 3, 10]),
-}
+KERNEL_MODELS = {"CRF": ({"cost": None}, 30), "beta = 3": ({"beta": 3}, 10)}
 
 
 def read():
@@ -50,38 +51,40 @@ def kernel(images):
     return Nystroem(gamma=1 / (images.shape[1] * images.var()), n_components=1000, random_state=0)
 
 
-def evaluate(X_train, y_train, X_test, y_test, grid):
-    """Return each setting's held-out error, and each row's test error at its chosen C."""
+def evaluate(X_train, y_train, X_test, y_test, models):
+    """Return each model's chosen C, and its test error."""
     X_fit, X_held, y_fit, y_held = train_test_split(X_train, y_train, random_state=0)
-    held_out, test = {}, {}
-    for name, (setting, Cs) in grid.items():
-        tagger = ChainSoftmaxMarginTagger(tol=1e-2, warm_start=True, random_state=0, **setting)
-        for C in Cs:
-            held_out[name, C] = 1 - tagger.set_params(C=C).fit(X_fit, y_fit).score(X_held, y_held)
-        tagger.set_params(C=min(Cs, key=lambda C: held_out[name, C]), warm_start=False)
-        test[name] = 1 - tagger.fit(X_train, y_train).score(X_test, y_test)
-    test["all chosen"] = test[min(held_out, key=held_out.get)[0]]
-    return held_out, test
+
+    def held_out_score(tagger, setting):
+        return (tagger.set_params(**setting).fit(X_fit, y_fit).score(X_held, y_held),)
+
+    chosen, held_out, test = {}, {}, {}
+    for name, (parameters, C) in models.items():
+        tagger = ChainSoftmaxMarginTagger(warm_start=True, random_state=0, **parameters)
+        best, held_out[name] = walk(functools.partial(held_out_score, tagger), {"C": C}, {"C": 3})
+        tagger.set_params(warm_start=False, **best).fit(X_train, y_train)
+        chosen[name], test[name] = best["C"], 1 - tagger.score(X_test, y_test)
+    test["all chosen"] = test[max(held_out, key=held_out.get)]
+    return chosen, test
 
 
-def run(name, trains_on_one_fold, make_transformer, grid):
+def run(name, trains_on_one_fold, make_transformer, models):
     results = []
     for fold in range(10):
         train = (folds == fold) == trains_on_one_fold
         features = Tokenwise(make_transformer(np.vstack(X[train])))
         X_train, X_test = features.fit_transform(X[train]), features.transform(X[~train])
-        results.append(evaluate(X_train, list(y[train]), X_test, list(y[~train]), grid))
+        results.append(evaluate(X_train, list(y[train]), X_test, list(y[~train]), models))
         print(f"{name}, fold {fold}: {results[-1][1]['all chosen']:.2%}", flush=True)
-    held_out, test = (100 * pd.DataFrame(errors) for errors in zip(*results))
-    by_C = pd.Series(held_out.mean().to_dict()).unstack().loc[list(grid)]
-    print(f"\nHeld-out letter error (%) against C\n{by_C.round(2).to_string(na_rep='')}")
-    print(f"\nTest letter error (%)\n{test.agg(['mean', 'std']).T.round(2)}\n", flush=True)
+    chosen, test = (pd.DataFrame(each) for each in zip(*results))
+    table = (100 * test).agg(["mean", "std"]).T.assign(median_C=chosen.median())
+    print(f"\nTest letter error (%)\n{table.round(2)}\n", flush=True)
 
 
 EXPERIMENTS = {
-    "small": (True, pixels, GRID),
-    "large": (False, pixels, GRID),
-    "kernel": (True, kernel, KERNEL_GRID),
+    "small": (True, pixels, MODELS),
+    "large": (False, pixels, MODELS),
+    "kernel": (True, kernel, KERNEL_MODELS),
 }
 X, y, folds = read()
 for name in sys.argv[1:] or EXPERIMENTS:
