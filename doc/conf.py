@@ -43,6 +43,9 @@ sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
     "ignore_pattern": r"[\\/](?!plot_)[^\\/]*$",
+    "subsection_order": [
+        f"../examples/{name}" for name in ("text", "tables", "structures", "losses")
+    ],
     "within_subsection_order": "FileNameSortKey",
     "abort_on_example_error": True,
     "download_all_examples": False,

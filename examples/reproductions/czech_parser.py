@@ -19,7 +19,9 @@ import scipy.sparse as sp
 from sksoftmargin import SoftmaxMarginSearchCV, StructuredSoftmaxMarginEstimator
 from sksoftmargin.datasets import read_conllu
 
-Trees = runpy.run_path(str(Path(__file__).parents[1] / "plot_dependency_trees.py"))["Trees"]
+Trees = runpy.run_path(str(Path(__file__).parents[1] / "structures" / "plot_dependency_trees.py"))[
+    "Trees"
+]
 N_FEATURES, MAX_WORDS = 2**20, 60
 GRID = [
     {"beta": [0.1], "C": [0.1, 1, 10]},

@@ -23,7 +23,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
 
     It is :class:`~sklearn.model_selection.GridSearchCV` with the fits in a better order, and has
     the same scores to within the estimator's ``tol``. A fit starts afresh if it is not convex,
-    does not converge, stops early or has ``max_iter`` below 10,000. See :doc:`/searching`.
+    does not converge, stops early or has ``max_iter`` below 10,000. See :doc:`/tuning`.
 
     Parameters
     ----------
