@@ -281,7 +281,8 @@ def _starts(
         old_key, solved, curvature = getattr(model, "_solved", (None, None, None))
         is_same = problem.is_convex and old_key == key
         blocks = solved.carry_over(problem) if is_same and solved else None
-        yield Start(weights, blocks, True, curvature if is_same else None)
+        still_fits = is_same and curvature and len(curvature.prior) == weights.size
+        yield Start(weights, blocks, True, curvature if still_fits else None)
     else:
         # From equal weights, the hidden states of a label would never come apart.
         yield Start(random_weights(problem, rng) if model._n_hidden > 1 else None)

@@ -113,6 +113,14 @@ def test_a_warm_start_keeps_the_curvature_that_a_pickle_drops():
     assert warm.objective_ == pytest.approx(weights_alone.objective_, rel=2e-6)
 
 
+def test_a_warm_start_drops_the_curvature_when_features_are_added():
+    X, y = make_data("tagger", n=60, max_length=12)
+    two, three = ([[dict(zip(names, row)) for row in x] for x in X] for names in ("ab", "abc"))
+    warm = ChainSoftmaxMarginTagger(solver="lbfgs", warm_start=True, tol=1e-8).fit(two, y)
+    cold = ChainSoftmaxMarginTagger(tol=1e-8).fit(three, y)
+    assert warm.fit(three, y).objective_ == pytest.approx(cold.objective_, rel=1e-7)
+
+
 def test_one_unscaled_number_among_sparse_features_does_not_slow_the_dual():
     X, y = make_data("tagger", n=300, max_length=12)
 
