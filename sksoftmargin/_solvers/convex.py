@@ -79,7 +79,7 @@ class ConvexSolvers:
         if not has_full_memory(self.problem):
             yield from self._descend(LBFGS(self.problem), beta)
             return
-        metric = BFGS(self.problem)
+        metric = BFGS(self.problem, has_threads=len(self.problem.threads) > 1)
         if self.curvature is not None:
             metric.resume(self.curvature, beta)
         for progress in self._descend(metric, beta):

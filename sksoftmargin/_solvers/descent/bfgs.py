@@ -5,11 +5,13 @@ steps takes a seventh of the passes that remembering ten does. The inverse Hessi
 ``scale * prior + learnt``, so that what is left of the first guess can be rescaled at each step.
 """
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dsymv, dsyr2
+from threadpoolctl import ThreadpoolController
 
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
@@ -31,7 +33,9 @@ class Curvature(NamedTuple):
 class BFGS:
     name = "lbfgs"
 
-    def __init__(self, problem: Objective) -> None:
+    def __init__(self, problem: Objective, has_threads: bool = False) -> None:
+        # Idle threads of BLAS go on spinning, on the cores that those of the next pass need.
+        self._blas = ThreadpoolController() if has_threads else None
         self._problem, self.work = problem, 0.0
         squares = np.eye(problem.shape[0]) * problem.statistics.node_weight / problem.shape[1]
         gram = problem.feature_gram()
@@ -64,7 +68,11 @@ class BFGS:
         self._scale, self._n_updates = curvature.scale, 4
 
     def direction(self, point: Point) -> Floats:
-        self._update(point)
+        with self._blas.limit(limits=1, user_api="blas") if self._blas else nullcontext():
+            self._update(point)
+            return self._direction(point)
+
+    def _direction(self, point: Point) -> Floats:
         penalty, size = self._problem.penalty, point.weights.size
         inverse = self._scale * self._prior
         inverse += self._learnt
