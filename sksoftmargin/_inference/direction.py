@@ -16,7 +16,7 @@ from sksoftmargin._utils.typing import Floats, Ints
 class Rows(NamedTuple):
     """Some rows of a table like the weights."""
 
-    count: Ints  # (1,): how many are in use
+    n_rows: Ints  # (1,): how many are in use
     indices: Ints  # of each in the weights
     values: Floats  # padded where rows are masked, or neighbours would stall each other
 
@@ -68,8 +68,8 @@ def find_row(rows: Rows, row_of: Ints, n_rows: int, feature: int) -> tuple[int, 
 def set_direction(
     direction: Direction, X: NodeFeatures, start: int, nodes: Floats, pairs: Floats
 ) -> float:
-    fill(direction.sparse.values[: direction.sparse.count[0]], 0.0)
-    direction.sparse.count[0] = direction.node_features.count[0] = 0
+    fill(direction.sparse.values[: direction.sparse.n_rows[0]], 0.0)
+    direction.sparse.n_rows[0] = direction.node_features.n_rows[0] = 0
     norm = _set_pairs(direction.pairs, first_pair_row(X), pairs)
     first, last = changed_range(nodes)
     if last == first + 1:
@@ -94,7 +94,7 @@ def _set_pairs(rows: Rows, first_row: int, pairs: Floats) -> float:
             squares += values * values
         rows.indices[n_rows] = first_row + row
         norm, n_rows = norm + total(squares), n_rows + (total(squares) > 0.0)
-    rows.count[0] = n_rows
+    rows.n_rows[0] = n_rows
     return norm
 
 
@@ -113,7 +113,7 @@ def _set_node(direction: Direction, X: NodeFeatures, node: int) -> float:
         value = X.dense[node, column] if column < X.dense.shape[1] else X.bias
         rows.indices[n_rows], rows.values[n_rows, 0] = X.n_sparse + column, value
         norm, n_rows = norm + value * value, n_rows + 1
-    rows.count[0] = n_rows
+    rows.n_rows[0] = n_rows
     return norm
 
 
@@ -135,7 +135,7 @@ def _set_sparse(direction: Direction, X: NodeFeatures, start: int, nodes: Floats
                 row = direction.row_of[np.uint32(X.indices[p])]
                 change = X.values[p] * node if len(X.values) else node
                 store(sparse, row, k, load_band(sparse, row, k) + change)
-    direction.sparse.count[0] = n_rows
+    direction.sparse.n_rows[0] = n_rows
     if not len(X.factors):
         return inner(sparse[:n_rows], sparse)
     norm = 0.0
@@ -149,21 +149,21 @@ def _set_sparse(direction: Direction, X: NodeFeatures, start: int, nodes: Floats
 def add_direction(direction: Direction, amount: float, table: Floats) -> None:
     _add_rows(direction.sparse, amount, table)
     _add_rows(direction.pairs, amount, table)
-    count, indices, values = direction.node_features
-    if not count[0]:
+    n_rows, indices, values = direction.node_features
+    if not n_rows[0]:
         tail = table[len(direction.row_of) : len(direction.row_of) + len(direction.tail)]
         combine(tail, 1.0, tail, amount, direction.tail)
         return
     for k in range(0, table.shape[1], BAND):
         change = amount * load_band(direction.node, 0, k)
-        for i in range(count[0]):
+        for i in range(n_rows[0]):
             row = indices[i]
             store(table, row, k, load_band(table, row, k) + values[i, 0] * change)
 
 
 @routine
 def _add_rows(rows: Rows, amount: float, table: Floats) -> None:
-    for i in range(rows.count[0]):
+    for i in range(rows.n_rows[0]):
         row = rows.indices[i]
         for k in range(0, table.shape[1], BAND):
             store(table, row, k, load_band(table, row, k) + amount * load_band(rows.values, i, k))

@@ -146,7 +146,7 @@ def _add_gradient(scorer: TransitionScorer, n: int, pairs: Floats, weights: Floa
 @implements(extend_direction, TransitionScorer)
 def _extend(scorer: TransitionScorer, n: int, pairs: Floats, direction: Direction) -> float:
     (indptr, indices, values, _), K = scorer.features, pairs.shape[1]
-    sparse, n_rows = direction.sparse.values, direction.sparse.count[0]
+    sparse, n_rows = direction.sparse.values, direction.sparse.n_rows[0]
     n_node_rows = n_rows
     for table, token in enumerate(_tokens(scorer, n)[0]):
         for i in range(K):
@@ -158,5 +158,5 @@ def _extend(scorer: TransitionScorer, n: int, pairs: Floats, direction: Directio
                 for k in range(0, K, BAND):
                     added = values[p] * load_band(pairs, table * K + i, k)
                     store(sparse, row, k, load_band(sparse, row, k) + added)
-    direction.sparse.count[0] = n_rows
+    direction.sparse.n_rows[0] = n_rows
     return inner(sparse[n_node_rows:n_rows], sparse[n_node_rows:])
