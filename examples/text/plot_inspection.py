@@ -4,7 +4,7 @@ Looking inside a model
 
 *What has my tagger learnt, and why did it make this mistake?*
 
-The functions of :mod:`sksoftmargin.inspection` take an estimator, a pipeline or a search.
+The functions of ``sksoftmargin.inspection`` take an estimator, a pipeline or a search.
 This tagger reads handwritten dates of the 2020s.
 """
 

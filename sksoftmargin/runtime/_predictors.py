@@ -59,7 +59,7 @@ class _Predictor:
 
 @public("sksoftmargin.runtime")
 class Classifier(_Predictor):
-    """A saved classifier, from :func:`load`.
+    """A saved classifier, from :func:`~sksoftmargin.runtime.load`.
 
     Attributes
     ----------
@@ -118,7 +118,7 @@ class Classifier(_Predictor):
 
 @public("sksoftmargin.runtime")
 class Tagger(_Predictor):
-    """A saved chain tagger, with any ``TokenFeatures`` before it, from :func:`load`.
+    """A saved chain tagger and any ``TokenFeatures``, from :func:`~sksoftmargin.runtime.load`.
 
     Attributes
     ----------
@@ -279,7 +279,7 @@ def _found(result: Any, index: int) -> Any:
 
 @public("sksoftmargin.runtime")
 class TextTagger(_Predictor):
-    """A saved :class:`~sksoftmargin.TextTagger`, from :func:`load`.
+    """A saved :class:`~sksoftmargin.TextTagger`, from :func:`~sksoftmargin.runtime.load`.
 
     Attributes
     ----------
