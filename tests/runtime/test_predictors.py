@@ -82,8 +82,9 @@ def randomize(model, seed, beta):
     """Return a copy with random weights, and none for half of the features."""
     model, rng = copy.deepcopy(model), np.random.default_rng(seed)
     last = model[-1] if hasattr(model, "steps") else model
-    for name in {"coef_", "intercept_", "transition_", "start_", "end_"} & vars(last).keys():
-        setattr(last, name, rng.standard_normal(getattr(last, name).shape))
+    for name in "coef_", "intercept_", "transition_", "start_", "end_":
+        if name in vars(last):
+            setattr(last, name, rng.standard_normal(getattr(last, name).shape))
     last.coef_ *= (rng.random(last.coef_.shape) < 0.7) * rng.integers(2, size=last.coef_.shape[1])
     last.beta = last._beta = beta
     return model, last
@@ -212,7 +213,8 @@ def test_functions_are_asked_for_by_name(shipped):
 
 
 def test_single_precision_long_sequences_threads_and_pickle(shipped):
-    model, _ = randomize(fitted("matrix", 1, "bio"), 1, 1.0)
+    model, _ = randomize(fitted("matrix", 1, "bio"), 0, 1.0)
+    assert model.coef_.any()  # or labellings tie, and rounding picks among them
     X = [np.random.default_rng(0).standard_normal((3000, 3))]
     loaded = shipped(model, "float32")
     assert_allclose(loaded.predict_proba(X)[0], model.predict_proba(X)[0], atol=1e-5)
