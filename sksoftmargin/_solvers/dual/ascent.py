@@ -26,6 +26,9 @@ _MANY_PASSES = 20
 # The ridge is right while the examples' own gaps make up such a share of the whole. With more, the
 # steps are too short; with less, the centre holds the weights back.
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.9
+# Shards judge their examples at the moving centre, so their share can exceed 1. It does so when the
+# ridge is too high, and the centre swings about the optimum.
+_MOST_SHARDED_SHARE = 1.5
 
 
 @dataclass
@@ -96,6 +99,8 @@ class DualAscent:
                 is_plain = self.problem.beta == np.inf or not is_sharp(self.problem)
                 if is_slow and is_plain and n_passes >= self._next_tuning:
                     self._tune_ridge(monitor)
+            elif estimate is None and not state.has_entropy and n_passes >= self._next_tuning:
+                self._loosen_coupling(monitor)
             yield progress[-1]
 
     def _sweep(self) -> None:
@@ -158,6 +163,12 @@ class DualAscent:
         if not _LEAST_SHARE <= share <= _MOST_SHARE:
             self._set_ridge(max(self._ridge * (2.0 if share > _MOST_SHARE else 0.5), least))
             self._next_tuning = len(self._progress) + 6 + len(self._progress) // 30
+
+    def _loosen_coupling(self, monitor: Monitor) -> None:
+        """Lower the ridge that holds shards together, since its first guess is on the safe side."""
+        if self.state.stale_gap() > _MOST_SHARDED_SHARE * monitor.gap:
+            self._set_ridge(self._ridge / 2)
+            self._next_tuning = len(self._progress) + 12
 
     def _polish_lasso(self, monitor: Monitor) -> None:
         """Make the dual point feasible, by passes around fixed weights with ever shorter steps.
