@@ -117,7 +117,11 @@ def guess_work(problem: Problem, tol: float) -> dict[str, float]:
 
     n_steps = 12 * n_stages * (1 + problem.penalty.l1_ratio)
     is_exact = kind_for(statistics) == "full" and len(statistics.column_squares) == problem.shape[0]
-    n_passes = 2 + PRODUCT_PASSES * (1 if is_exact else 20 * sharpness**0.3)
+    n_products = 1 if is_exact else 20 * sharpness**0.3
+    if kind_for(statistics) == "diagonal":
+        # Conjugate gradients then suffer from a weak penalty as much as the dual steps do.
+        n_products *= max(1, math.sqrt(problem.penalty.C * problem.mild_beta / 25))
+    n_passes = 2 + PRODUCT_PASSES * n_products
     guesses["newton"] = n_steps * (n_passes * one_pass + factorization_work(statistics))
 
     if has_full_memory(problem):

@@ -83,6 +83,16 @@ def test_one_huge_weight_converges_or_warns(weight, row):
     assert has_warned != (model.dual_gap_ <= model.tol * model.objective_)
 
 
+@pytest.mark.parametrize("C", [1, 100, 3000])
+def test_a_weak_penalty_on_sparse_features_stays_with_the_dual(C, capsys):
+    rng = np.random.default_rng(0)
+    words = (3000 ** rng.random((100, 20, 30))).astype(int)
+    X = [[list(map(str, token)) for token in sentence] for sentence in words]
+    y = words[:, :, 0] % 5
+    ChainSoftmaxMarginTagger(cost=None, C=C, tol=1e-2, verbose=1, random_state=0).fit(X, y)
+    assert solvers_shown(capsys) == ["dual"]
+
+
 def test_dual_state_that_is_too_large_sends_auto_to_lbfgs(monkeypatch, capsys):
     rng = np.random.default_rng(0)
     X = [[{"word": str(word)} for word in words] for words in rng.integers(900, size=(600, 5))]
