@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from sksoftmargin import SoftmaxMarginClassifier
+from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin._estimators.training import fitted_problem
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._solvers.dual.state import DualState
@@ -30,6 +30,17 @@ def test_passes_raise_the_dual_and_never_beyond_the_primal(kind, beta):
     assert_allclose(table, state.descent(), atol=1e-10)
     assert np.diff(bounds).min() > -1e-12
     assert 0.99 * problem(0.1 * table) < bounds[-1] <= problem(0.1 * table) + 1e-12
+
+
+def test_an_l1_fit_is_about_as_sparse_as_its_optimum():
+    """The mean of the passes would keep a trace of every weight that was ever in use."""
+    words = (3000 ** np.random.default_rng(0).random((100, 20, 30))).astype(int)
+    X, y = words.astype(str).tolist(), (words[:, :, 0] % 5).tolist()
+    model = ChainSoftmaxMarginTagger(C=3, l1_ratio=0.5, solver="dual", random_state=0)
+    loose, tight = (
+        np.count_nonzero(model.set_params(tol=tol).fit(X, y).coef_) for tol in (1e-3, 1e-6)
+    )
+    assert loose <= 1.15 * tight
 
 
 @pytest.mark.parametrize("beta", [1, np.inf])

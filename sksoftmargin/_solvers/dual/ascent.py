@@ -44,6 +44,11 @@ class _Point:
         blend(self.descent, 1 - share, share, other.descent)
         self.value += share * (other.value - self.value)
 
+    def drop_remnants(self, last: Floats, lasso: float) -> None:
+        """Zero the weights that the l1 term has removed for good, which a mean only shrinks."""
+        if lasso:
+            self.weights[(last == 0) & (np.abs(self.descent) < 0.9 * lasso)] = 0.0
+
 
 class DualAscent:
     def __init__(self, problem: Objective, state: State) -> None:
@@ -228,6 +233,7 @@ class DualAscent:
         self._add_pull(1.0)
         if self._mean:
             bound = max(bound, problem.penalty.dual_value(self._mean.value, self._mean.descent))
+            self._mean.drop_remnants(weights, problem.penalty.lasso)
             self.state.offer(monitor, self._mean.weights.copy())
         monitor.prove(bound)
         if not monitor.has_converged:
