@@ -1,15 +1,29 @@
 """Everything that a user can keep, with the data and the questions that its fixture answers."""
 
 import inspect
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sksoftmargin as sm
-from sksoftmargin import costs, datasets, features, inspection, metrics
+from sksoftmargin import (
+    compat,
+    costs,
+    datasets,
+    distributed,
+    export,
+    features,
+    inspection,
+    metrics,
+    runtime,
+    structures,
+)
 
 _rng = np.random.RandomState(0)
 ROWS = _rng.standard_normal((24, 3)).round(2)
@@ -36,6 +50,31 @@ _FACTORS = {
 }
 GRAPHS = [sm.FactorGraph(rows, _FACTORS) for rows in RECORDINGS]
 
+TEXTS = ["São Paulo grows.", "We are in Lima", "Ana left New York, by sea.", "we won"] * 2
+SPANS = [[(0, 9, "LOC")], [(10, 14, "LOC")], [(0, 3, "PER"), (9, 17, "LOC")], []] * 2
+TABLE = FRAME.assign(recording=np.arange(24) // 4, device=["watch", "phone", "ring"] * 8)
+WORD_TABLE = pd.DataFrame(
+    [(n, word) for n, words in enumerate(WORDS) for word in words], columns=["sentence", "word"]
+)
+ERRORS = [np.abs(rows[:, 0] - rows[:, 1]).round(2).tolist() for rows in RECORDINGS]
+BEST_TWO = [sorted(np.argsort(rows[:, 0])[-2:].tolist()) for rows in RECORDINGS]
+# The costs of the cases whose names start with "priced".
+PRICES = (np.unique(CLASSES) != np.array(CLASSES)[:, None]) * (1 + np.abs(ROWS))
+
+
+class BestTwo(structures.Structure):
+    def features(self, x):
+        return x
+
+    def encode(self, x, y):
+        return np.isin(np.arange(len(x)), y)
+
+    def decode(self, x, parts):
+        return np.flatnonzero(parts).tolist()
+
+    def argmax(self, x, scores):
+        return self.encode(x, np.argsort(scores)[-2:])
+
 
 def _seeded(estimator):
     return lambda **parameters: estimator(random_state=0, **parameters)
@@ -45,6 +84,7 @@ Classifier, Chain = _seeded(sm.SoftmaxMarginClassifier), _seeded(sm.ChainSoftmax
 Graph = _seeded(sm.GraphSoftmaxMarginTagger)
 MultiLabel = _seeded(sm.MultiLabelSoftmaxMarginClassifier)
 Bags = _seeded(sm.MultiInstanceSoftmaxMarginClassifier)
+Structured = _seeded(sm.StructuredSoftmaxMarginEstimator)
 
 
 def _words_model(**parameters):
@@ -114,6 +154,61 @@ CASES = {
         TAGS,
     ),
     "calibrated": (sm.CalibratedTagger(_words_model(beta=np.inf), cv=2), WORDS, TAGS),
+    # New in format 2
+    "priced classifier": (Classifier(decoder="min_cost"), ROWS, CLASSES),
+    "entity errors": (
+        Chain(cost=costs.EntityErrors(1, 3), constraints="bio", decoder="min_cost"),
+        DICTS,
+        TAGS,
+    ),
+    "entity decoder": (Chain(decoder="entities", threshold=0.2), DICTS, TAGS),
+    "transition features": (Chain(transition_features=[0, 2]), RECORDINGS, STATES),
+    "streamed transition features": (Chain(transition_features=["case:title"]), DICTS, TAGS),
+    "shrunk words": (
+        _words_model(l1_ratio=0.7, C=3, transition_features=["shape[0]"]),
+        WORDS,
+        TAGS,
+    ),
+    "candidates": (Structured(structure=structures.Candidates()), RECORDINGS, ERRORS),
+    "own structure": (Structured(structure=BestTwo(), beta=np.inf), RECORDINGS, BEST_TWO),
+    "stacked": (
+        make_pipeline(features.Tokenwise(LogisticRegression(), cv=2), Chain()),
+        RECORDINGS,
+        STATES,
+    ),
+    "text": (sm.TextTagger(), TEXTS, SPANS),
+    "text by pattern": (
+        sm.TextTagger(_words_model(beta=np.inf, constraints="bio"), tokenizer=r"\w+|\S"),
+        TEXTS,
+        SPANS,
+    ),
+    "table": (sm.TableTagger(Chain(), group="recording"), TABLE, CLASSES),
+    "table of words": (
+        sm.TableTagger(_words_model(), group="sentence"),
+        WORD_TABLE,
+        [tag for tags in TAGS for tag in tags],
+    ),
+    "calibrated by cost": (
+        sm.CalibratedTagger(Chain(cost=costs.PrecisionRecall(1, 3)), cv=2, decoder="min_cost"),
+        DICTS,
+        TAGS,
+    ),
+    "search of texts": (
+        sm.SoftmaxMarginSearchCV(sm.TextTagger(), {"estimator__C": [0.1, 1]}, cv=2),
+        TEXTS,
+        SPANS,
+    ),
+    "search by default": (
+        sm.SoftmaxMarginSearchCV(
+            Chain(), extra_grid={"beta": [1]}, scoring=metrics.make_token_scorer("f1_macro"), cv=2
+        ),
+        RECORDINGS,
+        STATES,
+    ),
+    "compat": (compat.CRF(c1=0.1, c2=0.1, max_iterations=100), DICTS, TAGS),
+    "compat perceptron": (compat.CRF(algorithm="ap", min_freq=3), DICTS, TAGS),
+    "imported chain": (Chain(fit_intercept=False), [[{"word": w} for w in s] for s in WORDS], TAGS),
+    "sharded words": (_words_model(), WORDS, TAGS),
 }
 
 
@@ -121,19 +216,41 @@ def train(name):
     model, X, y = CASES[name]
     if name.startswith("streamed"):
         return model.partial_fit(X, y).partial_fit(X, y)
+    if name.startswith("priced"):
+        return model.fit(X, y, sample_cost=PRICES)
+    if name.startswith("sharded"):
+        import dask
+
+        return distributed.fit_sharded(model, [dask.delayed((X[i::2], y[i::2])) for i in (0, 1)])
     model.fit(X, y)
     if name.startswith("pruned"):
         (model[-1] if hasattr(model, "steps") else model).prune()
+    if name.startswith("shrunk"):
+        return sm.prune_pipeline(model)
+    if name.startswith("imported"):
+        with tempfile.TemporaryDirectory() as folder:
+            export.write_crfsuite(model, Path(folder, "model"))
+            return export.read_crfsuite(Path(folder, "model"))
     return model
+
+
+def as_lists(value):
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        return value.tolist()
+    if isinstance(value, dict):
+        return as_lists(sorted(value.items()))
+    if isinstance(value, np.ndarray | list | tuple):
+        return [as_lists(each) for each in value]
+    return None if value != value else value
 
 
 def answers(name, model):
     """Return what a model predicts, and its public fitted arrays, as nested lists."""
     _, X, y = CASES[name]
     found = {"score": model.score(X, y)}
-    for method in "predict", "decision_function", "predict_proba":
+    for method in "predict", "decision_function", "predict_proba", "predict_marginals":
         if hasattr(model, method):
-            found[method] = [np.asarray(each).tolist() for each in getattr(model, method)(X)]
+            found[method] = as_lists(getattr(model, method)(X))
     for attribute in dir(model):
         if attribute[0] != "_" == attribute[-1] and hasattr(model, attribute):
             value = getattr(model, attribute)
@@ -154,7 +271,8 @@ def signatures():
         ]
 
     found = {}
-    for module in sm, costs, datasets, features, inspection, metrics:
+    modules = sm, costs, datasets, features, inspection, metrics
+    for module in *modules, compat, distributed, export, runtime, structures:
         for name in module.__all__:
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             is_code = inspect.isclass(member) or inspect.isfunction(member)
