@@ -69,7 +69,7 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
         },
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CalibratedTagger",
