@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sksoftmargin._utils.lazy import lazy_exports
+from sksoftmargin._core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from sksoftmargin import (
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
         runtime,
         structures,
     )
-    from sksoftmargin._data.dicts import Vocabulary
-    from sksoftmargin._data.graphs import FactorGraph, Template
-    from sksoftmargin._data.grids import grid_graph
-    from sksoftmargin._data.schemes import Entity
-    from sksoftmargin._data.sequences import Sequences
+    from sksoftmargin._core.schemes import Entity
     from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
     from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
     from sksoftmargin._estimators.graph_tagger import GraphSoftmaxMarginTagger
     from sksoftmargin._estimators.multi_instance import MultiInstanceSoftmaxMarginClassifier
     from sksoftmargin._estimators.multi_label import MultiLabelSoftmaxMarginClassifier
     from sksoftmargin._estimators.structured import StructuredSoftmaxMarginEstimator
+    from sksoftmargin._graph.graphs import FactorGraph, Template
+    from sksoftmargin._graph.grids import grid_graph
+    from sksoftmargin._input.dicts import Vocabulary
+    from sksoftmargin._input.sequences import Sequences
     from sksoftmargin._meta.calibrated import CalibratedTagger
     from sksoftmargin._meta.folds import cross_val_marginals
     from sksoftmargin._meta.pruning import prune_pipeline
@@ -40,19 +40,19 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
         {
             "CalibratedTagger": "_meta.calibrated",
             "ChainSoftmaxMarginTagger": "_estimators.chain_tagger",
-            "Entity": "_data.schemes",
-            "FactorGraph": "_data.graphs",
+            "Entity": "_core.schemes",
+            "FactorGraph": "_graph.graphs",
             "GraphSoftmaxMarginTagger": "_estimators.graph_tagger",
             "MultiInstanceSoftmaxMarginClassifier": "_estimators.multi_instance",
             "MultiLabelSoftmaxMarginClassifier": "_estimators.multi_label",
-            "Sequences": "_data.sequences",
+            "Sequences": "_input.sequences",
             "SoftmaxMarginClassifier": "_estimators.classifier",
             "SoftmaxMarginSearchCV": "_meta.search",
             "StructuredSoftmaxMarginEstimator": "_estimators.structured",
             "TableTagger": "_meta.table_tagger",
-            "Template": "_data.graphs",
+            "Template": "_graph.graphs",
             "TextTagger": "_meta.text_tagger",
-            "Vocabulary": "_data.dicts",
+            "Vocabulary": "_input.dicts",
             "compat": None,
             "costs": None,
             "cross_val_marginals": "_meta.folds",
@@ -60,7 +60,7 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "distributed": None,
             "export": None,
             "features": None,
-            "grid_graph": "_data.grids",
+            "grid_graph": "_graph.grids",
             "inspection": None,
             "metrics": None,
             "prune_pipeline": "_meta.pruning",

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from sksoftmargin._data.frames import to_list
-from sksoftmargin._data.schemes import OUTSIDE, split_tag
-from sksoftmargin._data.weights import balancing_weights
-from sksoftmargin._utils.parameters import check_number
-from sksoftmargin._utils.saving import Versioned
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._core.parameters import check_number
+from sksoftmargin._core.saving import Versioned
+from sksoftmargin._core.schemes import OUTSIDE, split_tag
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._input.frames import to_list
+from sksoftmargin._input.weights import balancing_weights
 
 __all__ = ["Balanced", "Cost", "EntityErrors", "Ordinal", "PrecisionRecall"]
 

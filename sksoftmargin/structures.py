@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator
 
-from sksoftmargin._data.user_structure import (
+from sksoftmargin._core.saving import Versioned
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._input.user_structure import (
     Example,
     bind_examples,
     has_marginals,
@@ -19,8 +21,6 @@ from sksoftmargin._data.user_structure import (
     read_features,
     rounding_of,
 )
-from sksoftmargin._utils.saving import Versioned
-from sksoftmargin._utils.typing import Array, Floats
 
 __all__ = ["Candidates", "Structure", "check_structure"]
 

@@ -26,7 +26,7 @@ from sksoftmargin._compile.instructions import BAND as BAND
 from sksoftmargin._compile.instructions import LANES as LANES
 from sksoftmargin._compile.instructions import Emitter, VectorType
 from sksoftmargin._compile.jit import Function
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._core.typing import Array, Floats
 
 Lanes: TypeAlias = Any  # or a band
 

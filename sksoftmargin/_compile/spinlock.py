@@ -9,7 +9,7 @@ import numba
 from numba.extending import intrinsic, overload
 
 from sksoftmargin._compile.jit import routine
-from sksoftmargin._utils.typing import Ints
+from sksoftmargin._core.typing import Ints
 
 _MAX_SPINS = 200
 _interpreted = threading.Lock()

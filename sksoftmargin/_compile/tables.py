@@ -31,7 +31,7 @@ from sksoftmargin._compile.simd import (
     strided,
     total,
 )
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.typing import Array, Floats, Ints
 
 # A product takes as many rows at a time as the registers hold, and as much of B as the cache does.
 _HEIGHT, _DEPTH = 4 if HAS_MASKS else 2, 128

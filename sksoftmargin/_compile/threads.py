@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._core.typing import Floats, Ints
 
 # In multiplications: a few hundredths of a second, and what is worth starting a thread for.
 _WORK_PER_CALL = 1e8

@@ -12,11 +12,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sksoftmargin._data.labels import MAX_LABELS, Observations, check_class_count
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.sample_costs import cost_sums, mean_costs, stack_cost_tables
-from sksoftmargin._data.weights import check_weights
+from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.parameters import check_number, check_option, count_threads
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators import training
 from sksoftmargin._estimators.cost_matrix import cost_matrix
 from sksoftmargin._estimators.inputs import Inputs
@@ -25,9 +23,11 @@ from sksoftmargin._estimators.settings import Settings, has_temperature
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.prediction import ScoredExamples, node_scores
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
+from sksoftmargin._input.labels import MAX_LABELS, Observations, check_class_count
+from sksoftmargin._input.node_features import NodeFeatures
+from sksoftmargin._input.sample_costs import cost_sums, mean_costs, stack_cost_tables
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin._objective.target import NodeCosts, Target
-from sksoftmargin._utils.parameters import check_number, check_option, count_threads
-from sksoftmargin._utils.typing import Array, Floats, Ints
 from sksoftmargin.costs import EntityErrors
 
 # Beyond this beta * cost, the scores tell the margin and next to nothing of the probabilities.

@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._data.constraints import allowed_table, check_paths_exist
-from sksoftmargin._data.entities import EntityProbabilities
-from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.offsets import describe_token, object_array, split_rows
-from sksoftmargin._data.schemes import find_all_spans, span_rules
+from sksoftmargin._chain.constraints import allowed_table, check_paths_exist
+from sksoftmargin._chain.entity_costs import make_entity_costs
+from sksoftmargin._chain.nbest import MAX_NBEST, best_labellings
+from sksoftmargin._chain.queries import (
+    entity_probabilities,
+    max_marginals,
+    pairwise_marginals,
+)
+from sksoftmargin._chain.structure import make_chain
+from sksoftmargin._chain.varying import make_varying_chain
+from sksoftmargin._core.entities import EntityProbabilities
+from sksoftmargin._core.offsets import describe_token, object_array, split_rows
+from sksoftmargin._core.parameters import check_count, check_number
+from sksoftmargin._core.schemes import find_all_spans, span_rules
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.base import Term, has_probabilities
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
@@ -18,19 +28,9 @@ from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.transition_features import TransitionFeatures
 from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.chain.nbest import MAX_NBEST, best_labellings
-from sksoftmargin._inference.chain.queries import (
-    entity_probabilities,
-    max_marginals,
-    pairwise_marginals,
-)
-from sksoftmargin._inference.chain.structure import make_chain
-from sksoftmargin._inference.chain.varying import make_varying_chain
 from sksoftmargin._inference.prediction import ScoredExamples
-from sksoftmargin._objective.entity_costs import make_entity_costs
+from sksoftmargin._input.labels import Observations
 from sksoftmargin._objective.target import Target
-from sksoftmargin._utils.parameters import check_count, check_number
-from sksoftmargin._utils.typing import Array, Floats, Ints
 from sksoftmargin.costs import EntityErrors
 
 

@@ -7,17 +7,17 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_array, validate_data
 
-from sksoftmargin._data.frames import column_names, is_frame, is_pandas, standard_form, to_array
-from sksoftmargin._data.matrices import check_finite, check_sparse_indices
-from sksoftmargin._data.node_features import pack_features
-from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.offsets import object_array
-from sksoftmargin._data.sequences import check_n_features, check_same_names
+from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._input.frames import column_names, is_frame, is_pandas, standard_form, to_array
+from sksoftmargin._input.matrices import check_finite, check_sparse_indices
+from sksoftmargin._input.node_features import pack_features
+from sksoftmargin._input.sequences import check_n_features, check_same_names
 
 
 def read_rows(model: BaseStructuredEstimator, X: Any, reset: bool) -> tuple[Any, Any]:

@@ -11,19 +11,19 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from sksoftmargin._data.frames import is_column, is_frame, ordered_categories, to_array
-from sksoftmargin._data.labels import Observations, is_label, observe, require_y
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._data.offsets import object_array
-from sksoftmargin._data.sample_costs import read_cost_table
-from sksoftmargin._data.weights import weigh_classes
+from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.parameters import check_number
+from sksoftmargin._core.probabilities import cheapest, corrected_log_probabilities
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
 from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.probabilities import cheapest, corrected_log_probabilities
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.choice import make_choice
-from sksoftmargin._utils.parameters import check_number
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._input.frames import is_column, is_frame, ordered_categories, to_array
+from sksoftmargin._input.labels import Observations, is_label, observe, require_y
+from sksoftmargin._input.node_features import NodeFeatures
+from sksoftmargin._input.sample_costs import read_cost_table
+from sksoftmargin._input.weights import weigh_classes
 
 
 class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from sksoftmargin._data.frames import is_frame, to_nested_mapping
-from sksoftmargin._data.labels import check_names_can_be_labels
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._input.frames import is_frame, to_nested_mapping
+from sksoftmargin._input.labels import check_names_can_be_labels
 from sksoftmargin.costs import Cost, Ordinal
 
 _FORMS = (

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from sksoftmargin._utils.saving import public
+from sksoftmargin._core.saving import public
 
 Class = TypeVar("Class", bound=type)
 

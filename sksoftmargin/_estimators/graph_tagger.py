@@ -8,26 +8,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._data.fixed_scores import check_allowed
-from sksoftmargin._data.frames import is_frame, to_list
-from sksoftmargin._data.graph_batch import GraphBatch, Kind, as_batch
-from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.offsets import split_rows
-from sksoftmargin._data.tying import make_pattern, spread_weights
+from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.offsets import split_rows
+from sksoftmargin._core.parameters import check_option
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.base import Term
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import NodeInput
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.tagging import BaseTagger
+from sksoftmargin._graph.fixed_scores import check_allowed
+from sksoftmargin._graph.graph_batch import GraphBatch, Kind, as_batch
+from sksoftmargin._graph.model import INFERENCES, GraphModel
+from sksoftmargin._graph.tying import make_pattern, spread_weights
 from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.graph.model import INFERENCES, GraphModel
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer
+from sksoftmargin._input.frames import is_frame, to_list
+from sksoftmargin._input.labels import Observations
 from sksoftmargin._objective.target import Target
-from sksoftmargin._utils.parameters import check_option
-from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 def has_max_marginals(tagger: Any) -> bool:

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._utils.typing import Ints
+from sksoftmargin._core.typing import Ints
+from sksoftmargin._input.node_features import NodeFeatures
 
 
 class Inputs(NamedTuple):

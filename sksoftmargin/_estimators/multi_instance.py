@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.offsets import split_rows
+from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.offsets import split_rows
+from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import SequenceInput
-from sksoftmargin._utils.typing import Array
+from sksoftmargin._input.labels import Observations
 
 
 @public_estimator

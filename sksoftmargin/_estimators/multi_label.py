@@ -6,7 +6,16 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._data.label_graphs import (
+from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.parameters import check_option
+from sksoftmargin._core.saving import public
+from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
+from sksoftmargin._estimators.classifier import read_rows
+from sksoftmargin._estimators.graph_tagger import has_max_marginals
+from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._graph.label_graphs import (
     BOTH_PRESENT,
     check_edges,
     check_label_classes,
@@ -16,24 +25,15 @@ from sksoftmargin._data.label_graphs import (
     label_layout,
     read_indicators,
 )
-from sksoftmargin._data.labels import Observations, check_class_count
-from sksoftmargin._data.node_features import NodeFeatures, pack_features
-from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.sample_costs import as_costs, read_cost_table
-from sksoftmargin._data.weights import check_weights
-from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
-from sksoftmargin._estimators.classifier import read_rows
-from sksoftmargin._estimators.graph_tagger import has_max_marginals
-from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._graph.model import GraphModel
 from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.graph.model import GraphModel
 from sksoftmargin._inference.prediction import node_scores
 from sksoftmargin._inference.scorer import PairScorer
+from sksoftmargin._input.labels import Observations, check_class_count
+from sksoftmargin._input.node_features import NodeFeatures, pack_features
+from sksoftmargin._input.sample_costs import as_costs, read_cost_table
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin._objective.target import Target
-from sksoftmargin._utils.parameters import check_option
-from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array, Floats, Ints
 
 # Labels often exclude each other, which a graph cut could not learn.
 _INFERENCES = "auto", "junction_tree", "belief_propagation"

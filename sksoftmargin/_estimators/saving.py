@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sksoftmargin._data.offsets import object_array
-from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._utils.saving import Versioned
+from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.saving import Versioned
+from sksoftmargin._core.strings import pack_strings, unpack_strings
 
 
 class SavedEstimator(Versioned):

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.dicts import Vocabulary, holds_named_features
-from sksoftmargin._data.matrices import check_finite
-from sksoftmargin._data.node_features import pack_features
-from sksoftmargin._data.offsets import describe_token
-from sksoftmargin._data.sequences import (
+from sksoftmargin._core.offsets import describe_token
+from sksoftmargin._core.typing import Array
+from sksoftmargin._estimators.base import BaseStructuredEstimator
+from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._input.dicts import Vocabulary, holds_named_features
+from sksoftmargin._input.matrices import check_finite
+from sksoftmargin._input.node_features import pack_features
+from sksoftmargin._input.sequences import (
     LazyNames,
     Sequences,
     as_sequences,
@@ -19,9 +22,6 @@ from sksoftmargin._data.sequences import (
     check_same_names,
     iterate_sequences,
 )
-from sksoftmargin._estimators.base import BaseStructuredEstimator
-from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._utils.typing import Array
 from sksoftmargin.features._names import FeatureNames
 
 _LOOK_AHEAD = 100  # sequences of a generator that are read to tell dicts from matrices

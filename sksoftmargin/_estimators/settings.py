@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
+from sksoftmargin._core.parameters import check_count, check_number, check_option, count_threads
 from sksoftmargin._objective.losses import LOSSES, Loss
 from sksoftmargin._solvers.table import SOLVERS, check_solver
-from sksoftmargin._utils.parameters import check_count, check_number, check_option, count_threads
 
 _RULE_PASSES = 20
 

@@ -11,11 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.node_features import pack_features
-from sksoftmargin._data.nouns import Nouns
-from sksoftmargin._data.offsets import object_array, split_rows
-from sksoftmargin._data.user_structure import (
+from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.offsets import object_array, split_rows
+from sksoftmargin._core.parameters import check_number
+from sksoftmargin._core.saving import public
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
+from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._inference.base import NO_LABEL, Structure
+from sksoftmargin._inference.callback import Callback
+from sksoftmargin._inference.choice import make_choice
+from sksoftmargin._input.labels import Observations
+from sksoftmargin._input.node_features import pack_features
+from sksoftmargin._input.user_structure import (
     Example,
     bind_examples,
     has_marginals,
@@ -23,17 +32,8 @@ from sksoftmargin._data.user_structure import (
     list_outputs,
     read_features,
 )
-from sksoftmargin._data.weights import check_weights
-from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
-from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._inference.base import NO_LABEL, Structure
-from sksoftmargin._inference.callback import Callback
-from sksoftmargin._inference.choice import make_choice
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin._objective.target import Target
-from sksoftmargin._utils.parameters import check_number
-from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.structures import Candidates, require_structure
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._data.frames import OrderedLabels
-from sksoftmargin._data.labels import Observations, flatten_labellings, observe
-from sksoftmargin._data.offsets import describe_token, offsets_of, split_rows
-from sksoftmargin._data.weights import check_weights
+from sksoftmargin._core.offsets import describe_token, offsets_of, split_rows
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._inference.prediction import ScoredExamples
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._input.frames import OrderedLabels
+from sksoftmargin._input.labels import Observations, flatten_labellings, observe
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics import token_accuracy_score
 
 

@@ -13,13 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.labels import Observations, observe
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._data.sample_costs import check_node_costs
+from sksoftmargin._core.parameters import check_option, count_threads
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.settings import Settings, check_settings
 from sksoftmargin._inference.scorer import Scorer
+from sksoftmargin._input.indexing import safe_indexing
+from sksoftmargin._input.labels import Observations, observe
+from sksoftmargin._input.node_features import NodeFeatures
+from sksoftmargin._input.sample_costs import check_node_costs
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.examples import Examples
 from sksoftmargin._objective.losses import LOSSES
@@ -32,8 +34,6 @@ from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
 from sksoftmargin._solvers.online import OnlineState, mean_weights, run_pass, start_online
 from sksoftmargin._solvers.solve import Start, random_weights, solve
 from sksoftmargin._solvers.table import check_solver
-from sksoftmargin._utils.parameters import check_option, count_threads
-from sksoftmargin._utils.typing import Array, Floats, Ints
 
 if TYPE_CHECKING:
     from sksoftmargin._estimators.base import BaseStructuredEstimator

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._data.sequences import LazyNames
+from sksoftmargin._chain.transition_scorer import StepFeatures, TransitionScorer
+from sksoftmargin._core.arrays import frozen
+from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._core.words.templates import format_template, parse_template
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import SequenceInput
-from sksoftmargin._inference.chain.transition_scorer import StepFeatures, TransitionScorer
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
-from sksoftmargin._utils.arrays import frozen
-from sksoftmargin._utils.typing import Array, Floats, Ints
-from sksoftmargin.features._templates import format_template, parse_template
+from sksoftmargin._input.node_features import NodeFeatures
+from sksoftmargin._input.sequences import LazyNames
 
 
 class TransitionFeatures(SequenceInput):

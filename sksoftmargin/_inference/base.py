@@ -17,7 +17,7 @@ import numpy as np
 from sksoftmargin._compile.jit import method, routine, subroutine
 from sksoftmargin._compile.simd import LANES, flat, load, store
 from sksoftmargin._compile.tables import combine, fill, inner, scale
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._core.typing import Floats, Ints
 
 ALL_ABILITIES = frozenset({"log_partition", "argmax", "covariance"})
 NO_LABEL = -1  # of a node that takes no part in a labelling

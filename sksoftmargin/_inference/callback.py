@@ -11,9 +11,9 @@ import numpy as np
 
 from sksoftmargin._compile.callback import PythonFunction, call_python
 from sksoftmargin._compile.jit import implements, routine
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
-from sksoftmargin._utils.typing import Array, Floats, Ints
 
 # (n, scores, beta) -> A_beta of example n and its marginals; at beta=inf, a best output's parts
 Inference = Callable[[int, Floats, float], tuple[float, Array]]

@@ -7,9 +7,9 @@ import numpy as np
 
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.tables import exp_row, inner, row_max, scale
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
-from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Choice(NamedTuple):

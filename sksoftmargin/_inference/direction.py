@@ -8,9 +8,9 @@ from sksoftmargin._compile.instructions import HAS_MASKS
 from sksoftmargin._compile.jit import routine, subroutine
 from sksoftmargin._compile.simd import BAND, LANES, load, load_band, prefetch, splat, store, total
 from sksoftmargin._compile.tables import combine, copy, fill, inner, new_table, row_norm
-from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.linear import add_to_tail, changed_range, entries_of, first_pair_row
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._input.node_features import NodeFeatures
 
 
 class Rows(NamedTuple):

@@ -23,8 +23,8 @@ from sksoftmargin._compile.tables import (
     scale,
     shrink,
 )
-from sksoftmargin._data.node_features import NodeFeatures
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._core.typing import Floats
+from sksoftmargin._input.node_features import NodeFeatures
 
 
 class Weights(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.threads import run_shares, split_by_work, useful_threads
-from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._core.arrays import frozen
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import (
     Parts,
     Structure,
@@ -18,8 +19,7 @@ from sksoftmargin._inference.base import (
 )
 from sksoftmargin._inference.linear import Weights, score_nodes
 from sksoftmargin._inference.scorer import PairScorer, score_pairs
-from sksoftmargin._utils.arrays import frozen
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._input.node_features import NodeFeatures
 
 
 def _for_each(

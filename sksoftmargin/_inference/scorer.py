@@ -15,11 +15,11 @@ import numpy as np
 
 from sksoftmargin._compile.jit import method, routine
 from sksoftmargin._compile.tables import new_table
-from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.direction import Direction, make_direction, set_direction
 from sksoftmargin._inference.linear import Weights, add_features, score_nodes
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._input.node_features import NodeFeatures
 
 
 class PairScorer(Protocol):

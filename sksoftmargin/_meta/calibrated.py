@@ -10,15 +10,15 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.parameters import check_option
+from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._meta.folds import Labelled, map_folds
 from sksoftmargin._meta.temperature import best_temperature, score_held_out
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin._utils.parameters import check_option
-from sksoftmargin._utils.saving import Versioned, public
-from sksoftmargin._utils.typing import Array, Floats
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -10,13 +10,13 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.labels import observe, require_y, sorted_classes
-from sksoftmargin._data.sample_costs import list_cost_tables, read_cost_table
-from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._data.weights import check_weights
+from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._input.indexing import safe_indexing
+from sksoftmargin._input.labels import observe, require_y, sorted_classes
+from sksoftmargin._input.sample_costs import list_cost_tables, read_cost_table
+from sksoftmargin._input.sequences import list_sequences
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.wrapped import sample_params
-from sksoftmargin._utils.typing import Array, Floats, Ints
 
 Result = TypeVar("Result")
 Splits = list[tuple[Ints, Ints]]

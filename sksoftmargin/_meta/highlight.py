@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 from zlib import crc32
 
-from sksoftmargin._data.schemes import Entity
+from sksoftmargin._core.schemes import Entity
 
 
 class EntityList(list[Entity]):

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.typing import Array
 from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
-from sksoftmargin._utils.typing import Array
 from sksoftmargin.features import TokenFeatures
 
 Model = TypeVar("Model")

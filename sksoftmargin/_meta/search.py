@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
-from sksoftmargin._data.long_table import list_labels
+from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._input.long_table import list_labels
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.search_grid import Parameters, default_grid, plan_paths, warn_if_on_edge
 from sksoftmargin._meta.search_schedule import scheduled_by_path
 from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin._utils.saving import Versioned, public
 from sksoftmargin.metrics import make_token_scorer
 from sksoftmargin.metrics._targets import is_partial
 

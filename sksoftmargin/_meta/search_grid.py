@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sksoftmargin._core.parameters import check_number
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.settings import check_settings
 from sksoftmargin._meta.wrapped import innermost
-from sksoftmargin._utils.parameters import check_number
 
 Parameters = dict[str, Any]
 

@@ -9,17 +9,17 @@ from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.frames import OrderedLabels, column_names, is_frame, ordered_categories
-from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.labels import require_y
-from sksoftmargin._data.long_table import Groups, LongTable, list_labels
-from sksoftmargin._data.offsets import object_array, split_rows
-from sksoftmargin._data.sample_costs import as_costs
-from sksoftmargin._data.weights import check_weights
+from sksoftmargin._core.offsets import object_array, split_rows
+from sksoftmargin._core.saving import public
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._input.frames import OrderedLabels, column_names, is_frame, ordered_categories
+from sksoftmargin._input.indexing import safe_indexing
+from sksoftmargin._input.labels import require_y
+from sksoftmargin._input.long_table import Groups, LongTable, list_labels
+from sksoftmargin._input.sample_costs import as_costs
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
-from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array, Floats
 from sksoftmargin.metrics import token_accuracy_score
 
 

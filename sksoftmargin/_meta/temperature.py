@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sksoftmargin._data.offsets import object_array
+from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._meta.folds import Labelled
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin._utils.typing import Array, Floats
 
 # The logarithms of the temperatures to scan, as multiples of the spread of the scores.
 _LOG_GRID = np.arange(-8.0, 9.0)

@@ -10,15 +10,15 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.labels import require_y
-from sksoftmargin._data.schemes import Entity, check_scheme, find_all_spans, mark_spans
-from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._data.text import REMEDIES, align_spans, check_spans, in_characters, tokenize
+from sksoftmargin._core.saving import public
+from sksoftmargin._core.schemes import Entity, check_scheme, find_all_spans, mark_spans
+from sksoftmargin._core.text import REMEDIES, align_spans, check_spans, in_characters, tokenize
+from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._input.labels import require_y
+from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._meta.highlight import EntityList
 from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
-from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.metrics import span_f1_score
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sksoftmargin._utils.saving import Versioned
+from sksoftmargin._core.saving import Versioned
 
 
 class TaggerWrapper(Versioned, MetaEstimatorMixin, BaseEstimator, ABC):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._objective.losses import Loss
 from sksoftmargin._objective.penalty import Penalty, dot
-from sksoftmargin._utils.typing import Array, Floats
 
 
 class Evaluation(NamedTuple):

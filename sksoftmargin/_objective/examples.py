@@ -6,11 +6,11 @@ import numpy as np
 
 from sksoftmargin._compile.jit import routine
 from sksoftmargin._compile.tables import new_table
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import Parts, Structure, set_shared_pairs
 from sksoftmargin._inference.linear import Weights, read_pair_weights
 from sksoftmargin._inference.scorer import Scorer
 from sksoftmargin._objective.target import Target
-from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Examples(NamedTuple):

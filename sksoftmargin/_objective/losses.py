@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sksoftmargin._compile.jit import implements, method, routine
 from sksoftmargin._compile.tables import copy, row_norm
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import (
     NO_LABEL,
     Parts,
@@ -20,7 +21,6 @@ from sksoftmargin._inference.base import (
 from sksoftmargin._inference.scorer import fit_buffer
 from sksoftmargin._objective.examples import Examples, Workspace
 from sksoftmargin._objective.target import add_clamp, add_cost, maximize_augmented
-from sksoftmargin._utils.typing import Floats, Ints
 
 
 class Loss(NamedTuple):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._inference.linear import Weights
-from sksoftmargin._utils.typing import Floats
 
 
 def dot(left: Floats, right: Floats) -> float:

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import cho_factor, cho_solve
 
-from sksoftmargin._data.node_features import NodeFeatures
+from sksoftmargin._core.typing import Array, Floats, Matrix
+from sksoftmargin._input.node_features import NodeFeatures
 from sksoftmargin._objective.base import Statistics
-from sksoftmargin._utils.typing import Array, Floats, Matrix
 
 _MAX_FULL_WEIGHTS = 3500
 _MAX_BLOCK_ENTRIES = 2e7

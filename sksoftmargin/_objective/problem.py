@@ -9,6 +9,7 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import new_table
 from sksoftmargin._compile.threads import run_shares, split_by_work, useful_threads
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._inference.base import NO_LABEL, Parts, covariance, scale_parts
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._inference.scorer import add_gradient, fit_buffer, score_parts
@@ -25,7 +26,6 @@ from sksoftmargin._objective.losses import (
 from sksoftmargin._objective.penalty import Penalty, dot
 from sksoftmargin._objective.preconditioners import NodeHessian, weighted_gram
 from sksoftmargin._objective.target import Target, add_cost, maximize_augmented, without_cost
-from sksoftmargin._utils.typing import Array, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from sksoftmargin._compile.jit import method, routine
 from sksoftmargin._compile.tables import add_rows, inner_rows
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import (
     NO_LABEL,
     Parts,
@@ -19,7 +20,6 @@ from sksoftmargin._inference.base import (
     log_partition,
     mark_labelling,
 )
-from sksoftmargin._utils.typing import Floats, Ints
 
 Target: TypeAlias = Any
 

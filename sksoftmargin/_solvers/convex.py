@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sksoftmargin._core.memory import fits_in_memory
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.preconditioners import factorization_work, kind_for
 from sksoftmargin._objective.problem import Problem
@@ -22,7 +23,6 @@ from sksoftmargin._solvers.memory import peak_bytes, require_room_for_weights
 from sksoftmargin._solvers.monitor import ROUND_OFF, Monitor, Progress
 from sksoftmargin._solvers.race import Entrant, race
 from sksoftmargin._solvers.table import SOLVERS
-from sksoftmargin._utils.memory import fits_in_memory
 
 # Beyond this many bytes of marginals, "auto" prefers solvers that keep nothing per example.
 _MAX_BLOCK_BYTES = 1e9

@@ -6,10 +6,10 @@ that term from above by a line, which leaves an ordinary convex problem.
 
 import numpy as np
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import ConvexSolvers
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.typing import Floats
 
 _MAX_INNER_PASSES = 10_000
 

@@ -1,9 +1,9 @@
 """What each solver keeps beside the data, in tables the size of the weights, by measurement."""
 
+from sksoftmargin._core.memory import fits_in_memory, require_memory
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.descent.lbfgs import history_length
 from sksoftmargin._solvers.dual.state import is_sharp
-from sksoftmargin._utils.memory import fits_in_memory, require_memory
 
 PROXIMAL_TABLES = 11.3  # of the dual solver, once it has a proximal term
 

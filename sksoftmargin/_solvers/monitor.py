@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._objective.base import Objective
-from sksoftmargin._utils.typing import Array, Floats
 
 # The relative error of F, a sum of many losses.
 ROUND_OFF = 16 * float(np.finfo(np.float64).eps)

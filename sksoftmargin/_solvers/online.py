@@ -16,6 +16,7 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import inner
 from sksoftmargin._compile.threads import run_shares
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import inner_parts
 from sksoftmargin._inference.direction import Direction, add_direction
 from sksoftmargin._inference.linear import Weights
@@ -24,7 +25,6 @@ from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weig
 from sksoftmargin._objective.losses import example_loss
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.typing import Floats, Ints
 
 
 @dataclass

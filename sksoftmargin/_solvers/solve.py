@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sksoftmargin._core.memory import require_memory
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import ConvexSolvers, block_bytes
 from sksoftmargin._solvers.descent.bfgs import Curvature
@@ -14,8 +16,6 @@ from sksoftmargin._solvers.dual.blocks import Blocks
 from sksoftmargin._solvers.hidden import solve_concave_convex
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._solvers.online import OnlineState, solve_online, start_online
-from sksoftmargin._utils.memory import require_memory
-from sksoftmargin._utils.typing import Floats
 
 # Beyond this beta * cost, hidden variables are filled in; below it they are summed over.
 _MAX_SMOOTH_SHARPNESS = 300

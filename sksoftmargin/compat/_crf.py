@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sksoftmargin._data.offsets import object_array
-from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._utils.saving import Versioned, public
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin.compat._training import (
     fit_frequent,
     holdout_scores,

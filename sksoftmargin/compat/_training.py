@@ -10,10 +10,10 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import precision_recall_fscore_support
 
-from sksoftmargin._data.dicts import Vocabulary, holds_named_features
-from sksoftmargin._data.labels import flatten_labellings
+from sksoftmargin._core.parameters import check_count, check_number, check_option
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._utils.parameters import check_count, check_number, check_option
+from sksoftmargin._input.dicts import Vocabulary, holds_named_features
+from sksoftmargin._input.labels import flatten_labellings
 from sksoftmargin.compat.utils import flatten
 from sksoftmargin.metrics import sequence_accuracy_score, token_accuracy_score
 

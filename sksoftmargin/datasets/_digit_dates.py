@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.utils import check_random_state, check_scalar
 
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._core.typing import Floats
 
 _IMAGES_OF_SUBSET = {"train": slice(None, 1200), "test": slice(1200, None)}
 _FORMATS = ("%d%m%Y", "%m%Y")

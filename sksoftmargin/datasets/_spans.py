@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any
 
-from sksoftmargin._data.tokenizer import split_text
-from sksoftmargin._utils.parameters import check_option
+from sksoftmargin._core.parameters import check_option
+from sksoftmargin._core.tokenizer import split_text
 from sksoftmargin.datasets._files import (
     GZIP_ERRORS,
     Source,

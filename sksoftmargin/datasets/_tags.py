@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from sksoftmargin._data.schemes import check_scheme, find_all_spans, mark_spans
-from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._core.schemes import check_scheme, find_all_spans, mark_spans
+from sksoftmargin._input.sequences import list_sequences
 
 
 def convert_tags(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:

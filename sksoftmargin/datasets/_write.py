@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin.datasets._columns import ASCII_SPACE, check_delimiter, split_fields
 from sksoftmargin.datasets._conll import DOCUMENT_START, starts_document
 from sksoftmargin.datasets._files import MAX_LINE_LENGTH, Source, strip_mark, write_text

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._solvers.dual.state import is_sharp
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.typing import Floats
 from sksoftmargin.distributed import _shard
 from sksoftmargin.distributed._objective import ShardedObjective
 

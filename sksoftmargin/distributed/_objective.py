@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.base import Evaluation, Objective, Statistics
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._utils.typing import Floats
 from sksoftmargin.distributed import _shard
 from sksoftmargin.distributed._cluster import Cluster, reduce, task
 

@@ -14,15 +14,15 @@ from dask.bag import Bag
 from dask.delayed import Delayed
 from distributed import Future
 
-from sksoftmargin._data.dicts import Vocabulary
-from sksoftmargin._data.labels import Observations, observe
-from sksoftmargin._data.offsets import describe_token
-from sksoftmargin._data.sequences import Sequences, check_same_names
+from sksoftmargin._core.arrays import frozen
+from sksoftmargin._core.offsets import describe_token
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.training import Model
-from sksoftmargin._utils.arrays import frozen
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._input.dicts import Vocabulary
+from sksoftmargin._input.labels import Observations, observe
+from sksoftmargin._input.sequences import Sequences, check_same_names
 from sksoftmargin.distributed._cluster import task
 
 Pair = tuple[Any, Any]

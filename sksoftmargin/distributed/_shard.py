@@ -11,15 +11,15 @@ import joblib
 import numpy as np
 from dask.sizeof import sizeof
 
-from sksoftmargin._data.labels import Observations
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.training import Model, make_problem
 from sksoftmargin._inference.linear import Weights
+from sksoftmargin._input.labels import Observations
 from sksoftmargin._objective.base import Statistics
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.dual.blocks import Blocks
 from sksoftmargin._solvers.dual.state import DualState, stiffness_of
-from sksoftmargin._utils.typing import Floats, Ints
 from sksoftmargin.distributed._reading import Encoded, naming_shard
 
 

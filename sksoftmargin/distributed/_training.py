@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.labels import Observations
-from sksoftmargin._data.node_features import NodeFeatures, pack_features
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.sequence_input import NodeInput
 from sksoftmargin._estimators.settings import Settings
@@ -18,6 +17,8 @@ from sksoftmargin._estimators.training import (
     store_result,
 )
 from sksoftmargin._estimators.transition_features import TransitionFeatures
+from sksoftmargin._input.labels import Observations
+from sksoftmargin._input.node_features import NodeFeatures, pack_features
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.convex import has_full_memory
 from sksoftmargin._solvers.descent.bfgs import BFGS
@@ -27,7 +28,6 @@ from sksoftmargin._solvers.dual.ascent import DualAscent
 from sksoftmargin._solvers.dual.state import is_sharp
 from sksoftmargin._solvers.memory import require_room_for_weights
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.typing import Floats
 from sksoftmargin.distributed import _reading, _shard, _words
 from sksoftmargin.distributed._cluster import Cluster, reduce, task
 from sksoftmargin.distributed._dual import ShardedDualState

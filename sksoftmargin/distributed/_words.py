@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sksoftmargin._core.words.spelling import compose
+from sksoftmargin._core.words.tokens import TokenTable, look_up_vectors
 from sksoftmargin.distributed._cluster import reduce, task
 from sksoftmargin.distributed._reading import Pair, naming_shard
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._frames import list_tokens
 from sksoftmargin.features._merging import Counted, count_features, finish, merge
-from sksoftmargin.features._spelling import compose
-from sksoftmargin.features._tokens import TokenTable, look_up_vectors
 
 
 def fit_transform(transformer: TokenFeatures, pairs: list[Any]) -> tuple[Any, list[Any]]:

@@ -16,7 +16,7 @@ import struct
 
 import numpy as np
 
-from sksoftmargin._utils.typing import Array, Ints
+from sksoftmargin._core.typing import Array, Ints
 
 MAX_NAME_BYTES = 100_000
 _HEADER = struct.Struct("<4s5I")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.dicts import Vocabulary
-from sksoftmargin._data.labels import sorted_classes
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._input.dicts import Vocabulary
+from sksoftmargin._input.labels import sorted_classes
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.export._crfsuite_format import MAX_WEIGHT, Weights, pack_weights, read_weights
 

@@ -16,9 +16,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.labels import MAX_LABELS
-from sksoftmargin._utils.memory import require_memory
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.memory import require_memory
+from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._input.labels import MAX_LABELS
 from sksoftmargin.export._cqdb import (
     as_bytes,
     expect,

@@ -9,21 +9,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.dicts import Vocabulary
-from sksoftmargin._data.items import MAX_FEATURE_VALUE
-from sksoftmargin._data.offsets import offsets_of
+from sksoftmargin._core.items import MAX_FEATURE_VALUE
+from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.typing import Array, Ints
+from sksoftmargin._core.words.attributes import EMBEDDING
+from sksoftmargin._core.words.tokens import as_vectors
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
+from sksoftmargin._input.dicts import Vocabulary
 from sksoftmargin._meta.calibrated import CalibratedTagger
 from sksoftmargin._meta.pruning import select_features, used_features
 from sksoftmargin._meta.text_tagger import TextTagger
 from sksoftmargin._meta.text_tagger import _last_step as last_step
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin._utils.typing import Array, Ints
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.features import TokenFeatures
-from sksoftmargin.features._attributes import EMBEDDING
-from sksoftmargin.features._tokens import as_vectors
 from sksoftmargin.runtime._file import pack
 
 Contents = tuple[dict[str, Any], dict[str, Any]]  # entries of the header, and arrays

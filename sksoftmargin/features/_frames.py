@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.frames import column_names, is_frame, to_columns
-from sksoftmargin._data.sequences import list_sequences
+from sksoftmargin._input.frames import column_names, is_frame, to_columns
+from sksoftmargin._input.sequences import list_sequences
 
 
 def list_tokens(

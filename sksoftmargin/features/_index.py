@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sksoftmargin._data.offsets import offsets_of
-from sksoftmargin._utils.typing import Array, Ints, Matrix
-from sksoftmargin.features._attributes import Attribute
-from sksoftmargin.features._spelling import BUILT_IN
-from sksoftmargin.features._symbols import Symbols
-from sksoftmargin.features._templates import (
+from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.typing import Array, Ints, Matrix
+from sksoftmargin._core.words.attributes import Attribute
+from sksoftmargin._core.words.spelling import BUILT_IN
+from sksoftmargin._core.words.templates import (
     FeatureTemplate,
     check_feature_count,
     format_template,
     parse_template,
 )
-from sksoftmargin.features._tokens import Column, TokenTable
+from sksoftmargin._core.words.tokens import Column, TokenTable
+from sksoftmargin.features._symbols import Symbols
 from sksoftmargin.features._trie import (
     CHILD,
     PARENT,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.string_table import StringTable
-from sksoftmargin._utils.typing import Ints
+from sksoftmargin._core.typing import Ints
+from sksoftmargin._input.string_table import StringTable
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._symbols import Symbols
 from sksoftmargin.features._token_features import TokenFeatures

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.offsets import object_array, offsets_of
-from sksoftmargin._data.sequences import LazyNames
-from sksoftmargin._data.strings import unpack_strings
-from sksoftmargin._utils.typing import Array
-from sksoftmargin.features._templates import escape, parse_template
+from sksoftmargin._core.offsets import object_array, offsets_of
+from sksoftmargin._core.strings import unpack_strings
+from sksoftmargin._core.typing import Array
+from sksoftmargin._core.words.templates import escape, parse_template
+from sksoftmargin._input.sequences import LazyNames
 from sksoftmargin.features._trie import PARENT, SYMBOL
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
 
-from sksoftmargin._data.indexing import safe_indexing
-from sksoftmargin._data.offsets import offsets_of, rows_of
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.offsets import offsets_of, rows_of
+from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._input.indexing import safe_indexing
 
 # Trees give probabilities of 0, and so does a fold that lacks a label.
 _LEAST_PROBABILITY = 1e-10

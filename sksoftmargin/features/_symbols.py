@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.offsets import offsets_of
-from sksoftmargin._data.string_table import StringTable
-from sksoftmargin._data.strings import Utf8Strings, pack_strings, unpack_strings
-from sksoftmargin._utils.typing import Array, Ints
-from sksoftmargin.features._attributes import Attribute
-from sksoftmargin.features._spelling import BUILT_IN, Spellings, Substrings, Values, compose
-from sksoftmargin.features._templates import EDGE
-from sksoftmargin.features._tokens import TokenTable
+from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.strings import Utf8Strings, pack_strings, unpack_strings
+from sksoftmargin._core.typing import Array, Ints
+from sksoftmargin._core.words.attributes import Attribute
+from sksoftmargin._core.words.spelling import BUILT_IN, Spellings, Substrings, Values, compose
+from sksoftmargin._core.words.templates import EDGE
+from sksoftmargin._core.words.tokens import TokenTable
+from sksoftmargin._input.string_table import StringTable
 from sksoftmargin.features._trie import SymbolLists, TokenSymbols
 
 _NO_VALUES = Values((), np.empty(0, np.int64))

@@ -10,24 +10,24 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.sequences import Sequences
-from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._utils.saving import Versioned, public
-from sksoftmargin._utils.typing import Array
-from sksoftmargin.features._attributes import EMBEDDING, Sources, name_components
-from sksoftmargin.features._frames import list_tokens
-from sksoftmargin.features._index import FeatureIndex
-from sksoftmargin.features._names import FeatureNames
-from sksoftmargin.features._spelling import BUILT_IN, BUILT_IN_NAMES
-from sksoftmargin.features._symbols import Symbols
-from sksoftmargin.features._templates import (
+from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.strings import pack_strings, unpack_strings
+from sksoftmargin._core.typing import Array
+from sksoftmargin._core.words.attributes import EMBEDDING, Sources, name_components
+from sksoftmargin._core.words.spelling import BUILT_IN, BUILT_IN_NAMES
+from sksoftmargin._core.words.templates import (
     FeatureTemplate,
     format_template,
     parse_template,
     standard_templates,
 )
-from sksoftmargin.features._tokens import TokenTable, holds_numbers
-from sksoftmargin.features._word_lists import WordList, normalize_entries
+from sksoftmargin._core.words.tokens import TokenTable, holds_numbers
+from sksoftmargin._core.words.word_lists import WordList, normalize_entries
+from sksoftmargin._input.sequences import Sequences
+from sksoftmargin.features._frames import list_tokens
+from sksoftmargin.features._index import FeatureIndex
+from sksoftmargin.features._names import FeatureNames
+from sksoftmargin.features._symbols import Symbols
 
 MAX_REACH = 100  # of window, max_affix and ngram_range
 

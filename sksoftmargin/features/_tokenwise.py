@@ -11,14 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.dicts import holds_named_features
-from sksoftmargin._data.frames import concat_frames, is_frame, to_list
-from sksoftmargin._data.graphs import FactorGraph
-from sksoftmargin._data.offsets import object_array, split_rows
-from sksoftmargin._data.sequences import Sequences, as_sequences, list_sequences
-from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._utils.saving import Versioned, public
-from sksoftmargin._utils.typing import Array
+from sksoftmargin._core.offsets import object_array, split_rows
+from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.strings import pack_strings, unpack_strings
+from sksoftmargin._core.typing import Array
+from sksoftmargin._graph.graphs import FactorGraph
+from sksoftmargin._input.dicts import holds_named_features
+from sksoftmargin._input.frames import concat_frames, is_frame, to_list
+from sksoftmargin._input.sequences import Sequences, as_sequences, list_sequences
 from sksoftmargin.features._stacking import LabelledTokens, log_probabilities
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sksoftmargin._compile.jit import kernel, routine
 from sksoftmargin._compile.simd import prefetch
-from sksoftmargin._utils.typing import Ints
+from sksoftmargin._core.typing import Ints
 
 PARENT, SYMBOL, CHILD = range(3)
 TOKEN, NODE, NEXT = range(3)

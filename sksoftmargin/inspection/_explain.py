@@ -9,10 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.indexing import safe_indexing
+from sksoftmargin._core.saving import public
+from sksoftmargin._core.typing import Array
+from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._meta.folds import rereadable
-from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array
 from sksoftmargin.inspection._names import (
     column_names,
     find_model,

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._data.offsets import object_array
+from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._meta.wrapped import Unwrapped, unwrap
-from sksoftmargin._utils.typing import Array
 
 
 def find_model(estimator: Any) -> Unwrapped:

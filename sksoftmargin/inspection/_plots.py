@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.parameters import check_option
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin._utils.parameters import check_option
 from sksoftmargin.inspection._names import find_chain, find_model
 
 # Without this, matplotlib reads a label such as $x$ as mathematics.

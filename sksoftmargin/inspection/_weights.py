@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._utils.parameters import check_count
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.parameters import check_count
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin.inspection._names import (
     column_names,
     find_chain,

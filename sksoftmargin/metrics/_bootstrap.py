@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Bunch, check_random_state, check_scalar, gen_batches
 
-from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._data.weights import check_weights
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._input.sequences import list_sequences
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._scorers import TokenScorer
 from sksoftmargin.metrics._span_counts import fbeta_terms, match_spans
 from sksoftmargin.metrics._targets import Targets, check_targets, is_partial, ratio

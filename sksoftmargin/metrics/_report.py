@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._core.typing import Floats
 from sksoftmargin.metrics._span_counts import AVERAGES, average_fbeta, count_by_type
 from sksoftmargin.metrics._targets import Targets
 

@@ -12,11 +12,11 @@ from sklearn.metrics import get_scorer, make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 
-from sksoftmargin._data.long_table import list_labels
-from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._data.weights import check_weights
-from sksoftmargin._utils.saving import Versioned, public
-from sksoftmargin._utils.typing import Array
+from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.typing import Array
+from sksoftmargin._input.long_table import list_labels
+from sksoftmargin._input.sequences import list_sequences
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._spans import span_f1_score, span_precision_score, span_recall_score
 from sksoftmargin.metrics._targets import is_partial
 from sksoftmargin.metrics._tokens import (

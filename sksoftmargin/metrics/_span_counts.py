@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.schemes import Span, find_all_spans, means_runs
-from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._data.text import check_spans
-from sksoftmargin._data.weights import check_weights
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._core.schemes import Span, find_all_spans, means_runs
+from sksoftmargin._core.text import check_spans
+from sksoftmargin._core.typing import Floats
+from sksoftmargin._input.sequences import list_sequences
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._targets import (
     Labellings,
     Targets,

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._data.sequences import list_sequences
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._core.typing import Floats
+from sksoftmargin._input.sequences import list_sequences
 
 Targets: TypeAlias = Iterable[Iterable[Any]]
 Labellings: TypeAlias = list[list[Any]]

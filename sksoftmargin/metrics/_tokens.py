@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import confusion_matrix
 
-from sksoftmargin._data.weights import check_weights
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._targets import (
     Labellings,
     Targets,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._utils.typing import Floats, Ints
+from sksoftmargin._core.typing import Floats, Ints
 
 _logsumexp = np.logaddexp.reduce
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.items import MAX_FEATURE_VALUE, MAX_NESTING, FeatureLists
-from sksoftmargin._data.offsets import offsets_of
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.items import MAX_FEATURE_VALUE, MAX_NESTING, FeatureLists
+from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin.runtime._inputs import Features, bias_rows, column_names, look_up, sequences
 
 _MAX_CACHED_KEYS = 100_000

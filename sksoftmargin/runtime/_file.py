@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sksoftmargin._data.strings import pack_strings, unpack_strings
-from sksoftmargin._utils.typing import Array
+from sksoftmargin._core.strings import pack_strings, unpack_strings
+from sksoftmargin._core.typing import Array
 
 FORMAT = 1
 MAX_BYTES = 2**30

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sksoftmargin._data.items import MAX_FEATURE_VALUE
-from sksoftmargin._utils.typing import Array, Floats, Ints
+from sksoftmargin._core.items import MAX_FEATURE_VALUE
+from sksoftmargin._core.typing import Array, Floats, Ints
 
 # After the features' rows, the weights have these: the bias of an inner token, of the first and
 # the last with the start and the end in it, of a token that is both, and zeros for unknown names.

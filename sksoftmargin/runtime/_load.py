@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.items import MAX_FEATURE_VALUE
-from sksoftmargin._utils.typing import Ints
-from sksoftmargin.features._attributes import EMBEDDING, Sources
-from sksoftmargin.features._spelling import BUILT_IN
-from sksoftmargin.features._templates import parse_template
-from sksoftmargin.features._word_lists import WordList
+from sksoftmargin._core.items import MAX_FEATURE_VALUE
+from sksoftmargin._core.typing import Ints
+from sksoftmargin._core.words.attributes import EMBEDDING, Sources
+from sksoftmargin._core.words.spelling import BUILT_IN
+from sksoftmargin._core.words.templates import parse_template
+from sksoftmargin._core.words.word_lists import WordList
 from sksoftmargin.runtime._dicts import DictReader
 from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
 from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, MatrixReader, Reader, with_bias

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sksoftmargin._data.entities import EntityProbabilities
-from sksoftmargin._data.schemes import Entity, find_all_spans, span_rules
-from sksoftmargin._data.text import in_characters, tokenize
-from sksoftmargin._estimators.probabilities import cheapest, corrected_log_probabilities
-from sksoftmargin._utils.saving import public
-from sksoftmargin._utils.typing import Array, Floats
+from sksoftmargin._core.entities import EntityProbabilities
+from sksoftmargin._core.probabilities import cheapest, corrected_log_probabilities
+from sksoftmargin._core.saving import public
+from sksoftmargin._core.schemes import Entity, find_all_spans, span_rules
+from sksoftmargin._core.text import in_characters, tokenize
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin.runtime._chain import Chain, marginals
 from sksoftmargin.runtime._inputs import Features, MatrixReader, Reader
 

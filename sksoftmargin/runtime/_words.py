@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._data.offsets import offsets_of
-from sksoftmargin._utils.typing import Ints
-from sksoftmargin.features._attributes import Sources
-from sksoftmargin.features._spelling import BUILT_IN, Spellings, Values, compose
-from sksoftmargin.features._templates import (
+from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.typing import Ints
+from sksoftmargin._core.words.attributes import Sources
+from sksoftmargin._core.words.spelling import BUILT_IN, Spellings, Values, compose
+from sksoftmargin._core.words.templates import (
     EDGE,
     FeatureTemplate,
     Term,
@@ -19,7 +19,7 @@ from sksoftmargin.features._templates import (
     escape,
     format_template,
 )
-from sksoftmargin.features._tokens import TokenTable
+from sksoftmargin._core.words.tokens import TokenTable
 from sksoftmargin.runtime._inputs import Features, column_names, look_up, sequences, to_python
 
 

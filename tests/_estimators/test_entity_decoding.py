@@ -14,7 +14,7 @@ from sksoftmargin import (
 )
 from sksoftmargin.datasets import convert_tags
 from sksoftmargin.metrics import span_recall_scorer
-from tests._data.span_enumeration import best_choice, span_totals, spans_in
+from tests._core.span_enumeration import best_choice, span_totals, spans_in
 
 TAGS = [["B-a", "I-a", "I-a", "O"], ["O", "B-a", "B-a", "B-b"], ["B-b", "B-b", "O", "O"]]
 WORDS = [list("BMES"), list("SSBE"), list("BEBE")]

@@ -381,7 +381,7 @@ def test_a_model_that_cannot_fit_in_memory_is_refused_with_its_size():
 
 def test_solver_state_and_answers_that_cannot_fit_in_memory_are_refused(monkeypatch):
     X, y = np.ones((500, 2, 1)), np.arange(1000).reshape(500, 2) % 20
-    monkeypatch.setattr("sksoftmargin._utils.memory._memory_limit", lambda: 1e6)
+    monkeypatch.setattr("sksoftmargin._core.memory._memory_limit", lambda: 1e6)
     with pytest.raises(ValueError, match=r"GB of memory.*lbfgs"):
         ChainSoftmaxMarginTagger(solver="dual").fit(X, y)
     model = ChainSoftmaxMarginTagger(solver="lbfgs").fit(X, y)

@@ -23,7 +23,7 @@ from sksoftmargin import (
     prune_pipeline,
     runtime,
 )
-from sksoftmargin._data.schemes import find_spans
+from sksoftmargin._core.schemes import find_spans
 from sksoftmargin._estimators.training import fitted_problem
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.inspection import explain_prediction, top_transition_features

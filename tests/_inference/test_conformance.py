@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
+from sksoftmargin._chain.structure import make_chain
+from sksoftmargin._chain.varying import StepTables, make_varying_chain
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import copy
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.callback import Callback
-from sksoftmargin._inference.chain.structure import make_chain
-from sksoftmargin._inference.chain.varying import StepTables, make_varying_chain
 from sksoftmargin._inference.choice import make_choice
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs, pair_gradient, score_pairs
-from tests._inference.graph_cases import enumerate_graph, forest, loops, triples
+from tests._graph.graph_cases import enumerate_graph, forest, loops, triples
 
 MAX_LABELLINGS = 5000
 

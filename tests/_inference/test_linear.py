@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from sksoftmargin._compile.jit import kernel
-from sksoftmargin._data.node_features import pack_features
 from sksoftmargin._inference import linear
 from sksoftmargin._inference.direction import add_direction, make_direction, set_direction
+from sksoftmargin._input.node_features import pack_features
 
 
 @kernel

@@ -156,8 +156,8 @@ def test_the_memory_check_is_within_30_percent_of_the_peak(parameters, monkeypat
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    monkeypatch.setattr("sksoftmargin._utils.memory._memory_limit", lambda: 1.3 * peak)
+    monkeypatch.setattr("sksoftmargin._core.memory._memory_limit", lambda: 1.3 * peak)
     model.fit(X, y)
-    monkeypatch.setattr("sksoftmargin._utils.memory._memory_limit", lambda: 0.7 * peak)
+    monkeypatch.setattr("sksoftmargin._core.memory._memory_limit", lambda: 0.7 * peak)
     with pytest.raises(ValueError, match="32,769 x 10 weights would take"):
         model.fit(X, y)

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from sksoftmargin import metrics
-from sksoftmargin._data.offsets import object_array
+from sksoftmargin._core.offsets import object_array
 
 NAMES = ["span_precision", "span_recall", "span_f1", "token_accuracy", "sequence_accuracy"]
 SCORERS = {name: getattr(metrics, f"{name}_scorer") for name in NAMES}

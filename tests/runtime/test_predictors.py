@@ -25,7 +25,7 @@ from sksoftmargin import (
     prune_pipeline,
 )
 from sksoftmargin.features import TokenFeatures
-from tests._data.test_dicts import holds_itself
+from tests._input.test_dicts import holds_itself
 
 TAGS = [["O", "B-a", "I-a"], ["B-b", "I-b", "O"]]
 WORDS = [["in", "Ab|a", "\\é"], ["B-1", "ab", "<EDGE>"]]

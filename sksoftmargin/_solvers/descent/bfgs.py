@@ -13,12 +13,12 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dsymv, dsyr2
 from threadpoolctl import ThreadpoolController
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
 from sksoftmargin._solvers.descent.lbfgs import TYPICAL_VARIANCE
 from sksoftmargin._solvers.descent.line_search import Point
 from sksoftmargin._solvers.descent.orthant import stay_in_orthant
-from sksoftmargin._utils.typing import Floats
 
 
 class Curvature(NamedTuple):

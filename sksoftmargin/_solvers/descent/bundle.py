@@ -10,12 +10,12 @@ from collections import deque
 import numpy as np
 from scipy.optimize import nnls
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.base import Evaluation, Objective
 from sksoftmargin._objective.penalty import dot
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import Point, descend
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.typing import Floats
 
 _MAX_WEIGHTS = 300
 _WINDOW = 10

@@ -9,10 +9,10 @@ from collections import deque
 import numpy as np
 
 from sksoftmargin._compile.tables import blend
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
 from sksoftmargin._solvers.descent.line_search import Point
-from sksoftmargin._utils.typing import Floats
 
 _HISTORY_BYTES = 5e8
 # A label's variance at a typical node, once the model has learnt something.

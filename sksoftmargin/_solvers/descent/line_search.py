@@ -9,10 +9,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._objective.base import Evaluation, Objective
 from sksoftmargin._objective.penalty import Penalty, dot
 from sksoftmargin._solvers.monitor import ROUND_OFF, Monitor, Progress
-from sksoftmargin._utils.typing import Array, Floats
 
 _STAGE_FACTOR = 5
 _MAX_BACKTRACKS = 40

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
 from sksoftmargin._objective.preconditioners import factorization_work, kind_for
 from sksoftmargin._solvers.descent.line_search import Point
 from sksoftmargin._solvers.descent.orthant import stay_in_orthant
-from sksoftmargin._utils.typing import Floats
 
 _MAX_PRODUCTS = 200
 _FORCING = 0.1

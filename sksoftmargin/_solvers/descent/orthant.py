@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sksoftmargin._utils.typing import Floats
+from sksoftmargin._core.typing import Floats
 
 _MAX_STOPS = 500
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sksoftmargin._compile.tables import blend
+from sksoftmargin._core.memory import fits_in_memory
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.dual.proximal import Proximal
@@ -14,8 +16,6 @@ from sksoftmargin._solvers.dual.state import State, is_sharp
 from sksoftmargin._solvers.memory import PROXIMAL_TABLES
 from sksoftmargin._solvers.monitor import Monitor, Progress
 from sksoftmargin._solvers.race import work_left
-from sksoftmargin._utils.memory import fits_in_memory
-from sksoftmargin._utils.typing import Floats
 
 _PASSES_PER_CENTRE = 2
 # Bounds on the ridge of the problem that the steps see, as multiples of 1 / C. With hard margins

@@ -8,6 +8,7 @@ import numpy as np
 from sksoftmargin._compile.jit import kernel, method, routine
 from sksoftmargin._compile.spinlock import acquire, release
 from sksoftmargin._compile.tables import prefetch_range
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import Parts, add_labelling, fixed_score, scale_parts
 from sksoftmargin._inference.direction import Direction, add_direction
 from sksoftmargin._inference.linear import Weights, prefetch_features
@@ -15,7 +16,6 @@ from sksoftmargin._inference.scorer import add_gradient, fit_buffer, parts_of
 from sksoftmargin._objective.examples import Examples, Workspace
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import Target
-from sksoftmargin._utils.typing import Floats, Ints
 
 # Visits these examples in order. With False, it may not run inference on them.
 Visit = Callable[[Ints, bool], None]

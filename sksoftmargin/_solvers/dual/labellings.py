@@ -11,6 +11,7 @@ import numpy as np
 from sksoftmargin._compile.jit import implements, kernel, routine
 from sksoftmargin._compile.simd import prefetch
 from sksoftmargin._compile.tables import prefetch_range
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import (
     NO_LABEL,
     Parts,
@@ -32,7 +33,6 @@ from sksoftmargin._solvers.dual.blocks import (
     move_weights,
     prefetch_block,
 )
-from sksoftmargin._utils.typing import Floats, Ints
 
 _MAX_SLOTS = 512
 _CHEAP_PASSES = 3

@@ -7,6 +7,7 @@ import numpy as np
 from sksoftmargin._compile.jit import implements
 from sksoftmargin._compile.simd import prefetch
 from sksoftmargin._compile.tables import copy, prefetch_range, row_norm, subtract_with_inners
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import Parts, add_parts, fixed_score
 from sksoftmargin._inference.scorer import fit_buffer, parts_of, score_parts, set_gradient
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
@@ -23,7 +24,6 @@ from sksoftmargin._solvers.dual.blocks import (
     write_marginals,
 )
 from sksoftmargin._solvers.dual.labellings import LabellingBlocks
-from sksoftmargin._utils.typing import Floats, Ints
 
 
 class MarginalBlocks(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.penalty import dot
-from sksoftmargin._utils.typing import Floats
 
 
 class Proximal:

@@ -7,6 +7,8 @@ import numpy as np
 
 from sksoftmargin._compile.tables import new_table
 from sksoftmargin._compile.threads import run_shares
+from sksoftmargin._core.arrays import frozen
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import has_fixed_scores, roughly
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Objective
@@ -23,8 +25,6 @@ from sksoftmargin._solvers.dual.blocks import (
 from sksoftmargin._solvers.dual.labellings import LabellingBlocks
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._utils.arrays import frozen
-from sksoftmargin._utils.typing import Floats, Ints
 
 _SHARE_BY_GAP = 0.7
 _NEGLIGIBLE = 0.05  # times the mean gap of an example

@@ -1,0 +1,1 @@
+"""The linear chain: its states, recursions and queries, and costs on entities."""

@@ -1,0 +1,1 @@
+"""What the estimators share with the runtime. Everything here needs numpy alone."""

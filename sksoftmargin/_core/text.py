@@ -1,0 +1,103 @@
+"""From texts and spans in characters to tokens and spans in tokens, and back.
+
+The runtime shares this module, so it imports only numpy and the standard library.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping
+from operator import index, itemgetter
+from typing import Any
+
+from sksoftmargin._core.schemes import Entity, Span
+from sksoftmargin._core.tokenizer import Offsets, make_tokenizer
+
+# What can be wrong with a span, and what `align_spans` does about it.
+REMEDIES = {
+    "cuts a token": "widened to whole tokens",
+    "starts or ends between tokens": "narrowed to its tokens",
+    "overlaps another": "left out in favour of the longer",
+    "holds no token": "left out",
+    "is outside the text": "left out",
+}
+_CUTS, _PADDED, _OVERLAPS, _EMPTY, _OUTSIDE = REMEDIES
+
+
+def check_texts(texts: Any) -> list[str]:
+    """Return the strings of any flat container as a list."""
+    if isinstance(texts, str):
+        raise TypeError("Expected a list of texts, but got one string. For one text, pass [text].")
+    if hasattr(texts, "to_pylist"):  # Arrow's items are not Python's strings.
+        texts = texts.to_pylist()
+    if isinstance(texts, Mapping) or not isinstance(texts, Iterable) or hasattr(texts, "columns"):
+        raise TypeError(
+            f"Expected a list of texts, or one column of a table, but got {type(texts).__name__}."
+        )
+    listed = list(texts)
+    for number, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise TypeError(f"Expected a string as text {number}, but got {text!r:.60}.")
+    return list(map(str, listed))
+
+
+def tokenize(texts: Any, tokenizer: Any) -> tuple[list[str], list[Offsets], list[list[str]]]:
+    """Return the checked texts, and the offsets and the strings of each one's tokens."""
+    texts = check_texts(texts)
+    offsets = list(map(make_tokenizer(tokenizer), texts))
+    words = [[text[start:stop] for start, stop in own] for text, own in zip(texts, offsets)]
+    return texts, offsets, words
+
+
+def check_spans(spans: Iterable[Iterable[Any]], name: str) -> list[list[Span]]:
+    """Return each text's distinct spans, given as ``Entity`` or as ``(start, stop, type)``."""
+    return [
+        list(dict.fromkeys(_check_span(span, name, number) for span in of_text))
+        for number, of_text in enumerate(spans)
+    ]
+
+
+def _check_span(span: Any, name: str, number: int) -> Span:
+    try:
+        if isinstance(span, Entity):
+            return span.type, index(span.start), index(span.stop)
+        start, stop, span_type = span
+        if isinstance(span_type, str):
+            return str(span_type), index(start), index(stop)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(
+        f"{name}[{number}] holds {span!r:.80}. Expected an Entity or (start, stop, type), with two "
+        "integers and a string, in one list for each text."
+    )
+
+
+def align_spans(
+    spans: Iterable[Span], offsets: Offsets, n_characters: int
+) -> tuple[list[Span], list[tuple[Span, str]]]:
+    """Return disjoint spans in tokens, left to right, and the spans that did not fit, with why."""
+    aligned, problems = [], []
+    is_taken = bytearray(len(offsets))
+    for span in sorted(spans, key=lambda span: (span[1] - span[2], span[1])):  # longest first
+        span_type, start, stop = span
+        first = bisect_right(offsets, start, key=itemgetter(1))
+        after = bisect_left(offsets, stop, key=itemgetter(0))
+        if min(start, stop) < 0 or max(start, stop) > n_characters:
+            problems.append((span, _OUTSIDE))
+        elif start >= stop or first >= after:
+            problems.append((span, _EMPTY))
+        elif is_taken.find(1, first, after) >= 0:
+            problems.append((span, _OVERLAPS))
+        else:
+            is_taken[first:after] = b"\1" * (after - first)
+            aligned.append((span_type, first, after))
+            left, right = offsets[first][0], offsets[after - 1][1]
+            if (left, right) != (start, stop):
+                problems.append((span, _CUTS if left < start or right > stop else _PADDED))
+    return sorted(aligned, key=itemgetter(1)), sorted(problems, key=lambda each: each[0][1:])
+
+
+def in_characters(entities: Iterable[Entity], offsets: Offsets) -> list[Entity]:
+    """Turn entities in tokens into entities in characters."""
+    return [
+        Entity(span_type, offsets[start][0], offsets[stop - 1][1], probability)
+        for span_type, start, stop, probability in entities
+    ]

@@ -1,0 +1,1 @@
+"""The attributes of words, and the templates that make features of them."""

@@ -1,0 +1,85 @@
+"""Checked features in the one form that the kernels take."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sksoftmargin._core.arrays import frozen
+from sksoftmargin._core.typing import Array, Floats, Ints, Matrix
+
+
+class NodeFeatures(NamedTuple):
+    """The features of all nodes: a CSR block, a dense block and a constant.
+
+    The values of both blocks are float32 if they came so. All arithmetic on them is in float64.
+    """
+
+    indptr: Ints
+    indices: Ints
+    values: Array  # empty if all are 1
+    n_sparse: int
+    dense: Array
+    bias: float
+    # For the dual solver: a factor on the weights of each sparse feature, or empty.
+    factors: Floats = frozen([])
+
+    @property
+    def n_features(self) -> int:
+        return self.n_sparse + int(self.dense.shape[1])
+
+    def sparse_block(self) -> Matrix:
+        values = np.asarray(self.values if len(self.values) else np.ones(len(self.indices)), float)
+        shape = len(self.dense), self.n_sparse
+        return sp.csr_array((values, self.indices, self.indptr), shape=shape)
+
+    def select(self, columns: Ints) -> "NodeFeatures":
+        """Keep some features, given in increasing order."""
+        n_sparse = int(np.searchsorted(columns, self.n_sparse))
+        dense = self.dense[:, columns[n_sparse:] - self.n_sparse]
+        return pack_features(self.sparse_block()[:, columns[:n_sparse]], dense, self.bias)
+
+    def design_matrix(self) -> Matrix:
+        """Return all columns, the constant last; sparse if any block is."""
+        dense = np.column_stack([self.dense, np.full(len(self.dense), self.bias)])
+        if not self.n_sparse:
+            return dense
+        return sp.hstack([self.sparse_block(), sp.csr_array(dense)], format="csr")
+
+    def column_squares(self, token_weight: Floats) -> Floats:
+        """Return sum_t token_weight[t] x[t, f]^2 for every column f, the constant last."""
+        entries = np.repeat(token_weight, np.diff(self.indptr))
+        if len(self.values):
+            entries *= np.square(self.values, dtype=np.float64)
+        sparse = np.bincount(self.indices, entries, self.n_sparse)
+        dense = np.einsum("t,tf,tf->f", token_weight, self.dense, self.dense)
+        return np.concatenate([sparse, dense, [self.bias**2 * token_weight.sum()]])
+
+
+def pack_features(matrix: Matrix, dense: Matrix | None = None, bias: float = 0.0) -> NodeFeatures:
+    """Bring checked features, a CSR matrix or an array, into the kernels' one form."""
+    n_tokens = matrix.shape[0]
+    if sp.issparse(matrix):
+        dense = np.empty((n_tokens, 0)) if dense is None else dense
+        return pack_rows((matrix.data, matrix.indices, matrix.indptr), matrix.shape[1], dense, bias)
+    dense = matrix if dense is None else np.hstack([matrix, dense])
+    return pack_rows((np.empty(0), np.empty(0), np.zeros(n_tokens + 1, np.int64)), 0, dense, bias)
+
+
+def pack_rows(
+    csr: tuple[Array, Array, Ints], n_sparse: int, dense: Array, bias: float = 0.0
+) -> NodeFeatures:
+    """Pack the three arrays of a sound CSR matrix, and a dense block."""
+    indptr = csr[2]
+    values, indices = csr[0][: indptr[-1]], csr[1][: indptr[-1]]
+    values = values[:0] if (values == 1).all() else values
+    given = {block.dtype.type for block in (values, dense) if block.size}
+    dtype = np.float32 if given == {np.float32} else np.float64
+    return NodeFeatures(
+        frozen(indptr, np.int64),
+        frozen(indices, np.int32),
+        frozen(values, dtype),
+        int(n_sparse),
+        frozen(dense, dtype),
+        float(bias),
+    )

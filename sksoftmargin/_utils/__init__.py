@@ -1,1 +1,0 @@
-"""Types, checks of parameters and the memory limit."""
