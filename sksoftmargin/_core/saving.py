@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 Class = TypeVar("Class", bound=type)
 
 # Raise this, and extend the classes' _migrate, whenever the meaning of a saved state changes.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def public(module: str = "sksoftmargin") -> Callable[[Class], Class]:

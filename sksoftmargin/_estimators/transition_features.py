@@ -147,7 +147,7 @@ class TransitionFeatures(SequenceInput):
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         super()._migrate(state, version)
-        if "transition_" in state:
+        if version < 2 and "transition_" in state:
             state["transition_features_"] = state["_coef_columns"] = np.empty(0, np.int64)
             state["transition_coef_"] = np.empty((0, *np.shape(state["transition_"])))
 

@@ -330,7 +330,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         return state
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
-        if "_index" in state:
+        if version < 2 and "_index" in state:
             dense = pack_strings(name_components(state["_sizes"]))
             state.update(_index=state["_index"] | {"dense": dense}, _header=None, _kept_dense=None)
 

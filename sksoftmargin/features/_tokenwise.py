@@ -201,7 +201,7 @@ class Tokenwise(
         return int(self.transformer_.n_features_in_)
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
-        if "transformer_" in state:
+        if version < 2 and "transformer_" in state:
             state["_is_classifier"] = False
 
     def __getstate__(self) -> dict[str, Any]:
