@@ -1,13 +1,14 @@
 """What the column formats share: rows of fields, cut into sentences and documents."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from sksoftmargin.datasets._files import Source, empty_error, line_error
+from sksoftmargin.datasets._files import Source, empty_error, line_error, read_lines
 
 
 class Boundary(Enum):
@@ -18,6 +19,21 @@ class Boundary(Enum):
 ASCII_SPACE = " \t\f\v"
 # Not str.split, which would also cut at a no-break space.
 _FIELD = re.compile(r"[^ \t]+")
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_JSON = re.compile(rf'[\[\s]*(?:\{{\s*{_STRING}\s*:|\[\s*{_STRING}\s*,\s*["\[{{])')
+
+
+def read_column_lines(path: Source, encoding: str) -> Iterator[tuple[int, str]]:
+    """Return the numbered lines of a file, unless it starts as JSON does."""
+    lines = read_lines(path, encoding)
+    head = list(islice(lines, 10))
+    if _JSON.match("".join(line for _, line in head)):
+        problem = (
+            "this is JSON, not columns. Use read_spans for texts with character offsets, or the "
+            "json module for lists of tokens and their tags."
+        )
+        raise line_error(path, 1, problem)
+    return chain(head, lines)
 
 
 def check_delimiter(delimiter: str | None) -> None:

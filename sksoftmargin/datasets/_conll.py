@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from sksoftmargin.datasets._annotators import unannotated_run
 from sksoftmargin.datasets._columns import (
     ASCII_SPACE,
     Boundary,
@@ -13,17 +14,17 @@ from sksoftmargin.datasets._columns import (
     gather,
     list_columns,
     pick,
+    read_column_lines,
     split_fields,
 )
-from sksoftmargin.datasets._files import Source, line_error, name_of, read_lines
+from sksoftmargin.datasets._files import Source, line_error, name_of
 
 DOCUMENT_START = "-DOCSTART-"
-_QUOTED = re.compile(r'".+"')
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_QUOTED_ROW = re.compile(rf"{_QUOTED.pattern}(?:[ \t]+{_QUOTED.pattern})+")
+# Label Studio's labels may hold spaces, but a second tag is a column that someone has added.
+_LABEL_STUDIO_ROW = re.compile(r"([^ \t]*) (-X-) (_) (O|[BI]-\S+(?: +(?!O(?!\S)|[BI]-)\S+)*) *")
 _CSV_ADVICE = "This looks like a CSV file: read it with pandas or the csv module."
-_QUOTES_DOUBT = (
-    "every field is in quotes, which are read as part of it. If a spreadsheet added them, save "
-    "the file without."
-)
 _COMMENT_DOUBT = (
     "read as a token, but it starts with '#' and is unlike the other rows. If it is a comment, "
     "pass comment='#'."
@@ -41,6 +42,8 @@ def read_conll(
     return_documents: bool = False,
 ) -> tuple[Any, ...]:
     r"""Read a file with one token a line and a blank line between sentences.
+
+    Label Studio's labels may hold spaces. Quotes around every field of a file are removed.
 
     Parameters
     ----------
@@ -92,8 +95,32 @@ def read_conll(
     listed, as_tuples = list_columns(columns)
     chosen = [_index(column, "columns") for column in listed]
     label = None if label is None else _index(label, "label")
-    rows = _read_rows(path, encoding, delimiter, comment, _Layout(path, chosen, label))
-    return gather(path, rows, as_tuples, label is not None, return_documents)
+    lines = _without_quotes(list(read_column_lines(path, encoding)))
+    if is_label_studio := _all_rows_match(_LABEL_STUDIO_ROW, lines):
+        lines = [(number, _LABEL_STUDIO_ROW.sub(r"\1\t\2\t\3\t\4", row)) for number, row in lines]
+        delimiter = "\t"
+    rows = _read_rows(path, lines, delimiter, comment, _Layout(path, chosen, label))
+    result = gather(path, rows, as_tuples, label is not None, return_documents)
+    if is_label_studio and (run := unannotated_run([set(y) != {"O"} for y in result[1] or []])):
+        warnings.warn(
+            f"{name_of(path)}: {len(run)} sentences in a row have no entities, unlike the rest. "
+            "Label Studio writes tasks that nobody has annotated so. Export JSON for read_spans, "
+            f"or use: del X[{run.start}:{run.stop}], y[{run.start}:{run.stop}].",
+            stacklevel=2,
+        )
+    return result
+
+
+def _all_rows_match(pattern: re.Pattern[str], lines: list[tuple[int, str]]) -> bool:
+    rows = (line for _, line in lines if line.strip() and not starts_document(line))
+    return all(map(pattern.fullmatch, rows))
+
+
+def _without_quotes(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Undo the quotes that a spreadsheet can put around every field of a file."""
+    if not _all_rows_match(_QUOTED_ROW, lines):
+        return lines
+    return [(n, _QUOTED.sub(lambda match: match[1].replace('""', '"'), row)) for n, row in lines]
 
 
 def _index(column: Any, name: str) -> int:
@@ -103,12 +130,16 @@ def _index(column: Any, name: str) -> int:
 
 
 def _read_rows(
-    path: Source, encoding: str, delimiter: str | None, comment: str | None, layout: "_Layout"
+    path: Source,
+    lines: list[tuple[int, str]],
+    delimiter: str | None,
+    comment: str | None,
+    layout: "_Layout",
 ) -> Iterator[list[str] | Boundary]:
     # Without labels, a lone no-break space is a token; with them it can only be a blank line.
     blank = ASCII_SPACE if layout.label is None else None
     starts_sentence = True
-    for number, line in read_lines(path, encoding):
+    for number, line in lines:
         if not line.strip(blank) or starts_document(line):
             starts_sentence = True
             yield Boundary.DOCUMENT if line.strip(blank) else Boundary.SENTENCE
@@ -137,7 +168,7 @@ class _Layout:
         self.path, self.label = path, label
         self.chosen = columns if label is None else [*columns, label]
         self.model: _Row | None = None  # the first row of the present width
-        self.is_csv = True
+        self.is_csv = self.ends_in_comma = True
         # The rows that start with "#" are compared with what the others have.
         self.hashed: list[tuple[_Row, bool]] = []
         self.spacings: set[tuple[bool, bool]] = set()
@@ -150,6 +181,7 @@ class _Layout:
             self._check_columns(row)
             self.model = row
         self.is_csv = self.is_csv and _looks_like_csv(row.fields[0])
+        self.ends_in_comma = self.ends_in_comma and row.fields[0].endswith((",", ";"))
         if row.line.startswith("#"):
             self.hashed.append((row, starts_sentence))
         else:
@@ -192,17 +224,23 @@ class _Layout:
         raise line_error(self.path, row.number, f"{row}, so {problem}{advice}")
 
     def doubts(self) -> Iterator[tuple[int, str]]:
+        """Yield what may be misread, and refuse what surely is."""
         if (row := self.model) is None:
             return
-        if len(row.fields) > 1 and all(map(_QUOTED.fullmatch, row.fields)):
-            yield row.number, _QUOTES_DOUBT
+        if self.is_csv and self.ends_in_comma and len(row.fields) > 1:
+            problem = f"every token ends in a comma or a semicolon. {_CSV_ADVICE}"
+            raise line_error(self.path, row.number, problem)
         if self.is_csv:
             yield row.number, f"every token holds a comma or a semicolon. {_CSV_ADVICE}"
         for row, starts_sentence in self.hashed if self.spacings else ():
             # A comment with as many words as there are columns passes for a row, but for these.
             has_own_label = self._label_of(row) not in self.labels and self._label_of(row) != "#"
             is_heading = starts_sentence and row.fields[0] == "#" and has_own_label
-            if is_heading or _spacing(row.line) not in self.spacings:
+            has_own_spacing = _spacing(row.line) not in self.spacings
+            if is_heading and (has_own_spacing or "=" in row.fields):
+                problem = f"{row.line!r:.80} is a comment. Pass comment='#' or comment='# '."
+                raise line_error(self.path, row.number, problem)
+            if is_heading or has_own_spacing:
                 yield row.number, _COMMENT_DOUBT
                 break
 

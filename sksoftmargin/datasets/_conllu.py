@@ -4,8 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sksoftmargin.datasets._columns import Boundary, gather, list_columns, pick, split_fields
-from sksoftmargin.datasets._files import Source, line_error, name_of, read_lines
+from sksoftmargin.datasets._columns import (
+    Boundary,
+    gather,
+    list_columns,
+    pick,
+    read_column_lines,
+    split_fields,
+)
+from sksoftmargin.datasets._files import Source, line_error, name_of
 
 _STANDARD_COLUMNS = "id form lemma upos xpos feats head deprel deps misc".split()  # noqa: SIM905
 _HEADER = re.compile(r"#\s*global\.columns\s*=\s*(\S.*)")
@@ -85,7 +92,7 @@ def _find_columns(path: Source, names: list[str], header: list[str]) -> list[int
 def _read_rows(path: Source, encoding: str, names: list[str]) -> Iterator[list[str] | Boundary]:
     header, n_words = _STANDARD_COLUMNS, 0
     chosen: list[int] = []
-    for number, line in read_lines(path, encoding):
+    for number, line in read_column_lines(path, encoding):
         content = line.lstrip()
         fields = split_fields(content, "\t")
         if not content or _NEW_DOCUMENT.match(content):

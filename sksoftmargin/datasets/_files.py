@@ -85,6 +85,21 @@ def opened(source: Any) -> Iterator[Any]:
         yield stream
 
 
+def read_text(source: Source, encoding: str) -> str:
+    """Return the whole of a plain or gzipped file, with its line ends as they are."""
+    try:
+        with opened(source) as stream:
+            content = stream.read()
+        text: str = content if isinstance(content, str) else content.decode(encoding)
+        if "\0" in text:
+            raise UnicodeError
+    except UnicodeError as error:
+        raise decoding_error(source, 1, encoding, error) from None
+    except GZIP_ERRORS as error:
+        raise gzip_error(source, 1, error) from None
+    return text
+
+
 def read_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
     """Yield the numbered lines, without their ends, of a plain or gzipped file."""
     number = 0
@@ -100,7 +115,10 @@ def read_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
                     raise UnicodeError
                 number += 1
                 if len(line) > MAX_LINE_LENGTH:
-                    problem = f"it has over {MAX_LINE_LENGTH:,} characters. Put one token a line."
+                    problem = (
+                        f"it has over {MAX_LINE_LENGTH:,} characters. Put one token a line, or "
+                        "use read_spans for JSON."
+                    )
                     raise line_error(source, number, problem)
                 yield number, line
     except UnicodeError as error:

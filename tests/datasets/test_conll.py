@@ -88,7 +88,7 @@ def test_a_comment_as_wide_as_a_row_gets_a_warning(saved, recwarn):
     read_conll(saved("#\tO\na\tO\n"))
     assert not recwarn
     with pytest.warns(UserWarning, match="line 1: read as a token.*comment='#'") as caught:
-        read_conll(saved("# remark\na\tO\n"))
+        read_conll(saved("# remark\na O\n"))
     assert caught[0].filename == __file__
 
 
@@ -121,6 +121,7 @@ def test_documents(saved, start):
         ("a O x\n\nb\n", {"label": 1}, "line 3: .*no column 1"),
         ("a O\n\n# a remark\n\nb O\n", {"label": 1}, "line 3: .*comment='#'"),
         ("word;tag\na;O\n", {}, "line 1: .*CSV"),
+        ("a, O\nb, O\n", {}, "line 1: .*CSV"),
         ("a,N,O\n", {"label": 2}, "line 1: .*CSV"),
         ("Sentence #,Word,Tag\n,of,O\n", {}, "line 2: .*CSV"),
         (
@@ -160,9 +161,9 @@ def test_bad_arguments_are_named(saved, bad):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_quotes_of_a_spreadsheet_get_a_warning(saved):
-    with pytest.warns(UserWarning, match="line 1: every field is in quotes"):
-        read_conll(saved('"Oslo"\t"B-LOC"\n'))
+def test_the_quotes_of_a_spreadsheet_are_removed(saved):
+    content = '"Oslo"\t"B-LOC"\n""\t""\n""""\t"O"\n'
+    assert read_conll(saved(content)) == ([["Oslo"], ['"']], [["B-LOC"], ["O"]])
     assert read_conll(saved('" " O\n"a" " O\n'))[0] == [['"', '"a"']]
 
 
@@ -188,13 +189,13 @@ def test_sizes_of_public_corpora(data_dir, name, sizes):
         "# sent_id = 1\nrain NN B-NP O\n",
     ],
 )
-def test_comments_above_sentences_get_the_warning(saved, content):
-    with pytest.warns(UserWarning, match="line 1: read as a token.*comment='#'"):
+def test_comments_above_sentences_are_no_tokens(saved, content):
+    with pytest.raises(ValueError, match=r"line 1: .* is a comment.*comment='#'"):
         read_conll(saved(content))
     assert read_conll(saved(content), comment="#") == ([["rain"]], [["O"]])
 
 
-@pytest.mark.parametrize(("content", "label"), [("a, O\nb, O\n", -1), ("a,O\nb,O\n", None)])
+@pytest.mark.parametrize(("content", "label"), [("a,1 O\nb,2 O\n", -1), ("a,O\nb,O\n", None)])
 def test_a_csv_that_can_be_read_gets_a_warning(saved, content, label):
     with pytest.warns(UserWarning, match="looks like a CSV"):
         read_conll(saved(content), label=label)
@@ -219,3 +220,40 @@ def test_open_files_are_used_and_left_open(saved):
         read_conll(file)
     with pytest.raises(TypeError, match="a path or an open file"):
         read_conll(["a O"])
+
+
+@pytest.mark.parametrize("read", [read_conll, read_conllu])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"words": ["a"], "tags": ["O"]}\n' * 2,
+        '{"text":"a b","label":[]}',
+        '[\n  {\n    "id": 1\n  }\n]',
+        '["a b", {"entities": []}]',
+        '[["a", "O"], ["b", "O"]]',
+        '[{"text": "' + "a" * 1_000_000,
+    ],
+    ids=lambda value: value[:20],
+)
+def test_json_is_sent_to_its_reader(saved, read, content):
+    with pytest.raises(ValueError, match=r"line 1: .*read_spans"):
+        read(saved(content))
+
+
+def test_brackets_and_quotes_are_tokens(saved):
+    assert read_conll(saved('[ O\n{ O\n"a" O\n: O\n'))[0] == [["[", "{", '"a"', ":"]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_label_studios_labels_may_hold_spaces(saved):
+    row = "Ada -X- _ B-First name\n"
+    assert read_conll(saved(row)) == ([["Ada"]], [["B-First name"]])
+    content = f"-DOCSTART- -X- O\nHi -X- _ O\n{row}\nIn -X- _ O\n1815 -X- _ B-Year of birth\n"
+    assert read_conll(saved(content))[1] == [["O", "B-First name"], ["O", "B-Year of birth"]]
+    assert read_conll(saved("Ada -X- _ B-PER B-LOC\n"))[1] == [["B-LOC"]]
+
+
+def test_label_studios_unannotated_tasks_are_named(saved):
+    content = "Ada -X- _ B-PER\n\n" * 20 + "Bo -X- _ O\n\n" * 30
+    with pytest.warns(UserWarning, match=r"30 sentences in a row.*del X\[20:50\]"):
+        read_conll(saved(content))

@@ -44,6 +44,8 @@ FORMATS = {
     "doccano with relations": lambda t, s: {"text": t, "entities": objects(units(t, s), DOCCANO)},
     "label studio": lambda t, s: {"data": {"body": t}, "annotations": [annotation(values(t, s))]},
     "json-min": lambda t, s: {"body": t, "ner": values(t, s), "annotation_id": 1, "created_at": ""},
+    "storage": lambda t, s: annotation(values(t, s), task={"data": {"body": t}}),
+    "span group": lambda t, s: {"text": t, "ents": [], "spans": {"sc": objects(s)}},
     "spacy": lambda t, s: [t, {"entities": s}],
     "spacy's doc": lambda t, s: {"text": t, "ents": objects(s), "tokens": [{"start": 0}]},
 }
@@ -106,7 +108,8 @@ def test_which_annotation_of_a_task_counts():
         },
         {"annotations": [annotation(first, ground_truth=True), annotation(second)]},
     ]
-    _, spans = read(*(task | {"data": {"text": TEXT, "url": ""}} for task in tasks))
+    with pytest.warns(UserWarning, match=r"line 3 \(1 such.*annotators of a text disagree"):
+        _, spans = read(*(task | {"data": {"text": TEXT, "url": ""}} for task in tasks))
     assert spans == [SPANS[1:], SPANS[:1]]
 
 
@@ -123,6 +126,228 @@ def test_doccanos_format_with_offsets_in_characters():
         assert read(record)[1] == [SPANS]
     assert read(record, offset_unit="characters")[1] == [SPANS]
     assert read(record, offset_unit="utf-16")[1] == [[SPANS[0], (8, 16, "LOC")]]
+
+
+OSLO = {"text": "Oslo", "label": [[0, 4, "L"]]}
+L = [(0, 4, "L")]
+
+
+@pytest.mark.parametrize(
+    ("annotated", "other"),
+    [
+        (OSLO, {"text": "Lima"}),
+        (OSLO, {"text": "Lima", "label": None}),
+        (OSLO, {"id": 2}),
+        (["Oslo", {"entities": L}], ["Lima", {}]),
+        ({"text": "Oslo", "entities": L, "label": "good"}, {"text": "Lima", "label": "bad"}),
+        (FORMATS["json-min"]("Oslo", L), {"body": "Lima", "annotation_id": None}),
+        (FORMATS["json-min"]("Oslo", L), {"body": "Lima"}),
+        (FORMATS["storage"]("Oslo", L), FORMATS["storage"]("Lima", []) | {"was_cancelled": True}),
+        (FORMATS["prodigy"]("Oslo", L), {"text": "Lima", "answer": "accept", "_view_id": "choice"}),
+    ],
+)
+def test_what_was_never_annotated_is_left_out(annotated, other):
+    assert read(other, annotated, other) == (["Oslo"], [L])
+
+
+def test_the_ner_annotator_skips_texts_and_counts_in_utf16():
+    pair = ["😀我在北京市", {"entities": [[4, 6, "L"]]}]
+    export = {"classes": ["L"], "annotations": [None, pair, None]}
+    assert read(export) == ([pair[0]], [[(3, 5, "L")]])
+
+
+@pytest.mark.parametrize(("before", "after"), [(50, 0), (0, 50), (25, 25)])
+def test_a_long_run_without_spans_is_named(before, after):
+    empty = OSLO | {"label": []}
+    records = [OSLO, empty, OSLO, OSLO, OSLO] * (before // 5) + [empty] * 150 + [OSLO] * after
+    remedy = rf"line {before + 1}: .*150 texts.*del texts\[{before}:{before + 150}\]"
+    with pytest.warns(UserWarning, match=remedy):
+        assert len(read(*records)[0]) == 200
+    read(*(record | {"answer": "accept"} for record in records))  # Someone has seen these.
+
+
+def test_rare_entities_are_no_unannotated_run():
+    assert len(read(*([OSLO] + [OSLO | {"label": []}] * 40) * 5)[0]) == 205
+    with pytest.warns(UserWarning, match="no spans at all"):
+        read(*[{"text": "Oslo", "label": [], "ner": L}] * 2)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        {"_view_id": "ner"},
+        {"_view_id": "ner", "spans": []},
+        {"_view_id": "spans"},
+        {"_view_id": "classification"},
+        {"_view_id": "review", "view_id": "ner"},
+    ],
+)
+def test_prodigys_yes_or_no_records_are_refused(view):
+    manual = FORMATS["prodigy"]("Oslo", L) | {"_view_id": "ner_manual"}
+    with pytest.raises(ValueError, match=r"line 2: .*Prodigy's yes-or-no records"):
+        read(manual, manual | view)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"answer": "accept", "entities": L},
+        {"entities": L, "label": "good"},
+        {"entities": L, "label": ["good"], "spans": []},
+        {"entities": L, "label": L},
+        {"entities": {"hashtags": [{"indices": [0, 4]}]}, "label": L},
+        {"ents": [], "spans": {"other": [], "sc": [[0, 4, "L", "Q585"]]}},
+    ],
+)
+def test_spans_are_found_beside_other_keys(fields):
+    assert read({"text": "Oslo"} | fields) == (["Oslo"], [L])
+
+
+@pytest.mark.parametrize("other", [[], [[0, 4, "M"]]])
+def test_keys_that_disagree_need_a_choice(other):
+    records = [{"text": "Oslo", "ents": L, "spans": {"sc": spans}} for spans in (L, other)]
+    with pytest.raises(ValueError, match=r"line 2: .*spans_key='ents' or spans_key='sc'"):
+        read(*records)
+    assert read(*records, spans_key="ents")[1] == [L, L]
+    assert read(*records, spans_key="sc")[1] == [L, list(map(tuple, other))]
+    assert read({"text": "Oslo", "mine": L}, spans_key="mine")[1] == [L]
+    with pytest.raises(ValueError, match="spans_key='typo'"):
+        read(*records, spans_key="typo")
+
+
+def task(*annotations, **data):
+    return {"id": 1, "data": data or {"text": "Oslo"}, "annotations": list(annotations)}
+
+
+CHOICE = {"result": [{"type": "choices", "to_name": "text", "value": {"choices": ["good"]}}]}
+
+
+def rival_records(layout, spans, number):
+    found, date = values("Oslo", spans), {"created_at": f"2024-01-0{number}"}
+    return {
+        "json-min": {"id": 1, "text": "Oslo", "annotation_id": number}
+        | date
+        | ({"label": found} if found else {"sentiment": "good"}),
+        "storage": (annotation(found) if found else CHOICE) | date | {"task": task()},
+        "prodigy": FORMATS["prodigy"]("Oslo", spans) | {"_input_hash": 7},
+    }[layout]
+
+
+@pytest.mark.parametrize("layout", ["json-min", "storage", "prodigy"])
+def test_several_annotators_give_one_text(layout):
+    assert read(rival_records(layout, L, 1), rival_records(layout, L, 2)) == (["Oslo"], [L])
+    records = [rival_records(layout, s, n) for n, s in enumerate([[(0, 4, "M")], L, []], 1)]
+    with pytest.warns(UserWarning, match=r"\(1 such.*disagree") as caught:
+        assert read(*records[:: -1 if layout == "json-min" else 1]) == (["Oslo"], [L])
+    assert caught[0].filename == __file__
+
+
+def test_a_last_annotation_of_choices_loses_no_spans():
+    annotated = annotation(values("Oslo", L))
+    with pytest.warns(UserWarning, match="disagree"):
+        assert read(task(annotated, CHOICE))[1] == [L]
+    assert read(task(annotated), task(CHOICE, text="no"))[1] == [L, []]
+    with pytest.raises(ValueError, match="'choices', but no spans"):
+        read(task(CHOICE))
+
+
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        ({"start": "/p[1]", "end": "/p[1]", "hypertextlabels": ["L"]}, "hypertextlabels"),
+        ({"start": "0", "end": "0", "paragraphlabels": ["L"]}, "paragraphlabels"),
+        ({"start": 0, "end": 1, "startOffset": 0, "labels": ["L"]}, "startOffset"),
+        ({"x": 1, "y": 2, "rectanglelabels": ["L"]}, "rectanglelabels"),
+        ({"x": 1, "y": 2, "labels": ["L"]}, "'x'"),
+        ({"start": 0, "end": 4, "channel": 0, "labels": ["L"]}, "channel"),
+    ],
+)
+def test_label_studios_other_media_are_refused_by_name(value, name):
+    for record in task(annotation([value])), {"text": "Oslo", "other": [value], "annotation_id": 1}:
+        with pytest.raises(ValueError, match=f"line 1: .*{name}.*spans_key="):
+            read(record)
+    assert read(record | {"ner": values("Oslo", L)}, spans_key="ner")[1] == [L]
+
+
+@pytest.mark.parametrize("url", ["https://example.org/Oslo.txt", "/data/upload/1/a b.txt"])
+@pytest.mark.parametrize("quote", [{}, {"text": "Oslo"}])
+def test_a_url_is_not_the_text(url, quote):
+    with pytest.raises(ValueError, match="the URL of the text"):
+        read(task(annotation([{"start": 0, "end": 4, "labels": ["L"]} | quote]), text=url))
+    assert read(task(annotation(values(url, L)), text=url)) == ([url], [L])
+
+
+def test_taxonomies_and_details_of_spans():
+    region = {"start": 0, "end": 4, "text": "Oslo"}
+    taxonomy = region | {"taxonomy": [["Place", "City"]]}
+    for record in task(annotation([taxonomy])), {"text": "Oslo", "kind": [taxonomy]}:
+        assert read(record)[1] == [[(0, 4, "Place/City")]]
+    details = [taxonomy, region | {"choices": ["sure"]}, region | {"text": ["a remark"]}]
+    assert read(task(annotation(values("Oslo", L) + details)))[1] == [L]
+    with pytest.warns(UserWarning, match="a span has no label"):
+        assert read(task(annotation([region | {"labels": []}])))[1] == [[]]
+
+
+def test_one_text_key_serves_the_whole_file():
+    def marked(name):
+        return {"result": [{"to_name": name, "value": values("Oslo", L)[0]}]}
+
+    first = task(marked("title"), title="Oslo", text="Lima")
+    assert read(first, task(annotation([]), title="b", text="c"))[0] == ["Oslo", "b"]
+    second = task(marked("text"), title="b", text="Oslo")
+    with pytest.raises(ValueError, match=r"\['text', 'title'\].*text_key="):
+        read(first, second)
+    assert read(first, second, text_key="text") == (["Lima", "Oslo"], [[], [(0, 4, "L")]])
+
+
+def covered(*records, **options):
+    texts, spans = read(*records, **options)
+    return [text[start:stop] for text, own in zip(texts, spans) for start, stop, _ in own]
+
+
+GRAPHEMES = ["\r\n", "e\u0301", "👩🏽", "👩\u200d👩\u200d👧", "🇳🇴", "1\ufe0f\u20e3", "कि", "น้ำ"]
+
+
+@pytest.mark.parametrize("grapheme", [*GRAPHEMES, "\u1112\u1161\u11ab"])
+def test_doccano_may_count_graphemes(grapheme):
+    record = {"text": f"{grapheme * 3} to Oslo now", "label": [[7, 11, "L"]]}
+    assert covered(record) == covered(record, offset_unit="graphemes") == ["Oslo"]
+
+
+def test_one_unit_serves_the_whole_file():
+    telling = {"text": "a\r\nb\r\nto Oslo", "label": [[7, 11, "L"]]}
+    either = {"text": "😀我在北京市", "label": [[3, 5, "L"]]}
+    assert covered(either) == ["在北"]
+    assert covered(telling, either) == ["Oslo", "北京"]
+    with pytest.warns(UserWarning, match=r"line 3 \(1 such.*cuts a word.*graphemes"):
+        assert covered(telling, telling, telling | {"label": [[9, 13, "L"]]})[:2] == ["Oslo"] * 2
+
+
+def test_cats_tell_doccano_from_spacy():
+    record = {"text": "😀我在北京市", "entities": [[4, 6, "L"]]}
+    assert covered(record | {"cats": ["travel"]}) == ["北京"]
+    assert covered(record | {"cats": {"travel": 1.0}}) == ["京市"]
+
+
+@pytest.mark.parametrize("lead", ["", "😀 e\u0301 "])
+@pytest.mark.parametrize("count", [lambda text, spans: spans, units])
+def test_offsets_that_count_crlf_as_one_are_mended(lead, count):
+    plain = lead + "\n" * 300 + "Oslo Oslo San\nJosé"
+    spans = [(len(plain) - 13, len(plain) - 9, "L"), (len(plain) - 8, len(plain), "L")]
+    text = plain.replace("\n", "\r\n")
+    expected = [(len(text) - 14, len(text) - 10, "L"), (len(text) - 9, len(text), "L")]
+    assert read({"text": text, "label": values(plain, spans, count(plain, spans))})[1] == [expected]
+
+
+def test_a_span_is_moved_to_its_quote_or_reported():
+    def record(text):
+        return {"text": text, "label": values("Oslo", L)}
+
+    assert read(record("Go to Oslo"))[1] == [[(6, 10, "L")]]
+    with pytest.warns(UserWarning, match="moved to the nearest"):
+        assert read(record("Go Oslo, Oslo"))[1] == [[(3, 7, "L")]]
+    with pytest.warns(UserWarning, match="They are kept"):
+        assert read(record("Lima"))[1] == [L]
 
 
 def test_options(saved):
@@ -146,6 +371,9 @@ def test_options(saved):
         ('{"text": "a", "label": "good"}', "list of spans under 'label'"),
         ('{"title": "a", "body": "b", "spans": []}', "text_key="),
         ('{"text": null, "source": "b", "spans": []}', "expected a text under 'text'"),
+        ('{"text": "a", "label": [[0, 1, "X"]]}\n{"data": {}}', "line 2: the layout changes"),
+        ('{"title": "a", "label": []}\n{"body": "b", "label": []}', "line 1: .*text_key="),
+        ('{"text": "a", "label": [[7, 0, 1, "X"]]}', "expected a span"),
         ("3", "expected an object"),
         ("[" * 100_000, "nested too deeply"),
         (b'\n{"text": "\xe9"}', "line 2: .*encoding="),
@@ -159,7 +387,8 @@ def test_errors_name_the_place_and_the_cause(saved, content, message):
         read_spans(saved(content))
 
 
-KEYS = st.sampled_from("text data spans label labels annotations result value start end".split())  # noqa: SIM905
+NAMES = "text data spans label labels annotations result value start end task taxonomy answer id"
+KEYS = st.sampled_from([*NAMES.split(), "_view_id", "annotation_id", "to_name", "from_name"])
 JSON = st.recursive(
     st.sampled_from([None, True, 0, 1.5, "", "a"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
