@@ -2,8 +2,8 @@
 
 import numbers
 import warnings
-from collections.abc import Callable, Iterable, Set
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from sksoftmargin._core.nouns import SEQUENCES, Nouns
 from sksoftmargin._core.offsets import object_array
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._input.frames import is_frame
+from sksoftmargin._input.frames import is_column, is_frame, to_list
 from sksoftmargin._input.sequences import list_sequences
 
 MAX_LABELS = 5000
@@ -51,17 +51,48 @@ def require_y(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def spell_out(strings: Any, lengths: list[int] | None = None) -> Any:
+    """Turn strings that have a letter for each token into lists, and leave anything else alone.
+
+    Given the lengths of the sequences, most strings must match. The others are then errors that
+    can be named by their place.
+    """
+    if is_column(strings) or isinstance(strings, Iterator):
+        strings = to_list(strings)
+    if not are_strings(strings):
+        return strings
+    if lengths is not None:
+        n_matching = sum(len(string) == length for string, length in zip(strings, lengths))
+        if len(strings) != len(lengths) or 2 * n_matching < len(lengths):
+            return strings
+    return list(map(list, strings))
+
+
+def are_strings(y: Any) -> bool:
+    """Tell whether this is a flat list or array of strings."""
+    is_flat = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.ndim == 1)
+    return is_flat and len(y) > 0 and all(isinstance(each, str) for each in y)
+
+
+def have_runs(strings: Iterable[str]) -> bool:
+    """Tell labels by the letter, such as "iiMM", from names of classes, such as "walk" or "NN"."""
+    distinct = set(strings)
+    n_runs = sum(1 for string in distinct for _ in groupby(string))
+    return max(map(len, distinct)) >= 4 and sum(map(len, distinct)) >= 1.25 * n_runs
+
+
 def flatten_labellings(
     y: Any, offsets: Ints, name: str = "y", nouns: Nouns = SEQUENCES
 ) -> tuple[list[Any], list[Any]]:
     """Return one list of labels for each sequence of X, and all the labels in one list."""
     require_y(y)
-    labellings, (example, part) = list_sequences(y, name, nouns), nouns
+    lengths, (example, part) = np.diff(offsets).tolist(), nouns
+    labellings = list_sequences(spell_out(y, lengths), name, nouns)
     if len(labellings) != len(offsets) - 1:
         raise ValueError(
             f"X has {len(offsets) - 1} {example}s, but {name} has {len(labellings)} label lists."
         )
-    for index, (labels, length) in enumerate(zip(labellings, np.diff(offsets).tolist())):
+    for index, (labels, length) in enumerate(zip(labellings, lengths)):
         if is_frame(labels):
             raise ValueError(f"{name}[{index}] is a table; expected one column of labels.")
         if len(labels) != length:
@@ -161,6 +192,20 @@ def sorted_classes(labels: Iterable[Any]) -> Array:
     ordered = sorted(labels)
     classes = np.array(ordered)
     return classes if classes.tolist() == ordered else object_array(ordered)
+
+
+def warn_of_near_duplicates(classes: Array) -> None:
+    """Warn of labels that differ only in case or white space."""
+    spellings: dict[str, list[str]] = {}
+    for label in classes.tolist():
+        if isinstance(label, str):
+            spellings.setdefault("".join(label.casefold().split()), []).append(label)
+    if alike := [labels for labels in spellings.values() if len(labels) > 1]:
+        warnings.warn(
+            f"y has labels that differ only in case or spaces: {alike!r:.200}. They are fitted as "
+            "different classes. If they mean the same, spell them alike.",
+            stacklevel=3,
+        )
 
 
 def check_class_count(classes: Array) -> None:

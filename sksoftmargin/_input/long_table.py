@@ -1,5 +1,6 @@
 """One table with a row for each token, and a column that says which sequence it belongs to."""
 
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,13 @@ from sksoftmargin._core.typing import Array, Ints
 from sksoftmargin._input.frames import as_frame, is_frame, to_columns, to_list
 from sksoftmargin._input.matrices import as_matrix, check_finite
 from sksoftmargin._input.sequences import Sequences
+from sksoftmargin._input.text_columns import (
+    category_name,
+    check_categories,
+    check_numbers,
+    check_same_spelling,
+    numbers_can_name,
+)
 
 
 def list_labels(column: Any) -> list[Any]:
@@ -24,6 +32,23 @@ def list_labels(column: Any) -> list[Any]:
     ]
 
 
+def label_column(y: Any) -> Any:
+    """Return the column of a table that has only one, and anything else as it is."""
+    if is_frame(y):
+        y = as_frame(y)
+    elif not (isinstance(y, np.ndarray) and y.ndim == 2):
+        return y
+    if y.shape[1] != 1:
+        raise ValueError(f"y must be one column of labels, but has shape {y.shape}.")
+    return y[:, 0] if isinstance(y, np.ndarray) else y.get_column(y.columns[0]).to_native()
+
+
+def read_labels(y: Any) -> list[Any]:
+    """Return the label of each row, with None for a missing or blank one."""
+    labels = list_labels(label_column(y))
+    return [None if isinstance(label, str) and not label.strip() else label for label in labels]
+
+
 class Groups(NamedTuple):
     """The rows of each sequence."""
 
@@ -32,6 +57,11 @@ class Groups(NamedTuple):
 
     def split(self, by_row: Array) -> Array:
         return split_rows(by_row[self.order].tolist(), self.offsets)
+
+    def of_rows(self) -> Ints:
+        """Return the number of each row's sequence."""
+        lengths = np.diff(self.offsets)
+        return self.unsort(np.arange(len(lengths)).repeat(lengths))
 
     def unsort(self, by_token: Array) -> Array:
         by_row = np.empty_like(by_token)
@@ -46,6 +76,8 @@ class Schema(NamedTuple):
     keys: list[Any]  # the columns that name the group
     kinds: list[str]  # of each column: "number", "category" or "other"
     library: str  # of the frame, or "" for an array
+    # The columns that we make categories of, each with whether numbers can name those.
+    categorical: Sequence[tuple[Any, bool]] = ()
 
     @property
     def features(self) -> dict[Any, str]:
@@ -80,6 +112,8 @@ class LongTable(NamedTuple):
         if schema.library and not isinstance(data, np.ndarray):
             if missing := [name for name in schema.columns if name not in data.columns]:
                 raise ValueError(f"X lacks columns that were seen in fit: {missing!r:.200}.")
+            for name, was_numeric in schema.categorical:
+                check_same_spelling(cls(data, schema)._list(name), name, was_numeric)
             return cls(data, schema)
         array = data if isinstance(data, np.ndarray) else data.to_numpy()
         if array.shape[1] != len(schema.columns):
@@ -95,6 +129,17 @@ class LongTable(NamedTuple):
             for name, kind, values in zip(schema.columns, schema.kinds, array.T)
         }
         return cls(nw.from_dict(columns, backend=schema.library), schema)  # type: ignore[arg-type]
+
+    def with_categories(self, names: Iterable[Any]) -> Self:
+        """Check the text of columns in which it is to become categories, and note its spelling."""
+        categorical, kinds = [], self.schema.features
+        for name in [name for name in names if kinds[name] != "number"]:
+            cells = self._list(name)
+            if self.data.schema[name] not in (nw.Categorical, nw.Enum):
+                check_categories(cells, name)
+            if kinds[name] == "category":
+                categorical.append((name, numbers_can_name(cells)))
+        return self._replace(schema=self.schema._replace(categorical=categorical))
 
     def _list(self, name: Any) -> list[Any]:
         if isinstance(self.data, np.ndarray):
@@ -144,13 +189,17 @@ class LongTable(NamedTuple):
     def _numbers(self, name: Any) -> Array:
         column = self._select([name])
         native = column if isinstance(column, np.ndarray) else column.to_native()
-        matrix = as_matrix(native, f"Column {name!r} of X")
+        try:
+            matrix = as_matrix(native, f"Column {name!r} of X")
+        except ValueError:
+            check_numbers(self._list(name), name)
+            raise
         check_finite(matrix, lambda row: f"row {row}, column {name!r}")
         return np.asarray(matrix[:, 0])
 
     def _values(self, name: Any, kind: str) -> list[Any]:
         values = self._list(name)
-        return list(map(_category_name, values)) if kind == "category" else values
+        return list(map(category_name, values)) if kind == "category" else values
 
 
 def _read(X: Any) -> Any:
@@ -169,10 +218,3 @@ def _kind(dtype: Any) -> str:
     if dtype.is_numeric() or dtype == nw.Boolean:
         return "number"
     return "category" if dtype in (nw.String, nw.Categorical, nw.Enum) else "other"
-
-
-def _category_name(value: Any) -> str | None:
-    """Name the category 1 as it is named once a missing value has made its column one of floats."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return None if value is None else str(value)

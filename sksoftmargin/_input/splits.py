@@ -20,12 +20,12 @@ from sklearn.model_selection import check_cv
 
 from sksoftmargin._core.offsets import offsets_of, rows_of
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._input.frames import is_frame, to_array, to_list
+from sksoftmargin._input.frames import is_column, is_frame, to_array, to_list
 from sksoftmargin._input.labels import is_label
 
 Splits = list[tuple[Ints, Ints]]
 
-_DEFAULT_FOLDS = 5
+DEFAULT_FOLDS = 5
 # A held-out part comes from a few places, in case the data is sorted by something besides labels.
 _MOST_RUNS, _SHORTEST_RUN = 4, 8
 
@@ -47,7 +47,7 @@ def make_splits(cv: Any, X: Any, y: Any, groups: Any = None, *, multilabel: bool
     if cv is not None and cv < 2:
         raise ValueError(f"cv must be at least 2, but is {cv}.")
     units = _Units.read(y, groups, multilabel)
-    n_folds = cv or max(min(_DEFAULT_FOLDS, units.n_labelled), 2)
+    n_folds = cv or max(min(DEFAULT_FOLDS, units.n_labelled), 2)
     if n_folds > units.size:
         noun = "examples" if groups is None else "groups"
         raise ValueError(f"{n_folds} folds need {n_folds} {noun}, but there are {units.size}.")
@@ -89,7 +89,7 @@ class _Units(NamedTuple):
     def read(cls, y: Any, groups: Any, multilabel: bool) -> Self:
         counts = _count_labels(y, multilabel)
         n_examples = counts.shape[0]
-        of_example = np.arange(n_examples) if groups is None else _number(groups)
+        of_example = np.arange(n_examples) if groups is None else number_groups(groups)
         if len(of_example) != n_examples:
             raise ValueError(f"There are {n_examples} examples, but {len(of_example)} groups.")
         shape = of_example.max(initial=-1) + 1, counts.shape[1]
@@ -103,7 +103,7 @@ class _Units(NamedTuple):
         return cls(of_example, sp.csc_array(strata), len(labelled))
 
 
-def _number(groups: Any) -> Ints:
+def number_groups(groups: Any) -> Ints:
     """Number the groups in the order of their first examples."""
     seen: dict[Any, int] = {}
     keys = (None if key != key else key for key in to_list(groups))
@@ -134,6 +134,10 @@ def _count_labels(y: Any, multilabel: bool) -> Any:
 def _labels_of(example: Any) -> Counter[Any]:
     if isinstance(example, np.ndarray):
         example = example.ravel().tolist()
+    elif isinstance(example, Mapping):
+        example = example.get("entities", example)  # as spaCy has a text's spans
+    elif is_column(example):
+        example = to_list(example)
     if isinstance(example, str | bytes | Set | Mapping) or not isinstance(example, Iterable):
         return Counter([_stratum(example)])
     # Having no spans is a label like any other.

@@ -1,23 +1,28 @@
 """A tagger with a fitted temperature."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.offsets import object_array
 from sksoftmargin._core.parameters import check_option
 from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
-from sksoftmargin._meta.folds import Labelled, map_folds
-from sksoftmargin._meta.temperature import best_temperature, score_held_out
+from sksoftmargin._input.long_table import read_labels
+from sksoftmargin._meta.folds import Labelled, map_folds, read_labelled, split_for
+from sksoftmargin._meta.table_tagger import TableTagger
+from sksoftmargin._meta.temperature import HeldOut, best_temperature, score_held_out
 from sksoftmargin._meta.wrapped import unwrap
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -29,6 +34,28 @@ def _as_in_tagger(method: Method) -> Method:
     method.__doc__ = getattr(ChainSoftmaxMarginTagger, name).__doc__
     offered: Method = available_if(lambda self: hasattr(self._twin(1.0), name))(method)
     return offered
+
+
+def _tagger_in(estimator: Any) -> Any:
+    model = unwrap(estimator).model
+    if not isinstance(model, TableTagger):
+        return model
+    return unwrap(
+        model.estimator_ if hasattr(model, "estimator_") else model._new_estimator()
+    ).model
+
+
+def _score_held_out(estimator: Any, data: Labelled) -> HeldOut:
+    inner = unwrap(estimator)
+    if not isinstance(inner.model, TableTagger):
+        return score_held_out(estimator, data)
+    sequences, groups = inner.model._as_sequences(inner.transform(data.X))
+    labels = object_array(read_labels(data.y))
+    if len(labels) != len(groups.order):
+        raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
+    weight = None if data.weight is None else data.weight[groups.order[groups.offsets[:-1]]]
+    data = Labelled(sequences, list(groups.split(labels)), weight, None)
+    return score_held_out(inner.model.estimator_, data)
 
 
 @public()
@@ -45,11 +72,12 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator
-        A tagger, or a pipeline or search that ends in one. Wrap one that is already fitted in
-        :class:`~sklearn.frozen.FrozenEstimator`; all data then goes to the temperature, and must
-        be new to the tagger.
+        A tagger or a :class:`TableTagger`, or a pipeline or search that ends in one. Wrap one that
+        is already fitted in :class:`~sklearn.frozen.FrozenEstimator`; all data then goes to the
+        temperature, and must be new to the tagger.
     cv : int, cross-validation splitter, iterable or "prefit", default=None
-        The splits whose held-out parts decide the temperature; None is five consecutive folds.
+        The splits whose held-out parts decide the temperature; None is five folds. Unless a
+        splitter is given, they are stratified by label, and keep groups and sequences whole.
         The tagger that predicts is fitted on all data. "prefit" freezes the estimator.
     decoder : {"map", "min_cost", "entities"}, default="map"
         Predict the highest score or, by the calibrated probabilities, the least expected cost or a
@@ -101,7 +129,9 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
+        inner = get_tags(self.estimator)
+        tags.input_tags = inner.input_tags
+        tags.estimator_type, tags.classifier_tags = inner.estimator_type, inner.classifier_tags
         tags.target_tags.required = True
         return tags
 
@@ -125,7 +155,7 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         sample_weight : array-like of shape (n_examples,), default=None
             How many times each example counts, for the tagger and for the temperature.
         groups : array-like of shape (n_examples,), default=None
-            For a splitter that keeps groups, such as documents, together.
+            The group of each example, such as its document.
         sample_cost : list of arrays of shape (n_tokens, n_classes), default=None
             Each token's own costs, for training the tagger in place of its ``cost``.
 
@@ -134,23 +164,23 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         self
             The fitted estimator.
         """
-        if not isinstance(model := unwrap(self.estimator).model, BaseTagger):
+        if not isinstance(model := _tagger_in(self.estimator), BaseTagger):
             raise TypeError(
                 "estimator must be a tagger of sksoftmargin or end in one, not "
                 f"{type(model).__name__}. For a classifier, use CalibratedClassifierCV."
             )
         check_option(self.decoder, "decoder", model._decoders)
         check_threshold(self)
-        data = Labelled.read(X, y, sample_weight, sample_cost)
+        data = read_labelled(self.estimator, X, y, sample_weight, sample_cost)
         is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
         if is_prefit or isinstance(self.estimator, FrozenEstimator):
             model._require_fitted()
-            estimator, folds = self.estimator, [score_held_out(self.estimator, data)]
+            estimator, folds = self.estimator, [_score_held_out(self.estimator, data)]
         else:
-            splits = data.split(self.cv, groups)
+            splits = split_for(self.estimator, data, self.cv, groups)
             # All data first, so that an error names its place in the caller's X and y.
             estimator = data.fit(clone(self.estimator))
-            folds = map_folds(score_held_out, self.estimator, data, splits, self.n_jobs)
+            folds = map_folds(_score_held_out, self.estimator, data, splits, self.n_jobs)
         self.temperature_ = best_temperature(folds)
         self.estimator_, self.classes_ = estimator, unwrap(estimator).model.classes_
         return self
@@ -162,13 +192,22 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
 
     def _twin(self, temperature: float) -> Any:
         """Return a tagger that shares the weights, and has this temperature and our decoder."""
-        twin = unwrap(self).model._shallow_copy()
+        twin = _tagger_in(self)._shallow_copy()
         twin._beta, twin.decoder, twin.threshold = 1 / temperature, self.decoder, self.threshold
-        return twin
+        if not isinstance(unwrap(self).model, TableTagger):
+            return twin
+        table_tagger = copy(unwrap(self).model)
+        steps = unwrap(getattr(table_tagger, "estimator_", None)).transformers
+        table_tagger.estimator_ = make_pipeline(*steps, twin)
+        return table_tagger
 
     def _call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
         check_is_fitted(self)
         twin = self._twin(self.temperature_)
+        if isinstance(twin, TableTagger) and method != "score":
+            if arguments[0] is not None:
+                raise TypeError("A TableTagger does not take allowed.")
+            arguments = ()
         return getattr(twin, method)(unwrap(self).transform(X), *arguments, **options)
 
     def predict_proba(self, X: Any, allowed: Any = None) -> Array:

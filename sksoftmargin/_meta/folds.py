@@ -7,19 +7,22 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
+from sklearn.utils import check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._input.frames import is_column, is_frame
 from sksoftmargin._input.indexing import safe_indexing
-from sksoftmargin._input.labels import observe, require_y, sorted_classes
-from sksoftmargin._input.sample_costs import list_cost_tables, read_cost_table
+from sksoftmargin._input.labels import observe, require_y, sorted_classes, spell_out
+from sksoftmargin._input.long_table import label_column, read_labels
+from sksoftmargin._input.sample_costs import as_costs, list_cost_tables, read_cost_table
 from sksoftmargin._input.sequences import list_sequences
+from sksoftmargin._input.splits import Splits, is_default_cv, make_splits
 from sksoftmargin._input.weights import check_weights
+from sksoftmargin._meta.table_tagger import takes_table, whole_sequences
 from sksoftmargin._meta.wrapped import sample_params
 
 Result = TypeVar("Result")
-Splits = list[tuple[Ints, Ints]]
 
 
 def rereadable(X: Any) -> Any:
@@ -33,14 +36,14 @@ class Labelled(NamedTuple):
     """Examples with their labellings, weights and costs, in a form that can be split."""
 
     X: Any
-    y: list[Any]
+    y: Any
     weight: Floats | None
-    costs: list[Any] | None
+    costs: Any
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None, sample_cost: Any) -> Self:
         require_y(y)
-        X, y = rereadable(X), list_sequences(y, "y")
+        X, y = rereadable(X), list_sequences(spell_out(y), "y")
         weight = None if sample_weight is None else check_weights(sample_weight, len(y))
         costs = None if sample_cost is None else list_cost_tables(sample_cost, len(y), "example")
         return cls(X, y, weight, costs)
@@ -63,8 +66,41 @@ class Labelled(NamedTuple):
         params = sample_params(estimator, sample_weight=self.weight, sample_cost=self.costs)
         return estimator.fit(self.X, self.y, **params)
 
-    def split(self, cv: Any, groups: ArrayLike | None) -> Splits:
-        return list(check_cv(cv).split(self.X, self.y, groups))
+
+class LabelledRows(Labelled):
+    """The same for a table, which has a label, a weight and costs for each row."""
+
+    def take(self, indices: Ints) -> Self:
+        X, y, weight, costs = (
+            None if each is None else safe_indexing(each, indices) for each in self
+        )
+        if costs is not None and not is_frame(costs):  # A frame's columns are read by name.
+            classes, present = (_classes_of([read_labels(each)]) for each in (self.y, y))
+            costs = costs[:, np.isin(classes, present)]
+        return type(self)(X, y, weight, costs)
+
+
+def read_labelled(
+    estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None, sample_cost: Any
+) -> Labelled:
+    """Read the arguments of an estimator's ``fit``."""
+    if not takes_table(estimator):
+        return Labelled.read(X, y, sample_weight, sample_cost)
+    require_y(y)
+    y = label_column(y)
+    y = y if is_column(y) else read_labels(y)  # A column may know the order of its categories.
+    weight = None if sample_weight is None else check_weights(sample_weight, len(y), "row")
+    costs = sample_cost if sample_cost is None or is_frame(sample_cost) else as_costs(sample_cost)
+    return LabelledRows(X, y, weight, costs)
+
+
+def split_for(estimator: Any, data: Labelled, cv: Any, groups: ArrayLike | None) -> Splits:
+    """Return the folds, of which our own keep the sequences of a table whole."""
+    check_consistent_length(data.X, data.y)
+    if takes_table(estimator) and is_default_cv(cv):
+        groups = whole_sequences(estimator, data.X, data.y, groups)
+        return make_splits(cv, data.X, read_labels(data.y), groups)
+    return make_splits(cv, data.X, data.y, groups)
 
 
 def _classes_of(y: list[Any]) -> Array:
@@ -117,15 +153,16 @@ def cross_val_marginals(
     Parameters
     ----------
     estimator : estimator
-        A tagger with ``predict_proba``, or a pipeline that ends in one.
+        A tagger with ``predict_proba``, a :class:`TableTagger`, or a pipeline that ends in one.
     X : examples
         Examples, in a form that the estimator takes.
     y : list of lists
         Their labels.
     cv : int, cross-validation splitter or iterable, default=None
-        Splits that hold out each example once. None is five consecutive folds.
+        Splits that hold out each example once. None is five folds. Unless a splitter is given,
+        the folds are stratified by label, and keep groups and the sequences of a table whole.
     groups : array-like of shape (n_examples,), default=None
-        For a splitter that keeps groups, such as documents, together.
+        The group of each example, such as its document.
     sample_weight : array-like of shape (n_examples,), default=None
         How many times each example counts in training.
     sample_cost : list of arrays of shape (n_tokens, n_classes), default=None
@@ -138,6 +175,7 @@ def cross_val_marginals(
     ndarray of shape (n_examples,)
         An array of shape (n_tokens, n_classes) for each example. The columns are the labels of
         all folds, sorted; one that a fold's training part lacks has probability 0 in that fold.
+        For a table it is one array of shape (n_rows, n_classes).
 
     Examples
     --------
@@ -153,8 +191,8 @@ def cross_val_marginals(
             f"cross_val_marginals needs predict_proba, which this {type(estimator).__name__} "
             "lacks. CalibratedTagger supplies it for a tagger of any loss."
         )
-    data = Labelled.read(X, y, sample_weight, sample_cost)
-    splits = data.split(cv, groups)
+    data = read_labelled(estimator, X, y, sample_weight, sample_cost)
+    splits = split_for(estimator, data, cv, groups)
     held_out = [np.arange(len(data.y))[test].tolist() for _, test in splits]
     if sorted(index for test in held_out for index in test) != list(range(len(data.y))):
         raise ValueError("cross_val_marginals needs a cv that holds out each example exactly once.")
@@ -167,7 +205,7 @@ def cross_val_marginals(
         for index, table in zip(test, tables):
             marginals[index] = np.zeros((*table.shape[:-1], len(classes)))
             marginals[index][..., columns] = table
-    return marginals
+    return np.vstack(list(marginals)) if takes_table(estimator) else marginals
 
 
 cross_val_marginals.__module__ = "sksoftmargin"

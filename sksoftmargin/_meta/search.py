@@ -7,14 +7,11 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from sksoftmargin._core.saving import Versioned, public
-from sksoftmargin._input.long_table import list_labels
 from sksoftmargin._meta.folds import rereadable
+from sksoftmargin._meta.search_folds import choose_cv, on_known_labels
 from sksoftmargin._meta.search_grid import Parameters, default_grid, plan_paths, warn_if_on_edge
 from sksoftmargin._meta.search_schedule import scheduled_by_path
-from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin.metrics import make_token_scorer
-from sksoftmargin.metrics._targets import is_partial
 
 
 @public()
@@ -22,8 +19,9 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     """A grid search that encodes each fold once and warm-starts along beta, C and cost.
 
     It is :class:`~sklearn.model_selection.GridSearchCV` with the fits in a better order, and has
-    the same scores to within the estimator's ``tol``. A fit starts afresh if it is not convex,
-    does not converge, stops early or has ``max_iter`` below 10,000. See :doc:`/tuning`.
+    the same scores on the same folds, to within the estimator's ``tol``. A fit starts afresh if it
+    is not convex, does not converge, stops early or has ``max_iter`` below 10,000. See
+    :doc:`/tuning`.
 
     Parameters
     ----------
@@ -40,7 +38,8 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         One scorer or several. None is the estimator's ``score``. For a :class:`TableTagger`,
         scikit-learn's scorers are given the rows whose label is known.
     cv : int, cross-validation splitter or iterable, default=None
-        The splits. None is five folds.
+        The splits. None is five folds. Unless a splitter is given, the folds are stratified by
+        label, and keep whole any ``groups`` and the sequences of a :class:`TableTagger`.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all data. With several scorers, the one that decides.
     n_jobs : int, default=None
@@ -120,7 +119,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         y : labels
             Their labels.
         **params : dict
-            ``groups`` for the splitter, and arguments of the estimator's ``fit``.
+            ``groups`` that the folds keep whole, and arguments of the estimator's ``fit``.
 
         Returns
         -------
@@ -135,12 +134,12 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         search.__dict__.update(vars(self))
         _forget_results(search)
         search.param_grid, search.pre_dispatch = grid, "all"
-        y, scoring = rereadable(y), self.scoring
-        if isinstance(unwrap(self.estimator).model, TableTagger) and _has_unknown_labels(y):
-            scoring = _map_scorers(_on_known_labels, scoring)
+        X, y = rereadable(X), rereadable(y)
+        search.cv, params = choose_cv(self.estimator, self.cv, X, y, params)
+        scoring = on_known_labels(self.estimator, self.scoring, y)
         search.scoring = _map_scorers(_with_fallback, scoring)
         with scheduled_by_path(paths, self.n_jobs, self.pre_dispatch):
-            GridSearchCV.fit(search, rereadable(X), y, **params)
+            GridSearchCV.fit(search, X, y, **params)
         search.scorer_ = _map_scorers(_without_fallback, search.scorer_)
         if self.param_grid is None:
             warn_if_on_edge(search)
@@ -152,7 +151,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     def _full_grid(self) -> list[Parameters]:
         extra = self.extra_grid or {}
         if self.param_grid is None:
-            return default_grid(self.estimator, extra)
+            return default_grid(self.estimator, extra, self.scoring)
         return [grid | extra for grid in ParameterGrid(self.param_grid).param_grid]
 
     @property
@@ -174,17 +173,6 @@ def _map_scorers(function: Any, scoring: Any) -> Any:
     if isinstance(scoring, dict):
         return {name: function(scorer) for name, scorer in scoring.items()}
     return function(scoring)
-
-
-def _has_unknown_labels(y: Any) -> bool:
-    return y is not None and any(map(is_partial, list_labels(y)))
-
-
-def _on_known_labels(scoring: Any) -> Any:
-    if isinstance(scoring, list | tuple):
-        return {name: make_token_scorer(name) for name in scoring}
-    is_scikit_learns = isinstance(scoring, str) or hasattr(scoring, "get_metadata_routing")
-    return make_token_scorer(scoring) if is_scikit_learns else scoring
 
 
 class _LastStepFallback:

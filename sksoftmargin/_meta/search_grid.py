@@ -1,24 +1,28 @@
 """The candidates of a search: the default ones, and the order in which to fit them."""
 
+import inspect
 import numbers
 import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.metrics import get_scorer
 
 from sksoftmargin._core.parameters import check_number
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.settings import check_settings
 from sksoftmargin._meta.wrapped import innermost
+from sksoftmargin.metrics._scorers import TokenScorer
 
 Parameters = dict[str, Any]
 
 # These change neither how the examples are read nor the shape of the solution.
 _BRIDGED = "beta", "C", "cost", "l1_ratio", "decoder", "threshold"
+_OF_PROBABILITIES = "predict_proba", "predict_log_proba", "labelling_log_proba"
 
 
-def default_grid(estimator: Any, extra: Parameters) -> list[Parameters]:
+def default_grid(estimator: Any, extra: Parameters, scoring: Any = None) -> list[Parameters]:
     """Return a grid from a CRF to a structured SVM, with values of C that follow beta."""
     model, prefix = innermost(estimator)
     if not isinstance(model, BaseStructuredEstimator):
@@ -27,8 +31,18 @@ def default_grid(estimator: Any, extra: Parameters) -> list[Parameters]:
             "GridSearchCV."
         )
     beta_name, C_name = f"{prefix}beta", f"{prefix}C"
+    betas = [
+        beta
+        for beta in _default_betas(model)
+        if beta < np.inf or _can_score(clone(estimator).set_params(**{beta_name: beta}), scoring)
+    ]
+    if not betas and beta_name not in extra:
+        raise ValueError(
+            f"scoring={scoring!r} needs probabilities, which this {type(model).__name__} has at no "
+            "beta. Choose another scorer or loss, or calibrate the estimator."
+        )
     grid = []
-    for beta in extra.get(beta_name, _default_betas(model)):
+    for beta in extra.get(beta_name, betas):
         unit = max(1 / check_number(beta, "beta", positive=True, most=np.inf), 0.1)
         grid.append({C_name: [unit / 10, unit, unit * 10]} | extra | {beta_name: [beta]})
     return grid
@@ -44,6 +58,23 @@ def _default_betas(model: Any) -> list[float]:
         return betas  # This loss or decoder needs a finite beta.
     has_cost = model.cost is not None and not np.array_equal(model.cost, 0)
     return [*betas, np.inf] if has_cost or not betas else betas
+
+
+def _can_score(estimator: Any, scoring: Any) -> bool:
+    """Tell whether an estimator has the methods that the scorers are known to call."""
+    if isinstance(scoring, dict | list | tuple | set):
+        scorers = scoring.values() if isinstance(scoring, dict) else scoring
+        return all(_can_score(estimator, scorer) for scorer in scorers)
+    if isinstance(scoring, TokenScorer):
+        return _can_score(estimator, scoring.scoring)
+    # scikit-learn's scorers name the methods that would do. A function can only mention one.
+    scorer = get_scorer(scoring)
+    mentioned = scorer.__code__.co_names if inspect.isfunction(scorer) else ()
+    methods = getattr(scorer, "_response_method", None) or [
+        name for name in mentioned if name in _OF_PROBABILITIES
+    ]
+    methods = [methods] if isinstance(methods, str) else methods
+    return not methods or any(hasattr(estimator, method) for method in methods)
 
 
 def warn_if_on_edge(search: Any) -> None:

@@ -1,11 +1,14 @@
 """A tagger of the rows of one long table."""
 
+from copy import deepcopy
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, is_classifier
+from scipy.sparse.csgraph import connected_components
+from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,11 +18,14 @@ from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._input.frames import OrderedLabels, column_names, is_frame, ordered_categories
 from sksoftmargin._input.indexing import safe_indexing
-from sksoftmargin._input.labels import require_y
-from sksoftmargin._input.long_table import Groups, LongTable, list_labels
+from sksoftmargin._input.labels import require_y, warn_of_near_duplicates
+from sksoftmargin._input.long_table import Groups, LongTable, label_column, read_labels
 from sksoftmargin._input.sample_costs import as_costs
+from sksoftmargin._input.splits import number_groups
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
+from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features._frames import find_header
 from sksoftmargin.metrics import token_accuracy_score
 
 
@@ -35,8 +41,9 @@ def _tagger_has(method: str) -> Any:
 class TableTagger(ClassifierMixin, TaggerWrapper):
     """Label the rows of a table, in which the rows of each group form a sequence.
 
-    It is an ordinary classifier, so scikit-learn's scorers, reports and searches apply. Folds must
-    keep groups whole, as ``GroupKFold`` does. Read more in :doc:`/tables`.
+    It is an ordinary classifier, so scikit-learn's scorers, reports and searches apply. Our own
+    folds keep groups whole; give scikit-learn's tools ``GroupKFold``. Read more in
+    :doc:`/tables`.
 
     Parameters
     ----------
@@ -93,7 +100,8 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         X : table of shape (n_rows, n_columns)
             A pandas or polars frame, an Arrow table, or an array of numbers.
         y : array-like of shape (n_rows,)
-            The label of each row. A missing one is unknown, and a set means one of its members.
+            The label of each row. A missing or blank one is unknown, and a set means one of its
+            members.
         sample_weight : array-like of shape (n_rows,), default=None
             How many times each row's sequence counts; the same for all rows of a group.
         sample_cost : array-like of shape (n_rows, n_classes), default=None
@@ -111,20 +119,22 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
                 f"estimator must be a tagger or end in one, not the classifier {model!r:.60}. "
                 "Tokenwise puts a classifier in front of a tagger."
             )
-        groups, labels = table.groups(), object_array(list_labels(y))
+        table = table.with_categories(_columns_of_categories(table, estimator))
+        groups, labels = table.groups(), object_array(read_labels(y))
         if len(labels) != len(groups.order):
             raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
         weights, costs = _weights_of_groups(sample_weight, groups), _costs(sample_cost, groups)
         params = sample_params(estimator, sample_weight=weights, sample_cost=costs)
         sequences = _sequences(table, groups, estimator)
         labellings = list(groups.split(labels))
-        if order := ordered_categories(y):
+        if order := ordered_categories(label_column(y)):
             labellings = [OrderedLabels(each, order) for each in labellings]
         try:
             fitted = self._fit_inner(estimator, sequences, labellings, **params)
         except (TypeError, ValueError) as error:
             error.add_note("The sequences are the groups of X, in the order of their first rows.")
             raise
+        warn_of_near_duplicates(fitted.classes_)
         self.estimator_, self._schema = fitted, table.schema._asdict()
         self.classes_, self.n_features_in_ = fitted.classes_, len(table.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
@@ -132,11 +142,16 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
             self.feature_names_in_ = object_array(names)
         return self
 
-    def _by_row(self, method: str, X: Any) -> Array:
+    def _as_sequences(self, X: Any) -> tuple[Any, Groups]:
+        """Return the input of the fitted tagger, and the rows that its sequences come from."""
         check_is_fitted(self)
         table = LongTable.read_like(X, **self._schema)
         groups = table.groups()
-        results = getattr(self.estimator_, method)(_sequences(table, groups, self.estimator_))
+        return _sequences(table, groups, self.estimator_), groups
+
+    def _by_row(self, method: str, X: Any) -> Array:
+        sequences, groups = self._as_sequences(X)
+        results = getattr(self.estimator_, method)(sequences)
         if method == "predict":
             return groups.unsort(np.array(list(chain.from_iterable(results)), self.classes_.dtype))
         return groups.unsort(np.vstack(list(results)))
@@ -206,12 +221,42 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         float
             The accuracy, between 0 and 1.
         """
-        labels, predicted = list_labels(y), self.predict(X).tolist()
+        labels, predicted = read_labels(y), self.predict(X).tolist()
         if len(labels) != len(predicted):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)} labels.")
         y_true, y_pred = ([[label] for label in column] for column in (labels, predicted))
         weights = check_weights(sample_weight, len(labels), "row")
         return token_accuracy_score(y_true, y_pred, sample_weight=weights)
+
+
+def takes_table(estimator: Any) -> bool:
+    """Tell whether an estimator is a TableTagger, or ends in one."""
+    return isinstance(unwrap(estimator).model, TableTagger)
+
+
+def whole_sequences(estimator: Any, X: Any, y: Any, groups: Any = None) -> Array:
+    """Number the rows by the smallest parts that cut neither a sequence nor one of ``groups``."""
+    inner = unwrap(estimator)
+    for transformer in inner.transformers:  # They may make or rename the column of groups.
+        X = clone(transformer).fit_transform(deepcopy(X), y)
+    sequences = LongTable.read(X, inner.model.group).groups().of_rows()
+    if groups is None:
+        return sequences
+    others, size = number_groups(groups) + len(sequences), 2 * len(sequences)
+    if len(others) != len(sequences):
+        raise ValueError(f"X has {len(sequences)} rows, but groups has {len(others)}.")
+    links = sp.coo_matrix((np.ones(len(others)), (sequences, others)), shape=(size, size))
+    return np.asarray(connected_components(links, directed=False)[1][sequences])
+
+
+def _columns_of_categories(table: LongTable, estimator: Any) -> list[Any]:
+    """Return the columns whose text we make categories of, and do not leave to a user's step."""
+    names, transformers = list(table.schema.features), unwrap(estimator).transformers
+    if not transformers:
+        return names
+    if isinstance(transformers[0], TokenFeatures):
+        return find_header(names, list(transformers[0].columns or ()))[1:]
+    return []
 
 
 def _sequences(table: LongTable, groups: Groups, estimator: Any) -> Any:

@@ -19,7 +19,7 @@ def list_tokens(
     for index, sequence in enumerate(sequences):
         if is_frame(sequence):
             if names := column_names(sequence):
-                header = header or _find_header(names, columns or [])
+                header = header or find_header(names, columns or [])
             if names and names != header and len(sequence):
                 if not set(header or ()) <= set(names):
                     raise ValueError(
@@ -35,7 +35,7 @@ def list_tokens(
     return sequences, header
 
 
-def _find_header(names: list[str], columns: list[str]) -> list[str]:
+def find_header(names: list[str], columns: list[str]) -> list[str]:
     """Match ``columns`` by name. If the frame has other names for them, go by position."""
     others = [name for name in names if name not in columns]
     if len(others) == 1 and len(names) == len(columns) + 1:

@@ -3,20 +3,33 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.model_selection import check_cv
+from sklearn.base import clone, is_classifier
+from sklearn.feature_selection import SelectorMixin
 
-from sksoftmargin._core.offsets import offsets_of, rows_of
+from sksoftmargin._core.offsets import offsets_of, rows_of, split_rows
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.indexing import safe_indexing
+from sksoftmargin._input.splits import is_default_cv, make_splits
 
 # Trees give probabilities of 0, and so does a fold that lacks a label.
 _LEAST_PROBABILITY = 1e-10
 
 
+def classifies(estimator: Any) -> bool:
+    """Tell whether it is a classifier, whose output in-sample would give the labels away."""
+    # A selector such as RFE has the tags of the classifier that ranks its features.
+    has_own_tags = hasattr(estimator, "__sklearn_tags__") and not isinstance(
+        estimator, SelectorMixin
+    )
+    return hasattr(estimator, "predict") and has_own_tags and is_classifier(estimator)
+
+
 def log_probabilities(classifier: Any, tokens: Any, classes: Array) -> Floats:
     """Return a column for each of ``classes``, of which the classifier may know only some."""
-    given = classifier.predict_proba(tokens)
+    if hasattr(classifier, "predict_proba"):
+        given = classifier.predict_proba(tokens)
+    else:
+        given = classifier.predict(tokens)[:, np.newaxis] == classifier.classes_
     probabilities = np.zeros((len(given), len(classes)))
     probabilities[:, np.searchsorted(classes, classifier.classes_)] = given
     return np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
@@ -47,7 +60,8 @@ class LabelledTokens(NamedTuple):
     def out_of_fold(self, classifier: Any, classes: Array, cv: Any, groups: Any) -> Floats:
         """Return each token's log-probabilities from a clone that did not see its sequence."""
         everything = np.arange(len(self.lengths))
-        splits = list(check_cv(cv).split(everything, None, groups))
+        y = split_rows(self.labels, offsets_of(self.lengths)) if is_default_cv(cv) else None
+        splits = make_splits(cv, everything, y, groups)
         if sorted(index for _, test in splits for index in everything[test]) != list(everything):
             raise ValueError("Tokenwise needs a cv that holds out each sequence exactly once.")
         starts, lengths = offsets_of(self.lengths)[:-1], np.array(self.lengths)

@@ -18,8 +18,9 @@ from sksoftmargin._core.typing import Array
 from sksoftmargin._graph.graphs import FactorGraph
 from sksoftmargin._input.dicts import holds_named_features
 from sksoftmargin._input.frames import concat_frames, is_frame, to_list
+from sksoftmargin._input.labels import are_strings, have_runs
 from sksoftmargin._input.sequences import Sequences, as_sequences, list_sequences
-from sksoftmargin.features._stacking import LabelledTokens, log_probabilities
+from sksoftmargin.features._stacking import LabelledTokens, classifies, log_probabilities
 
 
 @public("sksoftmargin.features")
@@ -40,10 +41,11 @@ class Tokenwise(
     ----------
     transformer : estimator
         Any transformer, such as a scaler, ``PCA``, ``Nystroem`` or ``FeatureHasher``; or a
-        classifier with ``predict_proba``.
+        classifier with ``predict_proba``. A classifier that has ``transform`` counts as a
+        classifier, and if it has no probabilities, it is taken to be sure of what it predicts.
     cv : int, cross-validation splitter or iterable, default=None
-        For a classifier, splits of the sequences that hold out each once. None is five consecutive
-        folds. An estimator that could be either counts as a classifier only if ``cv`` is given.
+        For a classifier, splits of the sequences that hold out each once. None is five folds.
+        Unless a splitter is given, they are stratified by label, and keep ``groups`` whole.
 
     Attributes
     ----------
@@ -109,11 +111,15 @@ class Tokenwise(
 
     def _stacks(self) -> bool:
         """Tell whether the features are a classifier's."""
-        return self.cv is not None or not hasattr(self.transformer, "transform")
+        transforms = hasattr(self.transformer, "transform")
+        return self.cv is not None or not transforms or classifies(self.transformer)
 
     def _fit(self, stack: "_Stack", y: Any, params: dict[str, Any], out_of_fold: bool) -> Any:
-        method = "predict_proba" if self._stacks() else "transform"
-        if not (hasattr(self.transformer, "fit") and hasattr(self.transformer, method)):
+        inner = self.transformer
+        can_stack = hasattr(inner, "predict_proba") or (
+            hasattr(inner, "transform") and classifies(inner)
+        )
+        if not hasattr(inner, "fit") or (self._stacks() and not can_stack):
             raise TypeError(
                 "transformer needs fit and transform, or else predict_proba, which it must have "
                 f"if cv is given; but is {self.transformer!r:.60}."
@@ -270,6 +276,8 @@ def _flatten(y: Any, lengths: list[int]) -> Array | None:
     y = to_list(y)
     if len(y) != len(lengths):
         raise ValueError(f"X has {len(lengths)} sequences, but y has {len(y)}.")
+    if are_strings(y) and list(map(len, y)) == lengths and (len(set(lengths)) > 1 or have_runs(y)):
+        y = list(map(list, y))
     labels: list[Any] = []
     for index, (target, length) in enumerate(zip(y, lengths)):
         shared = isinstance(target, str | bytes | Set) or not isinstance(target, Iterable)

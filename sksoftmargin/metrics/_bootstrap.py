@@ -13,11 +13,10 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Bunch, check_random_state, check_scalar, gen_batches
 
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._scorers import TokenScorer
 from sksoftmargin.metrics._span_counts import fbeta_terms, match_spans
-from sksoftmargin.metrics._targets import Targets, check_targets, is_partial, ratio
+from sksoftmargin.metrics._targets import Targets, check_targets, is_partial, list_targets, ratio
 from sksoftmargin.metrics._tokens import NOTHING_TO_SCORE, count_sequences, count_tokens
 
 _ACCURACIES = {"token_accuracy": count_tokens, "sequence_accuracy": count_sequences}
@@ -113,7 +112,7 @@ def paired_bootstrap_test(
     check_scalar(n_resamples, "n_resamples", Integral, min_val=1, max_val=_MAX_RESAMPLES)
     if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
         raise ValueError(f"confidence_level must be between 0 and 1, but is {confidence_level!r}.")
-    true = list_sequences(y_true, "y_true")
+    true, y_pred_a = list_targets(y_true, y_pred_a, "y_pred_a")
     systems = {"y_pred_a": y_pred_a, "y_pred_b": y_pred_b}
     if metric in _METRICS:
         terms = [_terms(true, each, name, metric, beta, scheme) for name, each in systems.items()]

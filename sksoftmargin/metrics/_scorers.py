@@ -14,7 +14,8 @@ from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.typing import Array
-from sksoftmargin._input.long_table import list_labels
+from sksoftmargin._input.labels import spell_out
+from sksoftmargin._input.long_table import read_labels
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._spans import span_f1_score, span_precision_score, span_recall_score
@@ -96,9 +97,9 @@ class TokenScorer(Versioned, BaseEstimator):
         self, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
     ) -> Any:
         if is_classifier(estimator):
-            labels, lengths = list_labels(y), None
+            labels, lengths = read_labels(y), None
         else:
-            labellings = list_sequences(y, "y")
+            labellings = list_sequences(spell_out(y), "y")
             labels, lengths = list(chain.from_iterable(labellings)), list(map(len, labellings))
         known = [index for index, label in enumerate(labels) if not is_partial(label)]
         if not known:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from sksoftmargin._core.schemes import Span, find_all_spans, means_runs
 from sksoftmargin._core.text import check_spans
 from sksoftmargin._core.typing import Floats
-from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._targets import (
     Labellings,
     Targets,
     check_targets,
     is_partial,
+    list_targets,
     ratio,
 )
 
@@ -27,7 +27,7 @@ def match_spans(
     y_true: Targets, y_pred: Targets, name: str, scheme: str | None = None
 ) -> list[list[list[Span]]]:
     """Check tags or spans, and return the right, true and predicted spans of each sequence."""
-    y_true, y_pred = list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
+    y_true, y_pred = list_targets(y_true, y_pred, name)
     if _holds_spans(y_true) or _holds_spans(y_pred):
         means_runs(scheme)  # It has nothing to read, but a wrong one is still an error.
         if len(y_true) != len(y_pred):

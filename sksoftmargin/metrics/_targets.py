@@ -1,6 +1,6 @@
 """Check the arguments that all metrics share."""
 
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable, Iterator, Set
 from itertools import chain
 from numbers import Number
 from typing import Any, TypeAlias
@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sksoftmargin._core.typing import Floats
+from sksoftmargin._input.frames import is_column, to_list
+from sksoftmargin._input.labels import are_strings, have_runs, spell_out
 from sksoftmargin._input.sequences import list_sequences
 
 Targets: TypeAlias = Iterable[Iterable[Any]]
@@ -20,11 +22,29 @@ def is_partial(label: object) -> bool:
     return label is None or isinstance(label, Set)
 
 
+def list_targets(y_true: Any, y_pred: Any, name: str) -> tuple[list[Any], list[Any]]:
+    """Return both as lists of sequences, which may come as strings with a letter for each token."""
+    y_true, y_pred = (
+        to_list(y) if is_column(y) or isinstance(y, Iterator) else y for y in (y_true, y_pred)
+    )
+    if are_strings(y_true) and are_strings(y_pred):
+        # They might be the labels of a single sequence.
+        if have_runs([*y_true, *y_pred]):
+            y_true, y_pred = (spell_out(y, list(map(len, y_true))) for y in (y_true, y_pred))
+    elif are_strings(y_true):
+        y_pred = list_sequences(y_pred, name)
+        y_true = spell_out(y_true, list(map(len, y_pred)))
+    elif are_strings(y_pred):
+        y_true = list_sequences(y_true, "y_true")
+        y_pred = spell_out(y_pred, list(map(len, y_true)))
+    return list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
+
+
 def check_targets(
     y_true: Targets, y_pred: Targets, name: str = "y_pred"
 ) -> tuple[Labellings, Labellings]:
     """Return both as lists of lists, of matching lengths and with comparable labels."""
-    true, predicted = list_sequences(y_true, "y_true"), list_sequences(y_pred, name)
+    true, predicted = list_targets(y_true, y_pred, name)
     if len(true) != len(predicted):
         raise ValueError(f"y_true has {len(true)} sequences, but {name} has {len(predicted)}.")
     if not true:

@@ -65,7 +65,7 @@ def test_gives_probabilities_to_a_tagger_without_any(parameters):
 
 
 def test_the_temperature_minimises_the_log_loss_of_all_folds_together():
-    found = CalibratedTagger(tagger(beta=10), cv=2).fit(X, y).temperature_
+    found = CalibratedTagger(tagger(beta=10), cv=KFold(2)).fit(X, y).temperature_
     halves = slice(0, 45), slice(45, 90)
     models = [tagger(beta=10).fit(X[half], y[half]) for half in reversed(halves)]
 

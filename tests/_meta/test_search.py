@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -52,8 +52,9 @@ def as_dicts(X):
 
 
 def assert_same_search(estimator, grid, X, y, fit_params=None, rtol=1e-4, **options):
+    folds = 2 if isinstance(unwrap(estimator).model, SoftmaxMarginClassifier) else KFold(2)
     ours, theirs = (
-        kind(estimator, grid, **{"cv": 2} | options).fit(X, y, **fit_params or {})
+        kind(estimator, grid, **{"cv": folds} | options).fit(X, y, **fit_params or {})
         for kind in (SoftmaxMarginSearchCV, GridSearchCV)
     )
     assert list(ours.cv_results_) == list(theirs.cv_results_)
@@ -126,7 +127,7 @@ def test_warm_starts_save_passes():
     tagger = ChainSoftmaxMarginTagger(solver="dual", random_state=0)
     grid = {"C": [0.1, 0.11, 0.12], "decoder": ["map", "min_cost"]}
     warm, cold = (
-        kind(tagger, grid, scoring=passes, cv=2, refit=False).fit(*DATES).cv_results_
+        kind(tagger, grid, scoring=passes, cv=KFold(2), refit=False).fit(*DATES).cv_results_
         for kind in (SoftmaxMarginSearchCV, GridSearchCV)
     )
     assert warm["mean_test_score"][0] == cold["mean_test_score"][0]
@@ -326,7 +327,9 @@ def test_options_are_checked_as_in_grid_search():
 
 @pytest.mark.skipif(not hasattr(GridSearchCV, "set_callbacks"), reason="new in scikit-learn 1.9")
 def test_callbacks_hear_of_the_same_tasks():
-    class Recorder:
+    from sklearn.callback import FitCallback
+
+    class Recorder(FitCallback):
         def __init__(self):
             self.tasks = []
 
@@ -426,3 +429,51 @@ def cluster():
         distributed.Client(workers) as client,
     ):
         yield client
+
+
+def _by_hand(model, X, y):
+    return model.predict_proba(X).max()
+
+
+@pytest.mark.parametrize(
+    ("scoring", "has_inf"),
+    [
+        ("neg_log_loss", False),
+        (["accuracy", "neg_brier_score"], False),
+        ({"loss": metrics.make_token_scorer("neg_log_loss")}, False),
+        (_by_hand, False),
+        ("roc_auc", True),
+        (None, True),
+    ],
+)
+def test_the_default_candidates_can_be_scored(scoring, has_inf):
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), scoring=scoring, cv=2, refit=False)
+    results = search.set_params(error_score="raise").fit(IRIS[0], IRIS[1] == 1).cv_results_
+    assert (np.inf in list(results["param_beta"])) == has_inf
+
+
+def test_a_loss_without_probabilities_cannot_be_searched_by_them():
+    search = SoftmaxMarginSearchCV(
+        SoftmaxMarginClassifier(loss="max_margin"), scoring="neg_log_loss"
+    )
+    with pytest.raises(ValueError, match="needs probabilities"):
+        search.fit(*IRIS)
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_groups_need_no_splitter(routed):
+    groups = np.tile(np.arange(20), 3)
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), {"C": [1]})
+    with config_context(enable_metadata_routing=routed):
+        assert search.fit(np.eye(20)[groups], groups % 2).best_score_ == 1
+        assert search.fit(np.eye(20)[groups], groups % 2, groups=groups).best_score_ < 0.6
+
+
+def test_sorted_data_is_searched_as_well_as_any():
+    X = np.eye(3).repeat(6, axis=0)
+    sequences, tags = X[:, np.newaxis].repeat(2, axis=1), X.argmax(axis=1)[:, np.newaxis] * [1, 1]
+    for model, data in [
+        (ChainSoftmaxMarginTagger(), (sequences, tags)),
+        (MultiLabelSoftmaxMarginClassifier(), (X, X.astype(int))),
+    ]:
+        assert SoftmaxMarginSearchCV(model, {"C": [10]}, cv=3).fit(*data).best_score_ == 1

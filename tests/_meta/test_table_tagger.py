@@ -6,18 +6,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from sksoftmargin import (
     CalibratedTagger,
     ChainSoftmaxMarginTagger,
     SoftmaxMarginSearchCV,
     TableTagger,
+    cross_val_marginals,
 )
 from sksoftmargin.costs import Ordinal
 from sksoftmargin.features import TokenFeatures, Tokenwise
@@ -224,3 +226,130 @@ def test_later_tables_must_agree():
         model.predict(TABLE.drop(columns="steps"))
     with pytest.raises(ValueError, match="Column 'steps' of X"):
         model.predict(TABLE.assign(steps="many"))
+
+
+def memorable_table():
+    """Return recordings whose label only their user gives away. A user has two, far apart."""
+    recording = np.arange(40).repeat(6)
+    y = np.array(["sit", "run"], object)[recording % 2]
+    y[::5] = np.nan
+    users = [f"user{number}" for number in recording % 20]
+    return pd.DataFrame({"g": recording, "user": users}), y
+
+
+@pytest.mark.parametrize("shape", ["bare", "pipeline", "calibrated"])
+def test_a_search_keeps_sequences_and_groups_whole(shape):
+    table, y = memorable_table()
+    rename = FunctionTransformer(lambda X: X.rename(columns={"g": "h"}))
+    model = {
+        "bare": TableTagger(group="g"),
+        "pipeline": make_pipeline(rename, TableTagger(group="h")),
+        "calibrated": CalibratedTagger(TableTagger(group="g"), cv=2),
+    }[shape]
+    search = SoftmaxMarginSearchCV(model, {}, scoring="accuracy", refit=False, error_score="raise")
+    assert search.fit(table[:120], y[:120]).best_score_ < 0.6
+    assert search.fit(table, y, groups=table["user"]).best_score_ < 0.6
+    assert search.fit(table, y).best_score_ > 0.9
+
+
+def test_marginals_of_a_table_with_missing_labels():
+    table, y = memorable_table()
+    model = TableTagger(group="g")
+    marginals = cross_val_marginals(model, table, y, groups=table["user"])
+    assert_allclose(marginals, 0.5, atol=0.1)
+    marginals = cross_val_marginals(model, table, pd.DataFrame({"y": y}))
+    assert_array_equal(marginals.argmax(axis=1), 1 - table["g"] % 2)
+
+
+@pytest.mark.parametrize("inner", [CHAIN, make_pipeline(Tokenwise(StandardScaler()), CHAIN)])
+def test_calibration_outside_is_calibration_inside(make_table, inner):
+    table, y = make_table(day=DAYS, **NUMBERS), np.where(np.arange(120) % 4, Y, None)
+    params = {
+        "sample_weight": 1 + (DAYS == "mon"),
+        "sample_cost": 2.0 * (y[:, None] != np.unique(Y)),
+    }
+    params["sample_cost"][::4] = 0
+    folds = GroupKFold(4)
+    inside = TableTagger(CalibratedTagger(inner), group="day").fit(table, y, **params)
+    for cv in None, folds:
+        outside = CalibratedTagger(TableTagger(inner, group="day"), cv=cv)
+        outside.fit(table, y, groups=cv and DAYS, **params)
+        assert_allclose(outside.predict_proba(table), inside.predict_proba(table), atol=1e-3)
+    assert outside.score(table, y) == inside.score(table, y)
+    assert_array_equal(outside.predict(table), inside.predict(table))
+    assert not hasattr(outside, "predict_nbest")
+    assert CalibratedTagger(FrozenEstimator(outside.estimator_)).fit(table, y).temperature_ > 0
+
+
+def test_early_stopping_holds_out_whole_sequences():
+    table, y = memorable_table()
+    tagger = clone(CHAIN).set_params(early_stopping=True, validation_fraction=0.4)
+    model = TableTagger(tagger, group="g").fit(table[:120], y[:120])
+    assert max(model.estimator_.history_["validation_score"]) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1.5", "2.25", "?"], r"the text '\?' in row 2. Correct"),
+        (["?", "?", "1"], r"the text '\?' in row 0"),
+        (["1", "2", "oops"], "'oops' in row 2"),
+        (["1", "2,5", "-0,25"], "'2,5' in row 1. Read the file with its decimal mark"),
+        (["999", "1,200", "1,300,000.5"], "'1,200' in row 1"),
+        (["1 200", "1.300,5", "12"], "'1 200' in row 0"),
+        (["12%", "$3", "1.5 kg"], "units"),
+        (["1.5", "2", None], "numbers as text, such as '1.5' in row 0"),
+        (["2024-01-05", "2024-01-06T10:00:00Z", "?"], "times as text, such as '2024-01-05'"),
+        (["5/1/24", "06.01.2024 10:00", "7 Jan 2024"], "times as text"),
+        (["10:00", "10:01:30", "9:15 pm"], "times as text"),
+    ],
+)
+def test_a_mistyped_column_does_not_become_categories(make_table, cells, message):
+    table = make_table(day=DAYS, word=PLACES, reading=cells * 40)
+    for inner in None, make_pipeline(TokenFeatures(columns=["reading"]), CHAIN):
+        with pytest.raises(ValueError, match=f"Column 'reading' of X .*{message}.*categorical"):
+            TableTagger(inner, group="day").fit(table, Y)
+
+
+def test_a_column_of_numbers_and_text_mixed():
+    with pytest.raises(ValueError, match=r"'\?' in row 119"):
+        TableTagger(group="day").fit(TABLE.assign(speed=[*NUMBERS["speed"][1:], "?"]), Y)
+
+
+def test_true_categories_are_kept(make_table):
+    columns = {"code": ["007", "012", "100"], "word": ["May", "3rd", "12"], "tag": ["A1", "-", "?"]}
+    table = make_table(day=DAYS, **{name: cells * 40 for name, cells in columns.items()})
+    names = TableTagger(group="day").fit(table, Y).estimator_.feature_names_in_
+    assert set(names) == {f"{name}:{cell}" for name in columns for cell in columns[name]}
+    words = TableTagger(make_pipeline(TokenFeatures(), CHAIN), group="day")
+    assert words.fit(make_table(day=DAYS, word=["1", "2"] * 60), [0, 1] * 60).classes_.size == 2
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_declared_categories_may_be_numbers(library):
+    table = pd.DataFrame({"day": DAYS, "zip": pd.Categorical(["10001", "94110"] * 60)})
+    y, module = [0, 1] * 60, pytest.importorskip(library, exc_type=ImportError)
+    pytest.importorskip("pyarrow", exc_type=ImportError)
+    convert = getattr(module, "table" if library == "pyarrow" else "DataFrame")
+    model = TableTagger(group="day").fit(convert(table), y)
+    assert model.score(convert(table.astype({"zip": int})), y) == 1
+    with pytest.raises(ValueError, match="the text '010001' in row 0"):
+        model.predict(convert(table.assign(zip="010001")))
+
+
+def test_codes_must_not_come_back_as_numbers(make_table):
+    model = TableTagger(group="day").fit(make_table(day=DAYS, code=["007", "12"] * 60), Y)
+    with pytest.raises(ValueError, match=r"'code' of X has the number 7 in row 0.*same type"):
+        model.predict(make_table(day=DAYS, code=[7, 12] * 60))
+
+
+def test_labels_as_people_type_them(make_table):
+    table, y = make_table(day=DAYS, **NUMBERS), ["walk", "Walk", "walk ", "", " ", "sit"] * 20
+    with pytest.warns(UserWarning, match=r"case or spaces: \[\['Walk', 'walk', 'walk '\]\]"):
+        model = TableTagger(group="day").fit(table, make_table(label=y))
+    assert model.classes_.tolist() == ["Walk", "sit", "walk", "walk "]
+    is_right = (model.predict(table) == y)[np.char.strip(y) != ""]
+    for column in make_table(label=y), np.array(y)[:, np.newaxis]:
+        assert model.score(table, column) == pytest.approx(is_right.mean())
+    with pytest.raises(ValueError, match="one column of labels"):
+        model.fit(table, table)

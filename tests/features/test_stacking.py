@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import VotingClassifier
+from sklearn.feature_selection import RFE
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from sksoftmargin import FactorGraph, GraphSoftmaxMarginTagger
+from sksoftmargin import ChainSoftmaxMarginTagger, FactorGraph, GraphSoftmaxMarginTagger
 from sksoftmargin.features import Tokenwise
 
 RNG = np.random.RandomState(0)
@@ -45,10 +47,37 @@ def test_a_fold_may_lack_a_label_and_zeros_stay_finite():
     assert_allclose(np.exp(features.matrix).sum(axis=1), 1, atol=1e-5)
 
 
-def test_cv_decides_for_an_estimator_that_could_be_either():
-    assert Tokenwise(LinearDiscriminantAnalysis()).fit_transform(X, Y).shape == (6, 2)
-    assert Tokenwise(LinearDiscriminantAnalysis(), cv=2).fit_transform(X, Y).shape == (6, 3)
-    assert Tokenwise(LogisticRegression()).fit_transform(X, Y).shape == (6, 3)
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+def test_a_classifier_with_transform_is_fitted_out_of_fold(voting):
+    rng = np.random.RandomState(0)
+    noise, y = rng.normal(size=(20, 10, 2)), rng.randint(2, size=(20, 10))
+    memoriser = VotingClassifier([("tree", DecisionTreeClassifier(random_state=0))], voting=voting)
+    stack = Tokenwise(memoriser)
+    assert np.mean(stack.fit_transform(noise, y).matrix.argmax(axis=1) == y.ravel()) < 0.65
+    assert np.mean(stack.transform(noise).matrix.argmax(axis=1) == y.ravel()) == 1
+
+
+def test_classifiers_and_selectors_are_told_apart():
+    assert Tokenwise(LinearDiscriminantAnalysis()).fit_transform(X, Y).shape == (6, 3)
+    selector = RFE(LogisticRegression(), n_features_to_select=1)
+    assert Tokenwise(selector).fit_transform(X, Y).shape == (6, 1)
+
+
+def test_recordings_that_are_sorted_by_activity():
+    rng, activities = np.random.RandomState(0), np.arange(5).repeat(12)
+    train, test = 3 * np.eye(5)[activities, np.newaxis] + rng.normal(size=(2, 60, 8, 5))
+    y = activities[:, np.newaxis].repeat(8, axis=1)
+    model = make_pipeline(Tokenwise(LogisticRegression()), ChainSoftmaxMarginTagger())
+    assert model.fit(train, y).score(test, y) > 0.97
+
+
+def test_groups_need_no_splitter():
+    rng, groups = np.random.RandomState(0), np.tile(np.arange(10), 4)
+    twins, y = rng.normal(size=(10, 20, 2))[groups], rng.randint(2, size=(10, 20))[groups]
+    features = Tokenwise(DecisionTreeClassifier(random_state=0)).fit_transform(
+        twins, y, groups=groups
+    )
+    assert np.mean(features.matrix.argmax(axis=1) == y.ravel()) < 0.65
 
 
 @pytest.mark.parametrize("inner", [StandardScaler(), LogisticRegression()])

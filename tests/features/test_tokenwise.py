@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from sksoftmargin import Sequences
@@ -58,7 +58,7 @@ def test_equals_the_transformer_on_stacked_tokens(transformer):
     ],
 )
 def test_labels_of_tokens_and_of_bags(y, flat):
-    result = Tokenwise(LinearDiscriminantAnalysis()).fit_transform(X, y)
+    result = Tokenwise(make_union(LinearDiscriminantAnalysis())).fit_transform(X, y)
     assert_allclose(result.matrix, LinearDiscriminantAnalysis().fit_transform(ROWS, flat))
 
 
