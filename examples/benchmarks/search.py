@@ -12,7 +12,7 @@ import time
 import numpy as np
 import workloads
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
@@ -37,7 +37,7 @@ def compare(name, load, n_examples, features, grid):
     seconds, scores = [], []
     for kind in SoftmaxMarginSearchCV, GridSearchCV:
         started = time.process_time()
-        search = kind(model, grid, cv=3, refit=False, error_score="raise").fit(X, y)
+        search = kind(model, grid, cv=KFold(3), refit=False, error_score="raise").fit(X, y)
         seconds.append(time.process_time() - started)
         scores.append(search.cv_results_["mean_test_score"])
     print(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 
 from sksoftmargin import (
     ChainSoftmaxMarginTagger,
@@ -195,7 +195,7 @@ def test_a_search_equals_cold_fits():
     X, y = map(list, map(itertools.chain, *(make_data("bio", seed) for seed in range(2))))
     grid = {"cost__false_negative": [1, 4], "C": [0.3, 1]}
     searches = (
-        search(tagger(tol=1e-6), grid, scoring=span_f1_scorer, cv=2).fit(X, y)
+        search(tagger(tol=1e-6), grid, scoring=span_f1_scorer, cv=KFold(2)).fit(X, y)
         for search in (SoftmaxMarginSearchCV, GridSearchCV)
     )
     assert_allclose(*(search.cv_results_["mean_test_score"] for search in searches))

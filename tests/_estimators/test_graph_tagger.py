@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 from scipy.special import logsumexp
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 
 from sksoftmargin import (
     CalibratedTagger,
@@ -294,7 +294,9 @@ def test_the_warm_search_has_the_scores_of_a_grid_search():
     X, y = images(8, 4)
     model, grid = tagger(tol=1e-8), {"beta": [0.5, 2.0], "C": [0.01, 1.0]}
     warm, cold = (
-        search(model, grid, cv=2, error_score="raise").fit(X, y).cv_results_["mean_test_score"]
+        search(model, grid, cv=KFold(2), error_score="raise")
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
         for search in (SoftmaxMarginSearchCV, GridSearchCV)
     )
     assert_allclose(warm, cold)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.datasets import make_multilabel_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -103,10 +103,10 @@ def test_a_grid_search_without_edges_scores_as_logistic_regressions_do():
 
 
 def test_the_warm_search_has_the_scores_of_a_grid_search():
-    model, options = Classifier(tol=1e-8), {"cv": 2, "scoring": "f1_micro", "error_score": "raise"}
+    model, options = Classifier(tol=1e-8), {"cv": KFold(2), "scoring": "f1_micro"}
     grid = {"beta": [0.5, 2.0], "C": [0.01, 1.0], "graph": ["full", "chow_liu"]}
     warm, cold = (
-        search(model, grid, **options).fit(X, Y).cv_results_["mean_test_score"]
+        search(model, grid, error_score="raise", **options).fit(X, Y).cv_results_["mean_test_score"]
         for search in (SoftmaxMarginSearchCV, GridSearchCV)
     )
     assert_allclose(warm, cold)

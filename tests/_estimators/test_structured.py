@@ -11,7 +11,7 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import LinearConstraint, minimize
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.utils import estimator_checks
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier, SoftmaxMarginSearchCV
@@ -138,7 +138,11 @@ def test_a_warm_start_keeps_no_dual_variables_of_other_outputs():
 def test_searches():
     grid = {"beta": [0.5, np.inf], "structure__most": [2, 3]}
     model = Estimator(Subsets(), tol=1e-3, random_state=0)
-    options = {"cv": 2, "scoring": lambda fitted, X, y: fitted.objective_, "error_score": "raise"}
+    options = {
+        "cv": KFold(2),
+        "scoring": lambda fitted, X, y: fitted.objective_,
+        "error_score": "raise",
+    }
     ours, theirs = (
         search(model, grid, **options).fit(X, y).cv_results_["mean_test_score"]
         for search in (SoftmaxMarginSearchCV, GridSearchCV)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 
 from sksoftmargin import (
@@ -150,8 +150,10 @@ def test_bad_input_leaves_the_model_as_it_was(model, texts, spans, message):
 
 def test_both_searches_agree():
     grid = {"estimator__C": [1e-3, 10], "tokenizer": [None, r"\w|\S"]}
-    theirs = GridSearchCV(TextTagger(), grid, cv=2).fit(TEXTS, SPANS)
-    ours = SoftmaxMarginSearchCV(TextTagger(), grid, cv=2, scoring=span_f1_scorer).fit(TEXTS, SPANS)
+    theirs = GridSearchCV(TextTagger(), grid, cv=KFold(2)).fit(TEXTS, SPANS)
+    ours = SoftmaxMarginSearchCV(TextTagger(), grid, cv=KFold(2), scoring=span_f1_scorer).fit(
+        TEXTS, SPANS
+    )
     assert ours.best_params_ == theirs.best_params_
     assert ours.best_score_ == theirs.best_score_ > 0
     assert offsets(ours.predict(TEXTS)) == SPANS
