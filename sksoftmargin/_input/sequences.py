@@ -212,6 +212,12 @@ def iterate_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> Iter
             advice = f"For a single {example}, pass [{name}]."
             if isinstance(sequence, str) and " " in sequence.strip():
                 advice = f"Split text into {part}s first. {advice}"
+            elif isinstance(sequence, str) and len(sequence) > 1:
+                advice = (
+                    f"If each letter is a {part}, pass [list(each) for each in {name}]"
+                    f"{', to make_pipeline(TokenFeatures(), tagger)' * (name == 'X')}. If each "
+                    f"string is a {part} of a single {example}, pass [{name}]."
+                )
             raise ValueError(
                 f"{name} must be a list of {example}s, [[{part}, ...], ...], but {name}[{index}] "
                 f"is {sequence!r:.60}. {advice}"

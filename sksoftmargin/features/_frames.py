@@ -1,10 +1,12 @@
 """Sequences that are frames, with a row for each token."""
 
+from collections.abc import Collection, Sized
 from typing import Any
 
 import numpy as np
 
-from sksoftmargin._input.frames import column_names, is_frame, to_columns
+from sksoftmargin._input.frames import column_names, is_column, is_frame, to_columns, to_list
+from sksoftmargin._input.labels import are_strings, spell_out
 from sksoftmargin._input.sequences import list_sequences
 
 
@@ -33,6 +35,14 @@ def list_tokens(
             if not isinstance(sequences[index], list):
                 raise TypeError(f"Sequence {index} of X is not a list of words.")
     return sequences, header
+
+
+def has_letters_for_tokens(X: Any, y: Any) -> bool:
+    """Tell whether the sequences are strings, with a label in y for each letter."""
+    X, y = (to_list(each) if is_column(each) else each for each in (X, y))
+    if not are_strings(X) or not isinstance(y, Collection) or is_frame(y):
+        return False
+    return spell_out(X, [len(labels) if isinstance(labels, Sized) else -1 for labels in y]) is not X
 
 
 def find_header(names: list[str], columns: list[str]) -> list[str]:

@@ -23,8 +23,9 @@ from sksoftmargin._core.words.templates import (
 )
 from sksoftmargin._core.words.tokens import TokenTable, holds_numbers
 from sksoftmargin._core.words.word_lists import WordList, normalize_entries
+from sksoftmargin._input.labels import spell_out
 from sksoftmargin._input.sequences import Sequences
-from sksoftmargin.features._frames import list_tokens
+from sksoftmargin.features._frames import has_letters_for_tokens, list_tokens
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._names import FeatureNames
 from sksoftmargin.features._symbols import Symbols
@@ -99,6 +100,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
     ['suffix2[0]=sø', 'lower[-1]|shape[0]=in|Xx']
     """
 
+    _reads_letters = False
+
     def __init__(
         self,
         *,
@@ -131,15 +134,15 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         ----------
         X : list of lists
             For each sequence its words, or its tuples ``(word, column, ...)``.
-        y : None
-            Ignored.
+        y : list, default=None
+            If it has a label for each letter of the strings in X, their letters are the tokens.
 
         Returns
         -------
         self
             The fitted transformer.
         """
-        self.fit_transform(X)
+        self.fit_transform(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Sequences:
@@ -149,15 +152,18 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         ----------
         X : list of lists
             For each sequence its words, or its tuples ``(word, column, ...)``.
-        y : None
-            Ignored.
+        y : list, default=None
+            If it has a label for each letter of the strings in X, their letters are the tokens.
 
         Returns
         -------
         Sequences of shape (n_sequences, n_features)
             The features of templates in the sparse ``matrix``, and vectors in ``dense``.
         """
-        return self._fit(X, self.min_count)
+        letters = has_letters_for_tokens(X, y)
+        features = self._fit(spell_out(X) if letters else X, self.min_count)
+        self._reads_letters = letters
+        return features
 
     def _fit(
         self,
@@ -209,6 +215,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             The features of templates in the sparse ``matrix``, and vectors in ``dense``.
         """
         check_is_fitted(self)
+        X = spell_out(X) if self._reads_letters else X
         columns = None if self.columns is None else self.columns_
         tokens = TokenTable(list_tokens(X, columns, self._header)[0])
         tokens.require_columns(len(self.columns_))
