@@ -1,14 +1,25 @@
 """The few things that a fit asks of Dask."""
 
 import contextlib
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from dask.delayed import Delayed, delayed
-from distributed import Client, Future, LocalCluster, futures_of, get_client
+from distributed import (
+    Client,
+    Future,
+    KilledWorker,
+    LocalCluster,
+    futures_of,
+    get_client,
+    get_worker,
+    worker_client,
+)
 
 _FAN_IN = 8
+_RETRY_DELAYS = 1, 2, 4  # in seconds
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
@@ -38,11 +49,30 @@ class Cluster:
 
     def send(self, value: object) -> Any:
         """Put a value on one worker. Dask cannot make it again, nor anything made from it."""
-        (future,) = self._client.scatter([value], hash=False)
-        self._futures.add(future)
-        return future
+        while True:
+            try:
+                (future,) = self._client.scatter([value], hash=False)
+            except TimeoutError:
+                continue  # Every worker is gone or paused. Wait for one, as tasks do.
+            except KeyError as error:  # The scheduler no longer knows the worker that it chose.
+                raise ConnectionError("A worker was lost as it received data.") from error
+            self._futures.add(future)
+            return future
 
     def fetch(self, futures: Any) -> Any:
+        """Wait for the results of futures.
+
+        Dask gives up a task that was assigned to a few workers which then died. That happens to
+        harmless tasks too, when a machine with several workers is lost, so they get more tries.
+        """
+        for delay in _RETRY_DELAYS:
+            with contextlib.suppress(KilledWorker):
+                return self._client.gather(futures)
+            failed = [future for future in self._futures if future.status == "error"]
+            # After the retry has begun, the client trips over tasks for which it has no future.
+            with contextlib.suppress(KeyError):
+                self._client.retry(failed)
+            time.sleep(delay)
         return self._client.gather(futures)
 
     def release(self) -> None:
@@ -57,10 +87,20 @@ def connect(client: Client | None, shards: Any) -> Iterator[Cluster]:
     if client is not None and not isinstance(client, Client):
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
     with contextlib.ExitStack() as stack:
+        if _is_on_worker():
+            stack.enter_context(worker_client())  # It frees the thread, which the rounds need.
         owners = [future.client for future in futures_of(shards) if isinstance(future, Future)]
         cluster = Cluster(client or next(iter(owners), None) or _current_client(stack))
         stack.callback(cluster.release)
         yield cluster
+
+
+def _is_on_worker() -> bool:
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def _current_client(stack: contextlib.ExitStack) -> Client:

@@ -41,7 +41,7 @@ def fit_sharded(estimator: Estimator, shards: Any, *, client: Any = None) -> Est
         made again after a worker has died must come out the same.
     client : dask.distributed.Client, default=None
         By default the current client. If there is none, a local cluster runs on threads of this
-        process for as long as the fit takes.
+        process for as long as the fit takes. Inside a Dask task it is the worker's client.
 
     Returns
     -------

@@ -4,14 +4,14 @@ No task changes its arguments, so Dask may run it twice, move it, or spill what 
 """
 
 import copy
+import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import joblib
 import numpy as np
 from dask.sizeof import sizeof
 
-from sksoftmargin._core.typing import Floats, Ints
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.training import Model, make_problem
 from sksoftmargin._inference.linear import Weights
@@ -86,7 +86,16 @@ def build(
     rows = np.concatenate([used if columns is None else columns[used], tail]).astype(np.int32)
     features, _ = inputs.features, problem.statistics  # Computed now, it is kept for all rounds.
     arrays = rows, codes, inputs.offsets, features.indices, features.values, features.dense
-    return Shard(index, problem, rows, str(joblib.hash(arrays)))
+    return Shard(index, problem, rows, _digest(*arrays))
+
+
+def _digest(*arrays: Array) -> str:
+    """Hash types, shapes and values. Strides and flags change when Dask moves or spills arrays."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(array.ravel().data)
+    return digest.hexdigest()
 
 
 def rows_of(shard: Shard) -> Ints:

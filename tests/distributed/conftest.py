@@ -28,14 +28,14 @@ def inline(monkeypatch):
     monkeypatch.setattr(_cluster, "connect", lambda *_: contextlib.nullcontext(Inline()))
 
 
-def _client(**how):
+def _client(n_workers=2, scheduler=(), **how):
     cluster = distributed.LocalCluster(
-        n_workers=2,
+        n_workers=n_workers,
         threads_per_worker=1,
         protocol="tcp://",
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
+        scheduler_kwargs=dict(scheduler, dashboard=False),
         **how,
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
@@ -52,3 +52,9 @@ def client():
 def processes():
     """Two worker processes, which are started again if they die."""
     yield from _client(processes=True)
+
+
+@pytest.fixture
+def make_client():
+    with contextlib.ExitStack() as stack:
+        yield lambda **how: stack.enter_context(contextlib.contextmanager(_client)(**how))

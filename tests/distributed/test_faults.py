@@ -1,8 +1,11 @@
 import os
+import pickle
 import signal
+import threading
 import time
 
 import dask
+import distributed
 import numpy as np
 import pytest
 from distributed import Status
@@ -11,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sksoftmargin import ChainSoftmaxMarginTagger
 from sksoftmargin.distributed import fit_sharded
 from sksoftmargin.distributed._cluster import Cluster
+from sksoftmargin.distributed._shard import _digest
 from tests.distributed.corpus import assert_same_optimum, cut, dicts, objective
 
 X, y = dicts()
@@ -32,14 +36,17 @@ def before_call(monkeypatch, method, calls, action):
 
 
 def running_workers(client):
-    """Wait until both nannies know that their worker runs. One killed earlier is not restarted."""
+    """Wait until all nannies know that their worker runs. One killed earlier is not restarted."""
     for _ in range(1200):
         nannies = {
             nanny.worker_address: nanny
             for nanny in client.cluster.workers.values()
             if nanny.pid not in {None, *KILLED} and nanny.process.status == Status.running
         }
-        if len(nannies) == 2 and nannies.keys() == client.has_what().keys():
+        if (
+            len(nannies) == len(client.cluster.workers)
+            and nannies.keys() == client.has_what().keys()
+        ):
             return nannies
         time.sleep(0.1)
     pytest.fail("A worker did not start.")
@@ -80,6 +87,74 @@ def test_a_dead_worker_costs_only_time(processes, monkeypatch, method, calls, pa
     assert len(made) > max(calls)
     assert_same_optimum(model, ChainSoftmaxMarginTagger(**model.get_params()).fit(X, y))
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
+
+
+def test_the_digest_sees_values_and_not_how_they_are_stored():
+    table = np.arange(6.0).reshape(2, 3)
+    for array in table, np.empty((5, 0)), table[0, :0]:
+        moved = distributed.protocol.deserialize(*distributed.protocol.serialize(array))
+        twins = moved, pickle.loads(pickle.dumps(array)), np.asfortranarray(array)
+        assert {_digest(twin) for twin in twins} == {_digest(array)}
+    empty = np.lib.stride_tricks.as_strided(table, (5, 0), (24, 8))
+    assert _digest(empty) == _digest(np.empty((5, 0)))
+    others = table, table + 1e-9, table.reshape(3, 2), table.view(np.int64), empty, empty.T
+    assert len(set(map(_digest, others))) == len(others)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spills", [False, True])
+def test_workers_may_die_at_any_time(make_client, tmp_path, spills):
+    """With no failure allowed, Dask gives up tasks as it does when many workers die at once."""
+    target = 1e-9 if spills else False
+    limits = {"target": target, "spill": False, "pause": False, "terminate": False}
+    with dask.config.set({f"distributed.worker.memory.{k}": v for k, v in limits.items()}):
+        client = make_client(
+            n_workers=3,
+            memory_limit="1GB",
+            local_directory=tmp_path,
+            scheduler={"allowed_failures": 0},
+        )
+        alone = ChainSoftmaxMarginTagger(C=0.1).fit(X, y)
+        for seed in range(3):
+            rng = np.random.default_rng([seed, spills])
+            with pytest.MonkeyPatch.context() as patch:
+                calls = set(rng.choice(np.arange(1, 7), 2).tolist())
+                made = before_call(patch, "fetch", calls, lambda: kill_the_fullest_worker(client))
+                model = ChainSoftmaxMarginTagger(C=0.1, random_state=seed)
+                fit_sharded(model, cut(X, y, *range(10, 60, 10)), client=client)
+            assert len(made) >= max(calls)
+            assert_same_optimum(model, alone)
+        running_workers(client)
+        held = client.scatter(np.ones(1000), broadcast=True, hash=False)
+        spilled = client.run(lambda dask_worker: len(getattr(dask_worker.data, "slow", ())))
+        assert held.done() and any(spilled.values()) == spills
+
+
+@pytest.mark.slow
+def test_a_fit_waits_for_a_worker_when_none_is_left(make_client, monkeypatch):
+    with dask.config.set({"distributed.comm.timeouts.connect": 0.3}):
+        client = make_client(n_workers=1, processes=False)
+
+    def replace_the_worker():
+        client.cluster.scale(0)
+        while client.nthreads():
+            time.sleep(0.01)
+        threading.Timer(5, client.cluster.scale, [1]).start()
+
+    before_call(monkeypatch, "send", {3}, replace_the_worker)
+    model = fit_sharded(ChainSoftmaxMarginTagger(C=0.1), cut(X, y, 30), client=client)
+    assert_same_optimum(model, ChainSoftmaxMarginTagger(C=0.1).fit(X, y))
+
+
+def test_a_fit_may_run_inside_a_task_that_holds_the_only_thread(make_client):
+    def fit(passes_client):
+        client = distributed.get_client() if passes_client else None
+        return fit_sharded(ChainSoftmaxMarginTagger(C=0.01), cut(X, y, 30), client=client)
+
+    client = make_client(n_workers=1, processes=False)
+    alone = ChainSoftmaxMarginTagger(C=0.01).fit(X, y)
+    for passes_client in False, True:
+        assert_same_optimum(client.submit(fit, passes_client).result(timeout=300), alone)
 
 
 @pytest.mark.slow
