@@ -15,12 +15,13 @@ from sksoftmargin._input.labels import sorted_classes
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.export._crfsuite_format import MAX_WEIGHT, Weights, pack_weights, read_weights
 
-# For each kind of marker: its usual names, the weights that it shares, and by how much they may
-# differ. The solvers precondition the start and the end unlike features, so those agree less well.
-_MARKERS = {
-    "bias": (("bias",), "intercept_", 0.01),
-    "first": (("BOS", "__BOS__"), "start_", 0.25),
-    "last": (("EOS", "__EOS__"), "end_", 0.25),
+# Only for advice in an error: a name does not prove where a feature occurs.
+_USUAL_MARKERS = {
+    "bias": "bias",
+    "BOS": "first",
+    "__BOS__": "first",
+    "EOS": "last",
+    "__EOS__": "last",
 }
 # CRFsuite exponentiates a token's score, a sum of weights, as it is; exp(710) overflows.
 _LARGE_WEIGHT = 100.0
@@ -76,10 +77,9 @@ def write_crfsuite(
 
     CRFsuite has no intercepts, no start or end weights and no constraints. They are folded into
     the transitions and the weights of a *marker*, a feature with the value 1 on every token, on
-    the first alone or on the last alone. Any one marker is enough, and it need not have occurred
-    in training. "bias", "BOS", "EOS", "__BOS__" and "__EOS__" are recognised if training gave them
-    the weights of the intercept, the start or the end. A model with ``fit_intercept=False`` needs
-    none, unless a tag scheme limits its first or last label.
+    the first alone or on the last alone. You name it, since a model cannot tell where a feature
+    will occur. Any one marker is enough, and it need not have occurred in training. A model with
+    ``fit_intercept=False`` needs none, unless a tag scheme limits its first or last label.
 
     Parameters
     ----------
@@ -117,14 +117,15 @@ def write_crfsuite(
     >>> model = ChainSoftmaxMarginTagger(constraints="bio").fit(X, [["O", "B-LOC"], ["O"]])
     >>> tagger = pycrfsuite.Tagger()
     >>> with TemporaryDirectory() as folder:
-    ...     write_crfsuite(model, f"{folder}/model.crfsuite")
+    ...     write_crfsuite(model, f"{folder}/model.crfsuite", bias="bias")
     ...     _ = tagger.open(f"{folder}/model.crfsuite")
     >>> tagger.tag(X[0])
     ['O', 'B-LOC']
     """
     save_weights(weights_of(model, bias=bias, first=first, last=last), path)
     tagger = _plain_chain(model)
-    largest = tagger._beta * _largest(tagger.coef_) if tagger._beta < np.inf else 0.0
+    scores = tagger.coef_, tagger.intercept_
+    largest = tagger._beta * _largest(*scores) if tagger._beta < np.inf else 0.0
     if largest > _LARGE_WEIGHT:
         warnings.warn(
             f"Times beta, the weights reach {largest:.3g}. CRFsuite will tag correctly, but its "
@@ -152,16 +153,19 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
     """Return the conditional random field that has these weights."""
     n_labels = len(weights.labels)
     order = sorted(range(n_labels), key=weights.labels.__getitem__)
+    vocabulary = Vocabulary().extend([[weights.attributes]])[0]
+    row_of = {name: row for row, name in enumerate(weights.attributes)}
+    rows = np.array([row_of[name] for name in vocabulary.names], np.intp)
     tagger = ChainSoftmaxMarginTagger(cost=None, fit_intercept=False)
     # A saved state of format 1, which every release can open whatever its own attributes are.
     tagger.__setstate__(
         {
             "_format_version": 1,
             "classes_": sorted_classes(weights.labels),
-            "vocabulary_": Vocabulary().extend([[weights.attributes]])[0],
+            "vocabulary_": vocabulary,
             "_packed_names": None,
             "n_features_in_": len(weights.attributes),
-            "coef_": weights.state.take(order, axis=1).T,
+            "coef_": weights.state[np.ix_(rows, order)].T,
             "transition_": weights.transition[np.ix_(order, order)],
             **{name: np.zeros(n_labels) for name in ("intercept_", "start_", "end_")},
             "cost_": np.zeros((n_labels, n_labels)),
@@ -182,7 +186,7 @@ def weights_of(model: Any, **given: str | None) -> Weights:
     """Return the weights of a CRFsuite model that gives each labelling the same score."""
     tagger = _plain_chain(model)
     names, scale = _feature_names(tagger), tagger._beta if tagger._beta < np.inf else 1.0
-    markers = _find_markers(tagger, names, given)
+    markers = _check_markers(given)
     state, transition = scale * tagger.coef_.T, scale * (tagger.transition_ + tagger.intercept_)
     start, end = scale * (tagger.start_ + tagger.intercept_), scale * tagger.end_
     largest = _largest(state, transition, start, end)
@@ -212,11 +216,13 @@ def weights_of(model: Any, **given: str | None) -> Weights:
             transition - (start - start[:, np.newaxis]),
         )
     elif np.ptp(start):
+        usual = [f"{role}={name!r}" for name, role in _USUAL_MARKERS.items() if name in names]
         raise ValueError(
             "CRFsuite has no intercepts and no weights or constraints for the first and last "
             "label, so a feature must carry them. Name one that is 1 on every token (bias=...), on "
             "the first alone (first=...) or on the last alone (last=...); it may be a new one that "
             "you add when tagging. Or fit with fit_intercept=False and no tag scheme."
+            + (f" By its name, {' or '.join(usual)} may be such a feature." if usual else "")
         )
     transition[is_forbidden[:-2]] = -10 * penalty
 
@@ -268,20 +274,11 @@ def _feature_names(tagger: Any) -> list[str]:
     return names
 
 
-def _find_markers(tagger: Any, names: list[str], given: dict[str, str | None]) -> dict[str, str]:
-    """Return the markers that are given or, if none is, those that are recognised."""
+def _check_markers(given: dict[str, str | None]) -> dict[str, str]:
     markers = {role: name for role, name in given.items() if name is not None}
     for role, name in markers.items():
         if not isinstance(name, str):
             raise TypeError(f"{role} must be the name of a feature, not {name!r}.")
     if len(set(markers.values())) < len(markers):
         raise ValueError(f"bias, first and last must be different features, not {markers}.")
-    if markers:
-        return markers
-    # A name is no proof. But columns that are equal in training get equal weights.
-    for role, (usual, attribute, tolerance) in _MARKERS.items():
-        own = getattr(tagger, attribute)
-        for name in filter(names.__contains__, usual):
-            if _largest(tagger.coef_[:, names.index(name)] - own) < tolerance * _largest(own):
-                markers[role] = name
     return markers

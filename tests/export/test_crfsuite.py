@@ -121,7 +121,8 @@ def test_a_model_that_was_read_can_be_trained_further(model, path):
 )
 def test_any_marker_carries_intercepts_ends_and_constraints(markers, constraints, path):
     model = ChainSoftmaxMarginTagger(beta=2.5, constraints=constraints).fit(*make_data(0, markers))
-    write_crfsuite(model, path)
+    roles = {"bias": "bias", "BOS": "first", "EOS": "last"}
+    write_crfsuite(model, path, **{roles[name]: name for name in markers})
     X = [x[start:] for x in make_data(1)[0] for start in range(len(x))]
     for i, x in enumerate(X):
         flags = [{"bias": 1, "BOS": t == 0, "EOS": t == len(x) - 1} for t in range(len(x))]
@@ -141,11 +142,16 @@ def test_a_marker_may_be_new(role, name, path):
     assert_same(model, path, make_data(1, [name])[0])
 
 
-def test_a_feature_is_no_marker_by_its_name_alone(path):
-    X, y = make_data(0)
-    X = [[token | {"bias": token["near"]["size"] > 0} for token in x] for x in X]
-    with pytest.raises(ValueError, match="a feature must carry them"):
-        write_crfsuite(ChainSoftmaxMarginTagger().fit(X, y), path)
+@pytest.mark.parametrize("name, other", [("BOS", "bias"), ("EOS", "bias"), ("bias", "BOS")])
+def test_a_feature_that_is_nearly_a_marker_is_not_taken_for_one(name, other, path):
+    X, y = make_data(0, [name, other])
+    for x in [x for x in X if len(x) > 2][:2]:
+        x[1][name] = not x[1][name]
+    model = ChainSoftmaxMarginTagger().fit(X, y)
+    with pytest.raises(ValueError, match=f"a feature must carry them.*='{other}'"):
+        write_crfsuite(model, path)
+    write_crfsuite(model, path, **{"bias" if other == "bias" else "first": other})
+    assert_same(model, path, X)
 
 
 @pytest.mark.parametrize(
