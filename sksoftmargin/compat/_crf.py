@@ -10,87 +10,19 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sksoftmargin._core.offsets import object_array
 from sksoftmargin._core.saving import Versioned, public
-from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._input.sequences import list_sequences
-from sksoftmargin.compat._training import (
-    fit_frequent,
-    holdout_scores,
-    make_tagger,
-    number,
-    warning_only_if_far,
-)
+from sksoftmargin.compat._log import holdout_scores, training_log
+from sksoftmargin.compat._reading import read_X, read_y
+from sksoftmargin.compat._training import train
+from sksoftmargin.compat._views import Views
+from sksoftmargin.compat.metrics import flat_accuracy_score
 from sksoftmargin.compat.utils import flatten
-from sksoftmargin.export._crfsuite import load_weights, save_weights, tagger_of, weights_of
-from sksoftmargin.export._crfsuite_format import Weights, pack_weights
-
-Pairs = dict[tuple[Any, Any], float]
+from sksoftmargin.export._crfsuite import load_weights, save_weights, tagger_of
 
 
-class _Views:
-    """A fitted tagger in CRFsuite's terms. Each view is made when it is first asked for."""
-
-    def __init__(self, tagger: Any, labels: list[Any]) -> None:
-        self.tagger, self.labels = tagger, labels
-
-    @cached_property
-    def weights(self) -> Weights:
-        weights, classes = weights_of(self.tagger), self.tagger.classes_.tolist()
-        order = [classes.index(label) for label in self.labels]
-        used = np.flatnonzero(weights.state.any(axis=1))
-        return Weights(
-            [weights.labels[k] for k in order],
-            [weights.attributes[row] for row in used],
-            weights.state[np.ix_(used, order)],
-            weights.transition[np.ix_(order, order)],
-        )
-
-    @cached_property
-    def state_features(self) -> Pairs:
-        return self._by_name(self.weights.state, self.weights.attributes)
-
-    @cached_property
-    def transition_features(self) -> Pairs:
-        return self._by_name(self.weights.transition, self.labels)
-
-    def _by_name(self, matrix: Floats, sources: list[Any]) -> Pairs:
-        rows, columns = np.nonzero(matrix)
-        keys = zip(object_array(sources)[rows], object_array(self.labels)[columns])
-        return dict(zip(keys, matrix[rows, columns].tolist()))
-
-    @cached_property
-    def content(self) -> bytes:
-        return pack_weights(self.weights)
-
-    @cached_property
-    def peer(self) -> Any:
-        try:
-            import pycrfsuite
-        except ImportError:
-            raise AttributeError("tagger_ needs python-crfsuite; estimator_ does not.") from None
-        # CRFsuite does not copy the bytes, so they must live as long as its tagger.
-        peer = type("Tagger", (pycrfsuite.Tagger,), {"content": self.content})()
-        peer.open_inmemory(self.content)
-        return peer
-
-    @cached_property
-    def _with_probabilities(self) -> tuple[Any, list[int]]:
-        """A tagger that has marginals, and the column of each label in them."""
-        tagger = self.tagger if hasattr(self.tagger, "predict_proba") else tagger_of(self.weights)
-        names = [str(label) for label in tagger.classes_.tolist()]
-        return tagger, [names.index(str(label)) for label in self.labels]
-
-    def marginals(self, X: Any) -> Array:
-        tagger, columns = self._with_probabilities
-        return object_array(
-            [dict(zip(self.labels, row)) for row in marginals[:, columns].tolist()]
-            for marginals in tagger.predict_proba(X)
-        )
-
-
-def _none_until_fitted(view: Callable[[_Views], Any]) -> Any:
+def _none_until_fitted(view: Callable[[Views], Any]) -> Any:
     return property(lambda crf: view(crf._views) if crf.__sklearn_is_fitted__() else None)
 
 
@@ -135,7 +67,9 @@ class CRF(Versioned, BaseEstimator):
         Show a progress bar, and the scores on ``X_dev``.
     model_filename : str or path-like, default=None
         A model in CRFsuite's format. ``fit`` writes it, and an unfitted estimator reads it.
-    keep_tempfiles, trainer_cls : object, default=None
+    keep_tempfiles : bool, default=False
+        Keep the temporary file that ``modelfile`` makes, when the model is gone.
+    trainer_cls : object, default=None
         No effect.
     beta : float, default=1.0
         The inverse temperature, up to ``numpy.inf`` for a structured SVM.
@@ -152,15 +86,17 @@ class CRF(Versioned, BaseEstimator):
     transition_features_ : dict
         ``{(label, next label): weight}``, likewise.
     attributes_ : list of str
-        The features that have a weight.
+        The features that have a weight. The model keeps the name of no other.
     num_attributes_ : int
         Their number.
     size_ : int
         The size in bytes of the model in CRFsuite's format.
     training_log_ : object
-        Has ``iterations``, a dict with "num" and "loss" for each pass, and ``last_iteration``.
+        Has ``iterations``, a dict with "num" and "loss" for each pass, and ``last_iteration``,
+        which also describes the weights.
     tagger_ : pycrfsuite.Tagger
-        The model in python-crfsuite, which nothing else here needs.
+        The model in python-crfsuite, which nothing else here needs. Its ``probability`` and
+        ``marginal`` are of the last sequence that was predicted.
     estimator_ : ChainSoftmaxMarginTagger
         The fitted tagger.
 
@@ -233,34 +169,28 @@ class CRF(Versioned, BaseEstimator):
         """
         if (X_dev is None) != (y_dev is None):
             raise ValueError("X_dev and y_dev must be given together.")
-        tagger, min_freq = make_tagger(self), number(self, "min_freq", 0)
-        y = list_sequences(y, "y")
-        with warning_only_if_far(tagger):
-            if min_freq > 1 and any(map(len, y)):
-                fit_frequent(tagger, list_sequences(X), y, min_freq)
-            else:
-                tagger.fit(X, y)
-        if tagger.l1_ratio:
-            tagger.prune()
+        y = read_y(y)
+        tagger = train(self, read_X(X), y)
         holdout = {}
         if X_dev is not None:
-            holdout = holdout_scores(list_sequences(y_dev, "y_dev"), tagger.predict(X_dev))
+            predicted = tagger.predict(read_X(X_dev))
+            holdout = holdout_scores(read_y(y_dev, "y_dev"), predicted, tagger.classes_.tolist())
             if self.verbose:
-                print(*(f"{name}={score:.3f}" for name, score in holdout.items()))
-        place = {str(label): i for i, label in reversed(list(enumerate(flatten(y))))}
+                print(*(f"{k}={v:.3f}" for k, v in holdout.items() if isinstance(v, float)))
+        place = {str(label): i for i, label in enumerate(dict.fromkeys(map(str, flatten(y))))}
         labels = sorted(tagger.classes_.tolist(), key=lambda label: place.get(str(label), np.inf))
-        views = _Views(tagger, labels)
+        views = Views(tagger, labels)
         if self.model_filename is not None:
             save_weights(views.weights, self.model_filename)
         self._views, self._holdout = views, holdout
         return self
 
     @cached_property
-    def _views(self) -> _Views:
+    def _views(self) -> Views:
         if self.model_filename is None:
             raise NotFittedError("This CRF is not fitted yet; call fit first.")
         weights = load_weights(self.model_filename)
-        return _Views(tagger_of(weights), weights.labels)
+        return Views(tagger_of(weights), weights.labels)
 
     def _fitted_chain(self) -> ChainSoftmaxMarginTagger:
         tagger: ChainSoftmaxMarginTagger = self._views.tagger
@@ -276,10 +206,16 @@ class CRF(Versioned, BaseEstimator):
 
         Returns
         -------
-        ndarray of shape (n_sequences,)
-            A list of labels for each.
+        ndarray of shape (n_sequences,) or (n_sequences, length)
+            A list of labels for each, or a row if all have one length.
         """
-        return self._fitted_chain().predict(X)
+        return self._for_each(X, "predict_single", Views.predict)
+
+    def _for_each(self, X: Any, single: str, at_once: Callable[[Views, Any], Any]) -> Array:
+        """Predict all sequences at once, unless the method for one has been overridden."""
+        method = getattr(self, single)
+        is_own = getattr(method, "__func__", None) is getattr(CRF, single)
+        return np.array(at_once(self._views, X) if is_own else list(map(method, X)), dtype=object)
 
     def predict_single(self, xseq: Any) -> Any:
         """Predict the best labelling of one sequence.
@@ -294,7 +230,7 @@ class CRF(Versioned, BaseEstimator):
         list of str
             The labels.
         """
-        return self.predict([xseq])[0]
+        return self._views.predict([xseq])[0]
 
     def predict_marginals(self, X: Any) -> Array:
         """Compute the probability of each label at each token.
@@ -308,10 +244,10 @@ class CRF(Versioned, BaseEstimator):
 
         Returns
         -------
-        ndarray of shape (n_sequences,)
-            For each a list of dicts ``{label: probability}``.
+        ndarray of shape (n_sequences,) or (n_sequences, length)
+            For each a list of dicts ``{label: probability}``, or a row if all have one length.
         """
-        return self._views.marginals(X)
+        return self._for_each(X, "predict_marginals_single", Views.marginals)
 
     def predict_marginals_single(self, xseq: Any) -> Any:
         """Compute the probability of each label at each token of one sequence.
@@ -326,7 +262,7 @@ class CRF(Versioned, BaseEstimator):
         list of dicts
             ``{label: probability}`` for each token.
         """
-        return self.predict_marginals([xseq])[0]
+        return self._views.marginals([xseq])[0]
 
     def score(self, X: Any, y: Any) -> float:
         """Compute the share of the labels that are predicted right.
@@ -343,7 +279,7 @@ class CRF(Versioned, BaseEstimator):
         float
             The token accuracy.
         """
-        return self._fitted_chain().score(X, y)
+        return flat_accuracy_score(y, self.predict(X))
 
     estimator_ = _none_until_fitted(lambda views: views.tagger)
     tagger_ = _none_until_fitted(lambda views: views.peer)
@@ -356,13 +292,15 @@ class CRF(Versioned, BaseEstimator):
 
     @property
     def training_log_(self) -> SimpleNamespace | None:
-        if not hasattr(self, "_holdout"):
-            return None
-        tagger = self._fitted_chain()
-        losses = tagger.history_["objective"].tolist()
-        iterations = [{"num": num, "loss": loss} for num, loss in enumerate(losses, 1)]
-        iterations[-1].update(self._holdout)
-        return SimpleNamespace(iterations=iterations, last_iteration=iterations[-1])
+        return training_log(self._views, self._holdout) if hasattr(self, "_holdout") else None
+
+    @property
+    def modelfile(self) -> SimpleNamespace:
+        """The model in CRFsuite's format: ``name`` is the path, of a temporary file by default."""
+        name = self.model_filename
+        if name is None and self.__sklearn_is_fitted__():
+            name = self._views.temporary_file(self.keep_tempfiles)
+        return SimpleNamespace(name=name)
 
     def __sklearn_is_fitted__(self) -> bool:
         path = self.model_filename
@@ -380,5 +318,5 @@ class CRF(Versioned, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         if "_tagger" in state:
-            state["_views"] = _Views(state.pop("_tagger"), state.pop("_labels"))
+            state["_views"] = Views(state.pop("_tagger"), state.pop("_labels"))
         super().__setstate__(state)

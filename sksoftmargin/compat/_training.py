@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import precision_recall_fscore_support
 
-from sksoftmargin._core.parameters import check_count, check_number, check_option
+from sksoftmargin._core.parameters import check_number, check_option
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._input.dicts import Vocabulary, holds_named_features
-from sksoftmargin._input.labels import flatten_labellings
+from sksoftmargin._input.labels import flatten_labellings, is_label
+from sksoftmargin._input.sequences import Sequences, list_sequences
 from sksoftmargin.compat.utils import flatten
-from sksoftmargin.metrics import sequence_accuracy_score, token_accuracy_score
+from sksoftmargin.export._crfsuite import tagger_of
+from sksoftmargin.export._crfsuite_format import Weights
 
 _LOSSES = {
     "lbfgs": "softmax_margin",
@@ -31,12 +32,27 @@ _LEAST_C2 = 1e-3
 _ONLINE_PASSES = 100
 
 
+def train(crf: Any, X: Any, y: list[list[Any]]) -> ChainSoftmaxMarginTagger:
+    """Return the fitted tagger, which knows only the features that have a weight."""
+    tagger, min_freq, labels = make_tagger(crf), number(crf, "min_freq", 0), flatten(y)
+    if labels and is_label(labels[0]) and labels.count(labels[0]) == len(labels):
+        # With one label there is nothing to learn, and a tagger would refuse it.
+        flatten_labellings(y, Vocabulary().encode(X).offsets)
+        return tagger_of(Weights(labels[:1], [], np.zeros((0, 1)), np.zeros((1, 1))))
+    with warning_only_if_far(tagger):
+        if min_freq > 1 and labels:
+            fit_frequent(tagger, X, y, min_freq)
+        else:
+            tagger.fit(X, y)
+    return tagger.prune()
+
+
 def make_tagger(crf: Any) -> ChainSoftmaxMarginTagger:
     """Return the unfitted tagger that a CRF's parameters describe."""
     algorithm = "lbfgs" if crf.algorithm is None else str(crf.algorithm).lower()
     loss = _LOSSES[check_option(algorithm, "algorithm", _LOSSES)]
     c1, c2, c = (number(crf, *option) for option in (("c1", 0), ("c2", 1), ("c", 1)))
-    max_iter = check_count(crf.max_iterations, "max_iterations") if crf.max_iterations else None
+    max_iter = int(number(crf, "max_iterations", 0)) or None
     beta = check_number(crf.beta, "beta", positive=True, most=np.inf)
     needs_cost = loss == "mira" or beta == np.inf
     tagger = ChainSoftmaxMarginTagger(
@@ -66,17 +82,20 @@ def warning_only_if_far(tagger: Any) -> Iterator[None]:
     is_near = getattr(tagger, "dual_gap_", np.inf) <= 1e-3 * tagger.objective_
     for each in caught:
         if not (is_near and each.category is ConvergenceWarning):
-            warnings.warn(each.message, stacklevel=4)
+            warnings.warn(each.message, stacklevel=5)
 
 
 def number(crf: Any, name: str, default: float) -> float:
     value = getattr(crf, name)
+    if isinstance(value, str):  # CRFsuite gets every option as text.
+        with contextlib.suppress(ValueError):
+            value = float(value)
     return default if value is None else check_number(value, name)
 
 
-def fit_frequent(tagger: Any, X: list[Any], y: list[Any], min_freq: float) -> None:
+def fit_frequent(tagger: Any, X: Any, y: list[Any], min_freq: float) -> None:
     """Fit on the features that occur at least ``min_freq`` times with some label."""
-    if not holds_named_features(X):
+    if not isinstance(X, Iterator) and not holds_named_features(list_sequences(X)):
         raise ValueError(
             "min_freq needs tokens that are feature dicts or lists of feature names. For words, "
             "use TokenFeatures and its min_count."
@@ -89,18 +108,7 @@ def fit_frequent(tagger: Any, X: list[Any], y: list[Any], min_freq: float) -> No
     keep = np.ones(len(vocabulary), bool)  # Vectors stay.
     counts = (by_label @ (sequences.matrix != 0)).max(axis=0)
     keep[: vocabulary.n_sparse] = counts.toarray().ravel() >= min_freq
-    vocabulary = vocabulary.select(keep)
-    tagger.fit(vocabulary.encode(X), y)
+    matrix, vocabulary = sequences.matrix[:, keep[: vocabulary.n_sparse]], vocabulary.select(keep)
+    names = vocabulary.names
+    tagger.fit(Sequences(matrix, sequences.lengths, dense=sequences.dense, feature_names=names), y)
     tagger.vocabulary_ = vocabulary
-
-
-def holdout_scores(y_true: list[Any], y_pred: Any) -> dict[str, float]:
-    """Return the figures that CRFsuite logs for held-out data, by python-crfsuite's names."""
-    scores = {
-        "item_accuracy_float": token_accuracy_score(y_true, y_pred),
-        "instance_accuracy_float": sequence_accuracy_score(y_true, y_pred),
-    }
-    averages = precision_recall_fscore_support(
-        flatten(y_true), flatten(y_pred), average="macro", zero_division=0
-    )
-    return scores | dict(zip(["avg_precision", "avg_recall", "avg_f1"], map(float, averages[:3])))

@@ -4,9 +4,9 @@ from typing import Any
 
 from sklearn import metrics
 
+from sksoftmargin import metrics as own_metrics
+from sksoftmargin.compat._reading import read_y
 from sksoftmargin.compat.utils import flatten
-from sksoftmargin.metrics import sequence_accuracy_score
-from sksoftmargin.metrics import token_accuracy_score as flat_accuracy_score
 
 __all__ = [
     "flat_accuracy_score",
@@ -17,6 +17,24 @@ __all__ = [
     "flat_recall_score",
     "sequence_accuracy_score",
 ]
+
+
+def flat_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of the tokens whose label is right."""
+    y_true, y_pred = read_y(y_true, "y_true"), read_y(y_pred, "y_pred")
+    return own_metrics.token_accuracy_score(y_true, y_pred, sample_weight=sample_weight)
+
+
+def sequence_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of the sequences with no wrong label, or 0 if there is no sequence."""
+    y_true, y_pred = read_y(y_true, "y_true"), read_y(y_pred, "y_pred")
+    if not y_true and not y_pred:
+        return 0.0
+    # An empty sequence counts as right here, so one that is right stands in for it.
+    for i, pair in enumerate(zip(y_true, y_pred)):
+        if not any(pair):
+            y_true[i] = y_pred[i] = next(filter(None, y_pred), [0])
+    return own_metrics.sequence_accuracy_score(y_true, y_pred, sample_weight=sample_weight)
 
 
 def flat_precision_score(y_true: Any, y_pred: Any, **options: Any) -> Any:

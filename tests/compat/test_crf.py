@@ -125,7 +125,7 @@ def test_held_out_data_is_scored_and_changes_nothing(capsys):
     assert crf.state_features_ == CRF().fit(X, y).state_features_
     peer = sklearn_crfsuite.CRF(**ALL_PAIRS).fit(X, y, X_test, y_test)
     found, expected = (model.training_log_.last_iteration for model in (crf, peer))
-    for name in found.keys() - {"num", "loss"}:
+    for name in found.keys() - {"num", "loss", "scores"}:
         assert found[name] == pytest.approx(expected[name], abs=0.02)
     assert f"avg_f1={found['avg_f1']:.3f}" in capsys.readouterr().out
 
@@ -249,3 +249,33 @@ def test_real_data_gets_the_peers_tags(load, data_dir):
         for cls in (CRF, sklearn_crfsuite.CRF)
     )
     assert np.mean(found == expected) > 0.995
+
+
+@pytest.mark.parametrize("options", [{}, {"c1": 1}, {"min_freq": 2}, {"algorithm": "ap"}], ids=str)
+def test_a_pickle_holds_only_the_names_of_features_with_weights(options):
+    planted = [{"bias": 1.0, "Smithers": False, "card": "4417"}, {"bias": 1.0, "has": "Zoster"}]
+    crf = CRF(**options).fit([*X, planted], [*y, ["O", "O"]], [[{"dev": "Quigley"}]], [["Quux"]])
+    crf.predict_single([{"asked": "Xanadu"}])
+    saved = pickle.dumps(crf)
+    for word in "Smithers", "card:4417", "has:Zoster", "Quigley", "Quux", "Xanadu":
+        assert (word.encode() in saved) == (word in crf.attributes_)
+    assert "Smithers" not in crf.attributes_
+
+
+def test_the_order_of_the_features_tells_nothing_of_the_text():
+    forwards, backwards = (CRF().fit(X[::step], y[::step]) for step in (1, -1))
+    assert forwards.attributes_ == backwards.attributes_
+
+
+@pytest.mark.parametrize("algorithm", ["lbfgs", "ap"])
+@pytest.mark.parametrize("wrap", [lambda row: {"v": row, "absent": None}, list])
+def test_vectors_and_matrices_reach_the_marginals_and_tagger_(algorithm, wrap):
+    rows = np.random.default_rng(0).normal(size=(20, 3, 2))
+    X = [[wrap(row) for row in x] for x in rows]
+    crf = CRF(algorithm=algorithm).fit(X, np.where(rows[..., 1] > 0, "up", "down"))
+    peer = crf.tagger_
+    found = crf.predict_marginals_single(X[0])
+    for _ in range(2):
+        expected = [{k: peer.marginal(k, t) for k in crf.classes_} for t in range(3)]
+        assert_same_marginals([found], [expected], 1e-6)
+        peer.set([dict(zip(crf.attributes_, row)) for row in rows[0]])

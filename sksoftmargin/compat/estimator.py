@@ -1,0 +1,5 @@
+"""The counterpart of ``sklearn_crfsuite.estimator``."""
+
+from sksoftmargin.compat._crf import CRF
+
+__all__ = ["CRF"]
