@@ -11,11 +11,13 @@ from numpy.testing import assert_allclose
 from packaging.version import parse as parse_version
 from sklearn.base import clone
 
-from tests.released.cases import CASES, answers, signatures
+from tests.released.cases import CASES, answers, as_lists, signatures
 
 HERE = Path(__file__).parent
 PICKLES = sorted(HERE.glob("format_*/*.pickle"))
 SIGNATURES = sorted(HERE.glob("format_*/signatures.json"))
+# Answers that were wrong when they were frozen. Each has a test of its own below.
+MENDED = {("compat_perceptron", "predict_marginals")}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
@@ -44,7 +46,15 @@ def test_a_saved_object_answers_as_it_did(path, saves_again):
         model = pickle.loads(pickle.dumps(model))
     found = answers(path.stem.replace("_", " "), model)
     for question, expected in json.loads(path.with_suffix(".json").read_text()).items():
-        assert_same(found[question], expected, question)
+        if (path.stem, question) not in MENDED:
+            assert_same(found[question], expected, question)
+
+
+def test_the_marginals_of_a_saved_perceptron_change_only_by_counting_its_vectors():
+    path = HERE / "format_2" / "compat_perceptron.pickle"
+    X = [[token | {"vector": None} for token in x] for x in CASES["compat perceptron"][1]]
+    expected = json.loads(path.with_suffix(".json").read_text())["predict_marginals"]
+    assert_same(as_lists(load(path).predict_marginals(X)), expected, "predict_marginals")
 
 
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
