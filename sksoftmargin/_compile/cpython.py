@@ -2,8 +2,12 @@
 
 An object is given by its address, which ``id`` returns. A kernel must hold the GIL, from
 `acquire_gil` to `release_gil`, while it calls any of the others. None runs with the JIT off.
+
+Where `has_gil` is false, those two exclude no other thread. A kernel may then read only containers
+that no other thread can reach.
 """
 
+import sys
 from typing import Any
 
 import numba
@@ -11,6 +15,11 @@ from numba import types
 
 IS_AVAILABLE = not numba.config.DISABLE_JIT
 _POINTER = _SIZE = types.intp
+
+
+def has_gil() -> bool:
+    """Tell whether only one thread at a time runs Python, which a free-threaded build gives up."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
 def _declare(name: str, result: Any, *parameters: Any) -> Any:

@@ -14,10 +14,11 @@ from sksoftmargin._core.nouns import SEQUENCES, Nouns
 from sksoftmargin._core.offsets import object_array, offsets_of
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.strings import Utf8Strings, pack_strings, unpack_strings
-from sksoftmargin._core.typing import Floats, Ints
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.item_reader import Reader
 from sksoftmargin._input.node_features import NodeFeatures, pack_rows
 from sksoftmargin._input.sequences import Sequences, iterate_sequences
+from sksoftmargin._input.string_order import argsort_strings, invert
 from sksoftmargin._input.string_table import StringTable
 
 
@@ -52,7 +53,8 @@ class Vocabulary:
     Attributes
     ----------
     names : ndarray of shape (n_features,)
-        The sparse features in the order first seen, then the components of vectors.
+        The sparse features, sorted, and then the components of vectors, sorted by key. So the order
+        tells nothing of the training data.
     n_sparse : int
         The number of sparse features.
 
@@ -69,8 +71,8 @@ class Vocabulary:
     def __init__(self) -> None:
         self._define([], [], {})
 
-    def _define(self, sparse: list[str], dense: list[str], sizes: dict[str, int]) -> "Vocabulary":
-        self.names = object_array(sparse + dense)
+    def _define(self, sparse: Any, dense: list[str], sizes: dict[str, int]) -> "Vocabulary":
+        self.names = np.append(np.asarray(sparse, object), object_array(dense))
         self.names.flags.writeable = False
         self.n_sparse = len(sparse)
         self._vector_sizes = sizes
@@ -95,7 +97,7 @@ class Vocabulary:
         Sequences
             The sparse features in ``matrix``, and the vectors in ``dense``.
         """
-        reader = Reader(iterate_sequences(sequences), self._table.find, self._vector_sizes)
+        reader = Reader(iterate_sequences(sequences), self._find, self._vector_sizes)
         return _writable(self._assemble(reader))
 
     def extend(self, sequences: Iterable[Any]) -> tuple["Vocabulary", Sequences, Ints]:
@@ -115,23 +117,13 @@ class Vocabulary:
         columns : ndarray of shape (n_old_features,)
             The new column of each old feature.
         """
-        vocabulary, X, columns = self._extend(iterate_sequences(sequences), SEQUENCES)
+        vocabulary, X, columns = extend_vocabulary(self, iterate_sequences(sequences))
         return vocabulary, _writable(X), columns
 
     def _extend(
         self, sequences: Iterable[Any], nouns: Nouns
     ) -> tuple["Vocabulary", Sequences, Ints]:
-        table = copy.deepcopy(self._table)
-        reader = Reader(sequences, table.add, self._vector_sizes, nouns)
-        sparse = self.names[: self.n_sparse].tolist() + unpack_strings(table.packed(self.n_sparse))
-        sizes = reader.vector_sizes
-        dense = [f"{key}:{i}" for key, size in sizes.items() for i in range(size)]
-        extended = Vocabulary()._define(sparse, dense, sizes)
-        extended._table = table
-        columns = np.arange(len(self))
-        position = {name: extended.n_sparse + i for i, name in enumerate(dense)}
-        columns[self.n_sparse :] = [position[name] for name in self.names[self.n_sparse :]]
-        return extended, extended._assemble(reader), columns
+        return extend_vocabulary(self, sequences, nouns)
 
     def select(self, mask: ArrayLike) -> "Vocabulary":
         """Keep some of the features.
@@ -154,27 +146,15 @@ class Vocabulary:
         sizes = {key: self._vector_sizes[key] for key in keys}
         return Vocabulary()._define(names[:n_sparse], names[n_sparse:], sizes)
 
-    def _union(self, other: "Vocabulary") -> "Vocabulary":
-        """Return these features and then the other's new ones, as `extend` would."""
-        sizes = self._vector_sizes | other._vector_sizes
-        for key, size in self._vector_sizes.items():
-            if size != sizes[key]:
-                raise ValueError(
-                    f"The vector {key!r} has {sizes[key]} components, but had {size} before."
-                )
-        blocks = zip(*(np.split(each.names, [each.n_sparse]) for each in (self, other)))
-        sparse, dense = (list(dict.fromkeys([*own, *others])) for own, others in blocks)
-        return Vocabulary()._define(sparse, dense, sizes)
-
-    def _columns_of(self, part: "Vocabulary") -> Ints:
-        """Return the column of each feature of a vocabulary that this one includes."""
-        position = {name: k for k, name in enumerate(self.names[self.n_sparse :], self.n_sparse)}
-        dense = np.array([position[name] for name in part.names[part.n_sparse :]], np.int32)
-        return np.concatenate([self._table.find(part._table.strings()), dense])
-
     @cached_property
-    def _table(self) -> StringTable:
-        return StringTable(Utf8Strings.of(self.names[: self.n_sparse]))
+    def _table(self) -> tuple[StringTable, Ints]:
+        """The sparse names, and the column of each of the table's numbers, with -1 after them."""
+        table = StringTable(Utf8Strings.of(self.names[: self.n_sparse]))
+        return table, invert(np.arange(self.n_sparse), self.n_sparse)
+
+    def _find(self, names: Utf8Strings) -> Ints:
+        table, columns = self._table
+        return columns.take(table.find(names))
 
     @cached_property
     def _vector_layout(self) -> dict[str, tuple[slice, Ints]]:
@@ -192,10 +172,7 @@ class Vocabulary:
     def _encode_packed(
         self, sequences: list[Any], nouns: Nouns = SEQUENCES
     ) -> tuple[NodeFeatures, Ints]:
-        """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
-        reader = Reader(sequences, self._table.find, self._vector_sizes, nouns)
-        tokens = pack_rows(reader.csr, self.n_sparse, self._dense_block(reader))
-        return tokens, offsets_of(reader.lengths)
+        return encode_packed(self, sequences, nouns)
 
     def _assemble(self, reader: Reader) -> Sequences:
         values, columns, indptr = reader.csr
@@ -224,3 +201,80 @@ class Vocabulary:
         names, n_sparse = unpack_strings(state["names"]), state["n_sparse"]
         sizes = dict(zip(unpack_strings(state["vector_keys"]), state["vector_sizes"].tolist()))
         self._define(names[:n_sparse], names[n_sparse:], sizes)
+
+
+def extend_vocabulary(
+    old: Vocabulary, sequences: Iterable[Any], nouns: Nouns = SEQUENCES
+) -> tuple[Vocabulary, Sequences, Ints]:
+    """`Vocabulary.extend` for checked sequences. Values that are all 1 may be read-only."""
+    (table, old_columns), n_old = old._table, old.n_sparse
+    table = copy.deepcopy(table)
+    reader = Reader(sequences, table.add, old._vector_sizes, nouns)
+
+    order = argsort_strings(table.strings(n_old))
+    added = object_array(unpack_strings(table.packed(n_old)))[order]
+    sparse = np.append(old.names[:n_old], added)
+    columns = np.append(old_columns[:-1], n_old + invert(order, len(order))[:-1])
+    # The names of a model saved by release 0.1 are not sorted, and stay where they are.
+    if n_old and (sparse[: n_old - 1] < sparse[1:n_old]).all():
+        order = np.argsort(sparse, kind="stable")  # which merges two sorted runs in linear time
+        sparse, columns = sparse[order], invert(order, len(order))[columns]
+    values, numbers, indptr = reader.csr
+    reader.csr = values, columns[numbers], indptr
+
+    sizes = dict(sorted(reader.vector_sizes.items()))
+    new = Vocabulary()._define(sparse, _name_components(sizes), sizes)
+    new._table = table, np.append(columns, np.int32(-1))
+    moved = np.empty(len(old), np.int64)
+    moved[old_columns[:-1]], moved[n_old:] = columns[:n_old], _dense_columns(new, old)
+    return new, new._assemble(reader), moved
+
+
+def encode_packed(
+    vocabulary: Vocabulary, sequences: list[Any], nouns: Nouns = SEQUENCES
+) -> tuple[NodeFeatures, Ints]:
+    """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
+    reader = Reader(sequences, vocabulary._find, vocabulary._vector_sizes, nouns)
+    tokens = pack_rows(reader.csr, vocabulary.n_sparse, vocabulary._dense_block(reader))
+    return tokens, offsets_of(reader.lengths)
+
+
+def merge_vocabularies(first: Vocabulary, second: Vocabulary) -> Vocabulary:
+    """Return the features of both, as `Vocabulary.extend` would."""
+    sizes = dict(sorted((first._vector_sizes | second._vector_sizes).items()))
+    for key, size in first._vector_sizes.items():
+        if size != sizes[key]:
+            raise ValueError(
+                f"The vector {key!r} has {sizes[key]} components, but had {size} before."
+            )
+    sparse = dict.fromkeys([*first.names[: first.n_sparse], *second.names[: second.n_sparse]])
+    return Vocabulary()._define(sorted(sparse), _name_components(sizes), sizes)
+
+
+def locate_features(whole: Vocabulary, part: Vocabulary) -> Ints:
+    """Return the column of each feature of a vocabulary in one that includes it."""
+    sparse = whole._find(Utf8Strings.of(part.names[: part.n_sparse]))
+    return np.append(sparse, _dense_columns(whole, part))
+
+
+def describe_vocabulary(
+    vocabulary: Vocabulary, mask: Array
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the ``input`` and the arrays of a portable file with the marked features."""
+    vocabulary = vocabulary.select(mask)
+    sizes, layout = vocabulary._vector_sizes, vocabulary._vector_layout
+    firsts = offsets_of(list(sizes.values()))
+    columns = [first + layout[key][1] for first, key in zip(firsts, sizes)]
+    return {"kind": "dicts", "vectors": list(sizes.items())}, {
+        "names": vocabulary.names[: vocabulary.n_sparse].tolist(),
+        "columns": np.concatenate([firsts[:0], *columns]),
+    }
+
+
+def _name_components(sizes: dict[str, int]) -> list[str]:
+    return [f"{key}:{i}" for key, size in sizes.items() for i in range(size)]
+
+
+def _dense_columns(whole: Vocabulary, part: Vocabulary) -> Ints:
+    position = {name: k for k, name in enumerate(whole.names[whole.n_sparse :], whole.n_sparse)}
+    return np.array([position[name] for name in part.names[part.n_sparse :]], np.int32)

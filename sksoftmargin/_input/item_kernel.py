@@ -13,6 +13,7 @@ import numpy as np
 from sksoftmargin._compile import cpython
 from sksoftmargin._compile.jit import kernel, routine
 from sksoftmargin._core.items import MAX_FEATURE_VALUE, MAX_NESTING
+from sksoftmargin._core.snapshots import snapshot
 from sksoftmargin._core.strings import Utf8Strings
 from sksoftmargin._core.typing import Array, Floats, Ints
 
@@ -49,6 +50,8 @@ class Features(NamedTuple):
 
 def list_features(tokens: list[Any]) -> Features:
     """Return the features of the tokens that hold only the usual types."""
+    if not cpython.has_gil():
+        tokens = snapshot(tokens)  # Another thread could free what the kernel is reading.
     counts = np.full(len(tokens), SKIPPED, np.int64)
     stack = np.empty((MAX_NESTING, _LENGTH + 1), np.intp)
     capacity, n = 64 * len(tokens), _FULL

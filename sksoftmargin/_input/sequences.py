@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sksoftmargin._core.nouns import SEQUENCES, Nouns
 from sksoftmargin._core.offsets import offsets_of, rows_of
 from sksoftmargin._core.saving import public
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Ints, Matrix
 from sksoftmargin._input.frames import (
     OrderedLabels,
@@ -184,7 +185,7 @@ def _check_lengths(lengths: ArrayLike, n_tokens: int) -> Ints:
 def list_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> list[Any]:
     """Return the sequences of any iterable as a list, reading each generator once.
 
-    Each is a list, a matrix or a frame.
+    Each is a list, a matrix or a frame, and stays as it was when it was yielded.
     """
     return list(iterate_sequences(X, name, nouns))
 
@@ -201,7 +202,7 @@ def iterate_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> Iter
         X = to_list(X)
     if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
         raise TypeError(f"{name} must be a list of {example}s, but is of type {type(X).__name__}.")
-    for index, sequence in enumerate(X):
+    for index, sequence in enumerate(as_yielded(X)):
         if type(sequence) in (list, OrderedLabels) or sp.issparse(sequence) or is_frame(sequence):
             yield sequence
         elif is_column(sequence):
@@ -223,7 +224,7 @@ def iterate_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> Iter
                 f"is {sequence!r:.60}. {advice}"
             )
         else:
-            yield list(sequence) if getattr(sequence, "ndim", 1) == 1 else sequence
+            yield list(as_yielded(sequence)) if getattr(sequence, "ndim", 1) == 1 else sequence
 
 
 def as_sequences(X: Any, nouns: Nouns = SEQUENCES) -> Sequences:

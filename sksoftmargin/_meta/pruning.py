@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._core.typing import Array
 from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
 from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features._fitted import keep_features
 
 Model = TypeVar("Model")
 
@@ -42,7 +43,7 @@ def prune_pipeline(pipeline: Model, threshold: float = 0.0) -> Model:
     >>> tagger = ChainSoftmaxMarginTagger(l1_ratio=1, C=10)
     >>> model = make_pipeline(TokenFeatures(templates=["word[0]", "shape[0]"]), tagger).fit(X, y)
     >>> prune_pipeline(model)[0].get_feature_names_out().tolist()
-    ['shape[0]=x', 'shape[0]=Xx']
+    ['shape[0]=Xx', 'shape[0]=x']
     """
     pruned = copy.deepcopy(pipeline)
     model, transformers, _ = unwrap(pruned)
@@ -57,8 +58,7 @@ def prune_pipeline(pipeline: Model, threshold: float = 0.0) -> Model:
     model.prune(threshold)
     if transformers and isinstance(features := transformers[-1], TokenFeatures):
         used = used_features(model)
-        features.__dict__ = select_features(features, used).__dict__
-        model._renumber_features(used, features._names)
+        model._renumber_features(used, keep_features(features, used))
     return pruned
 
 
@@ -73,14 +73,3 @@ def used_features(model: Any) -> Array:
     if hasattr(model, "transition_features_"):
         used[model.transition_features_] |= model.transition_coef_.any(axis=(1, 2))
     return used
-
-
-def select_features(features: TokenFeatures, used: Array) -> TokenFeatures:
-    """Return a transformer that makes only the features that a tagger uses."""
-    check_is_fitted(features)
-    if features._names.shape != used.shape:
-        raise ValueError(
-            f"TokenFeatures makes {features._names.shape[0]} features, but the tagger after it "
-            f"was fitted on {len(used)}."
-        )
-    return features._select(used)

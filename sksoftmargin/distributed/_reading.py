@@ -20,7 +20,7 @@ from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.training import Model
-from sksoftmargin._input.dicts import Vocabulary
+from sksoftmargin._input.dicts import Vocabulary, locate_features, merge_vocabularies
 from sksoftmargin._input.labels import Observations, observe
 from sksoftmargin._input.sequences import Sequences, check_same_names
 from sksoftmargin.distributed._cluster import task
@@ -163,7 +163,7 @@ def merge_columns(parts: list[Columns | None]) -> Columns | None:
     vocabulary = first.vocabulary
     for part in present[1:]:
         with naming_shard(part.shard):
-            vocabulary = vocabulary._union(cast(Vocabulary, part.vocabulary))
+            vocabulary = merge_vocabularies(vocabulary, cast(Vocabulary, part.vocabulary))
     return first._replace(n_features=len(vocabulary), vocabulary=vocabulary)
 
 
@@ -179,7 +179,7 @@ def locate(merged: Columns | None, own: Columns | None) -> tuple[Ints | None, in
         return None
     if merged.vocabulary is None or own.vocabulary is None:
         return None, merged.n_features
-    return merged.vocabulary._columns_of(own.vocabulary), merged.n_features
+    return locate_features(merged.vocabulary, own.vocabulary), merged.n_features
 
 
 def count_labels(encoded: Encoded | None) -> Labels | None:

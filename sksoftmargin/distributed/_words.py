@@ -1,54 +1,62 @@
 """Fitting ``TokenFeatures`` on shards of words, with the features that one fit would find."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from sksoftmargin._core.words.spelling import compose
-from sksoftmargin._core.words.tokens import TokenTable, look_up_vectors
+from sksoftmargin._core.words.lexicon import Lexicon
+from sksoftmargin._core.words.tokens import look_up_vectors
 from sksoftmargin.distributed._cluster import reduce, task
 from sksoftmargin.distributed._reading import Pair, naming_shard
 from sksoftmargin.features import TokenFeatures
-from sksoftmargin.features._frames import list_tokens
-from sksoftmargin.features._merging import Counted, count_features, finish, merge
+from sksoftmargin.features._merging import (
+    Counted,
+    check_parameters,
+    count_features,
+    count_shard_words,
+    finish,
+    merge,
+)
 
 
 def fit_transform(transformer: TokenFeatures, pairs: list[Any]) -> tuple[Any, list[Any]]:
     """Return a task for the fitted transformer, and one for the features of each shard."""
-    transformer._check_parameters()
+    check_parameters(transformer)
     unfitted = task(clone, transformer)  # Its embeddings may be large, and travel once.
-    words = [task(_words, index, unfitted, pair) for index, pair in enumerate(pairs)]
-    lexicon = reduce(_union, words)
-    size = task(_embedding_size, unfitted, lexicon)
+    words = reduce(
+        _total, [task(_words, index, unfitted, pair) for index, pair in enumerate(pairs)]
+    )
+    lexicon, size = task(_lexicon, unfitted, words), task(_embedding_size, unfitted, words)
     counted = [
-        task(_count, index, unfitted, pair, task(_lower_seen, lexicon, words[index]), size)
-        for index, pair in enumerate(pairs)
+        task(_count, index, unfitted, pair, lexicon, size) for index, pair in enumerate(pairs)
     ]
     fitted = task(_finish, reduce(_merge, counted))
     return fitted, [task(_transform, index, fitted, pair) for index, pair in enumerate(pairs)]
 
 
-def _words(index: int, transformer: TokenFeatures, pair: Pair | None) -> set[str]:
+def _words(index: int, transformer: TokenFeatures, pair: Pair | None) -> Counter[str]:
     if pair is None:
-        return set()
-    columns = None if transformer.columns is None else list(transformer.columns)
+        return Counter()
     with naming_shard(index):
-        return set(compose(TokenTable(list_tokens(pair[0], columns)[0]).words.values))
+        return count_shard_words(transformer, pair[0])
 
 
-def _union(sets: list[set[str]]) -> set[str]:
-    return set().union(*sets)
+def _total(parts: list[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part)
+    return total
 
 
-def _lower_seen(lexicon: set[str], words: set[str]) -> list[str]:
-    """Return what a shard must know of the others' words, for the attribute ``lower_seen``."""
-    return sorted(lexicon.intersection(map(str.lower, words)) - words)
+def _lexicon(transformer: TokenFeatures, counts: Counter[str]) -> Lexicon:
+    return Lexicon.of_frequent(counts, transformer.min_count)
 
 
-def _embedding_size(transformer: TokenFeatures, lexicon: set[str]) -> int | None:
+def _embedding_size(transformer: TokenFeatures, counts: Counter[str]) -> int | None:
     """A small shard may have no word with a vector."""
-    words = () if transformer.embeddings is None else sorted(lexicon)
+    words = () if transformer.embeddings is None else sorted(counts)
     vectors = (look_up_vectors(transformer.embeddings, [word])[0] for word in words)
     return next((int(np.size(vector)) for vector in vectors if vector is not None), None)
 
@@ -57,13 +65,13 @@ def _count(
     index: int,
     transformer: TokenFeatures,
     pair: Pair | None,
-    other_words: list[str],
+    lexicon: Lexicon,
     size: int | None,
 ) -> dict[int, Counted]:
     if pair is None:
         return {}
     with naming_shard(index):
-        return {index: count_features(transformer, pair[0], other_words, size)}
+        return {index: count_features(transformer, pair[0], lexicon, size)}
 
 
 def _merge(parts: list[dict[int, Counted]]) -> dict[int, Counted]:

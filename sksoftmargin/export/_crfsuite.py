@@ -157,6 +157,8 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
     row_of = {name: row for row, name in enumerate(weights.attributes)}
     rows = np.array([row_of[name] for name in vocabulary.names], np.intp)
     tagger = ChainSoftmaxMarginTagger(cost=None, fit_intercept=False)
+    vocabulary, listed, _ = Vocabulary().extend([[weights.attributes]])
+    rows = np.argsort(listed.matrix.indices)  # A vocabulary sorts its names.
     # A saved state of format 1, which every release can open whatever its own attributes are.
     tagger.__setstate__(
         {

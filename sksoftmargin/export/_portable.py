@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,20 +9,18 @@ from numpy.typing import DTypeLike
 from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
-from sksoftmargin._core.offsets import offsets_of
 from sksoftmargin._core.typing import Array, Ints
-from sksoftmargin._core.words.attributes import EMBEDDING
-from sksoftmargin._core.words.tokens import as_vectors
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
-from sksoftmargin._input.dicts import Vocabulary
+from sksoftmargin._input.dicts import describe_vocabulary
 from sksoftmargin._meta.calibrated import CalibratedTagger
-from sksoftmargin._meta.pruning import select_features, used_features
+from sksoftmargin._meta.pruning import used_features
 from sksoftmargin._meta.text_tagger import TextTagger
 from sksoftmargin._meta.text_tagger import _last_step as last_step
 from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features._fitted import describe_features
 from sksoftmargin.runtime._file import pack
 
 Contents = tuple[dict[str, Any], dict[str, Any]]  # entries of the header, and arrays
@@ -104,12 +101,12 @@ def _describe(model: Any) -> Contents:
 
     used = used_features(estimator)
     if transformers:
-        header["input"], arrays = _describe_words(select_features(transformers[0], used))
+        header["input"], arrays = describe_features(transformers[0], used)
     elif hasattr(estimator, "vocabulary_"):
-        header["input"], arrays = _describe_dicts(estimator.vocabulary_.select(used))
+        header["input"], arrays = describe_vocabulary(estimator.vocabulary_, used)
     else:
         header["input"], arrays = _describe_matrix(estimator, used)
-    # Sorted names take half the room once compressed.
+    # Sorted names tell nothing of the text, and take half the room once compressed.
     columns, names = np.flatnonzero(used), arrays.get("names", [])
     columns[: len(names)] = columns[sorted(range(len(names)), key=names.__getitem__)]
     names.sort()
@@ -161,42 +158,6 @@ def _describe_matrix(estimator: Any, used: Array) -> Contents:
     if hasattr(estimator, "feature_names_in_"):
         arrays["column_names"] = estimator.feature_names_in_[used].tolist()
     return {"kind": "matrix", "n_features": len(used)}, arrays
-
-
-def _describe_dicts(vocabulary: Vocabulary) -> Contents:
-    sizes, layout = vocabulary._vector_sizes, vocabulary._vector_layout
-    firsts = offsets_of(list(sizes.values()))
-    columns = [first + layout[key][1] for first, key in zip(firsts, sizes)]
-    return {"kind": "dicts", "vectors": list(sizes.items())}, {
-        "names": vocabulary.names[: vocabulary.n_sparse].tolist(),
-        "columns": np.concatenate([firsts[:0], *columns]),
-    }
-
-
-def _describe_words(features: TokenFeatures) -> Contents:
-    symbols, sizes = features._index.symbols, features._sizes
-    spec = {
-        "kind": "words",
-        "templates": features.templates_,
-        "columns": features.columns_,
-        "header": features._header,
-        "word_lists": list(features._word_lists),
-        "functions": [name for name in symbols.custom if name in (features.functions or {})],
-        "vectors": list(sizes.items()),
-    }
-    arrays: dict[str, Any] = {
-        "names": features.get_feature_names_out()[: features._index.n_columns].tolist(),
-        "columns": np.flatnonzero(features._kept_dense),  # type: ignore[arg-type]
-        "lexicon": sorted(symbols.lexicon),
-    }
-    for name, word_list in features._word_lists.items():
-        arrays[f"word_list:{name}"] = sorted(word_list.entries)
-    if EMBEDDING in sizes and isinstance(features.embeddings, Mapping):
-        words = sorted(word for word in features.embeddings if isinstance(word, str))
-        vectors = [features.embeddings[word] for word in words]
-        table = as_vectors(vectors, sizes[EMBEDDING], "embeddings", lambda i: repr(words[i]))
-        arrays |= {"embedding_words": words, "embeddings": table}
-    return spec, arrays
 
 
 def _describe_tokenizer(tokenizer: Any) -> dict[str, Any]:

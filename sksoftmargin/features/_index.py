@@ -1,15 +1,17 @@
 """The columns of the features that templates make."""
 
 from collections.abc import Iterator, Mapping
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.strings import unpack_strings
 from sksoftmargin._core.typing import Array, Ints, Matrix
 from sksoftmargin._core.words.attributes import Attribute
+from sksoftmargin._core.words.lexicon import Lexicon
 from sksoftmargin._core.words.spelling import BUILT_IN
 from sksoftmargin._core.words.templates import (
     FeatureTemplate,
@@ -36,7 +38,11 @@ _NO_FEATURES = Rows(np.empty(0, np.int32), np.zeros(2, np.int64))
 
 
 class FeatureIndex:
-    """Numbers the features of each template."""
+    """Numbers the features of each template.
+
+    A fitted index is saved, so it holds only the symbols and nodes that lead to a column, and holds
+    them sorted. In the order first seen, they would spell out the training text.
+    """
 
     def __init__(self, templates: list[FeatureTemplate], symbols: Symbols) -> None:
         # Those that depend on the word alone come first.
@@ -49,8 +55,8 @@ class FeatureIndex:
 
     def fit(
         self, tokens: TokenTable, attributes: Mapping[str, Attribute], min_count: int
-    ) -> Matrix:
-        """Give a column to each feature that occurs often enough, and return the matrix."""
+    ) -> tuple["FeatureIndex", Matrix]:
+        """Return an index of the features that occur often enough, and the matrix."""
         text, most = self.symbols.read(tokens, attributes, learn=True)
         self._lay_out()
         # Until the features are counted, each node is a column of its own.
@@ -59,13 +65,13 @@ class FeatureIndex:
         nodes, indptr = self._encode(text, self._most_nodes(most, tokens), tokens.words, n_nodes)
         counts = np.zeros(n_nodes[0], np.int64)
         np.add.at(counts, nodes, 1)
-        self.links = _links_of(self.table)
-        self._keep(counts >= min_count)
-        columns = self.column_of_node[nodes]
+        self.links = _links_of(self.table, self.roots[-1])
+        index, column_of_node = self.compact(counts >= min_count, sort=True)
+        columns = column_of_node[nodes]
         if min_count > 1:
             entries = np.flatnonzero(columns >= 0)
             columns, indptr = columns[entries], entries.searchsorted(indptr)
-        return self._as_matrix(Rows(columns, indptr))
+        return index, index._as_matrix(Rows(columns, indptr))
 
     def transform(self, tokens: TokenTable, attributes: Mapping[str, Attribute]) -> Matrix:
         """Return the (n_tokens, n_columns) matrix of the known features."""
@@ -141,34 +147,71 @@ class FeatureIndex:
         return out._replace(columns=out.columns[: out.indptr[-1]])
 
     def select(self, mask: Array) -> "FeatureIndex":
-        """Keep some columns, in their order, and only the nodes and symbols that lead to them."""
+        """Keep some columns, in their order, and only the templates that make them."""
+        return self.compact(np.append(mask, False)[self.column_of_node], sort=False)[0]
+
+    def compact(self, kept: Array, sort: bool) -> tuple["FeatureIndex", Ints]:
+        """Return an index whose columns are the marked nodes, and the column there of each node.
+
+        With ``sort`` it has every template, and an order that depends only on which features there
+        are. Without, the columns stay in their order.
+        """
         n_roots, parents = int(self.roots[-1]), self.links[:, PARENT]
-        kept = np.append(mask, False)[self.column_of_node]
         # Each node stands for one symbol of one term, which is a row of self.terms.
         owner = np.arange(len(self.templates)).repeat(np.diff(self.roots))
         symbol = np.append(np.arange(n_roots) - self.roots[owner], self.links[:, SYMBOL])
         term = np.pad(np.flatnonzero(self.terms[:, 3] >= 0)[owner], (0, len(parents)))
+        levels = []  # the nodes at each depth below the roots
+        is_above = np.arange(len(kept)) < n_roots
+        while len(level := n_roots + np.flatnonzero(is_above[parents])):
+            term[level] = term[parents[level - n_roots]] + 1
+            is_above[:], is_above[level] = False, True
+            levels.append(level)
         needed = kept.copy()
-        for _ in range(max(map(len, self.templates), default=0)):
-            term[n_roots:] = term[parents] + 1
-            needed[parents[needed[n_roots:]]] = True
+        for level in reversed(levels):
+            needed[parents[level[needed[level]] - n_roots]] = True
 
-        used = {}
-        for number, (name, table) in enumerate(self.symbols.indexes.items()):
-            if (own := needed & (self.terms[term, 0] == number)).any():
-                used[name] = np.isin(np.arange(table.size), np.append(symbol[own], 0))
-                symbol[own] = (np.cumsum(used[name]) - 1)[symbol[own]]
-        templates, template_of = np.unique(owner[needed[:n_roots]], return_inverse=True)
-        index = FeatureIndex([self.templates[t] for t in templates], self.symbols.select(used))
+        roots, nodes = np.flatnonzero(needed[:n_roots]), np.flatnonzero(needed)
+        has_template = np.bincount(owner[roots], minlength=len(self.templates)).astype(bool) | sort
+        templates = list(compress(self.templates, has_template))
+        symbols, symbol[nodes] = self._compact_symbols(templates, term[nodes], symbol[nodes], sort)
+        index = FeatureIndex(templates, symbols)
         index._lay_out()
-        roots, links = np.flatnonzero(needed[:n_roots]), n_roots + np.flatnonzero(needed[n_roots:])
-        node = np.empty(len(kept), np.int32)
-        node[roots] = index.roots[template_of] + symbol[roots]
-        node[links] = index.roots[-1] + np.arange(len(links))
-        rows = node[parents[links - n_roots]], symbol[links], node[links]
-        index.links = np.column_stack(rows).astype(np.int32)
-        index._keep(np.isin(np.arange(index.roots[-1] + len(links)), node[kept]))
-        return index
+
+        # A new node for each that is needed. Unsorted, the deep ones stay in their order.
+        node, n_nodes = np.full(len(kept), -1), int(index.roots[-1])
+        node[roots] = index.roots[has_template.cumsum()[owner[roots]] - 1] + symbol[roots]
+        deep = nodes[len(roots) :]
+        for level in [level[needed[level]] for level in levels] if sort else [deep]:
+            order = (
+                np.argsort(node[parents[level - n_roots]] << 32 | symbol[level]) if sort else ...
+            )
+            node[level[order]] = n_nodes + np.arange(len(level))
+            n_nodes += len(level)
+        index.links = np.empty((len(deep), 3), np.int32)
+        links = np.column_stack([node[parents[deep - n_roots]], symbol[deep], node[deep]])
+        index.links[node[deep] - index.roots[-1]] = links
+        is_column = np.zeros(n_nodes, bool)
+        is_column[node[kept]] = True
+        index._keep(is_column)
+        return index, np.append(index.column_of_node, np.int32(-1))[node]
+
+    def _compact_symbols(
+        self, templates: list[FeatureTemplate], terms: Ints, symbols: Ints, sort: bool
+    ) -> tuple[Symbols, Ints]:
+        """Keep only these symbols, each of a row of ``self.terms``; return their new numbers."""
+        indexes = self.symbols.indexes
+        firsts = offsets_of([table.size for table in indexes.values()])
+        places = firsts[self.terms[terms, 0]] + symbols  # among the symbols of all attributes
+        is_used, numbers = np.zeros(firsts[-1], bool), np.empty(firsts[-1], np.int32)
+        is_used[places] = True
+        attributes = {term.attribute for template in templates for term in template}
+        parts = dict(zip(indexes, map(slice, firsts[:-1], firsts[1:])))
+        masks = {name: is_used[part] for name, part in parts.items() if name in attributes}
+        selected, renumbered = self.symbols.select(masks, sort)
+        for name, own in renumbered.items():
+            numbers[parts[name]] = own[:-1]
+        return selected, numbers[places]
 
     def state(self) -> dict[str, Any]:
         """Return what `from_state` needs, as a few arrays."""
@@ -195,6 +238,18 @@ class FeatureIndex:
         self.table = make_table(self.links, 0)
 
 
+def forget_unused_words(state: dict[str, Any]) -> None:
+    """Bring a `FeatureIndex.state` of format 1 or 2 up to date, in place. Its columns stay.
+
+    Those held every word of the training text, as a lexicon and as symbols.
+    """
+    if "lexicon" in state["symbols"]:
+        lexicon = Lexicon.of(unpack_strings(state["symbols"]["lexicon"]))
+        symbols = state["symbols"] | {"fingerprints": lexicon.fingerprints()}
+        index = FeatureIndex.from_state(state | {"symbols": symbols})
+        state.update(index.compact(state["kept"], sort=False)[0].state())
+
+
 def _needs_context(template: FeatureTemplate) -> bool:
     return any(first or last or not BUILT_IN.fullmatch(name) for name, first, last in template)
 
@@ -207,7 +262,9 @@ def _blocks(text: TokenSymbols, room: int) -> Iterator[tuple[int, int, Ints]]:
     return ((begin, min(begin + size, n_tokens), paths) for begin in range(0, n_tokens, size))
 
 
-def _links_of(table: Ints) -> Ints:
+def _links_of(table: Ints, first_child: int) -> Ints:
     """Return the rows of a hash table in the order of their children."""
-    links = table[table[:, CHILD] >= 0]
-    return links[np.argsort(links[:, CHILD])]
+    rows = table[table[:, CHILD] >= 0]
+    links = np.empty_like(rows)
+    links[rows[:, CHILD] - first_child] = rows
+    return links

@@ -1,12 +1,17 @@
 """Joining the features of several shards of the training data."""
 
 import copy
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksoftmargin._core.typing import Ints
+from sksoftmargin._core.words.lexicon import Lexicon, count_words
+from sksoftmargin._core.words.tokens import TokenTable
 from sksoftmargin._input.string_table import StringTable
+from sksoftmargin.features._fitted import shallow_copy
+from sksoftmargin.features._frames import list_tokens
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._symbols import Symbols
 from sksoftmargin.features._token_features import TokenFeatures
@@ -20,12 +25,23 @@ class Counted(NamedTuple):
     counts: Ints
 
 
+def check_parameters(transformer: TokenFeatures) -> None:
+    """Refuse wrong parameters before any shard is read."""
+    transformer._check_parameters()
+
+
+def count_shard_words(transformer: TokenFeatures, X: Any) -> Counter[str]:
+    """Return how often each word occurs in one shard."""
+    columns = None if transformer.columns is None else list(transformer.columns)
+    return count_words(TokenTable(list_tokens(X, columns)[0]).words)
+
+
 def count_features(
-    transformer: TokenFeatures, X: Any, other_words: list[str], embedding_size: int | None
+    transformer: TokenFeatures, X: Any, lexicon: Lexicon, embedding_size: int | None
 ) -> Counted:
-    """Fit a copy on one shard; ``other_words`` count as seen in training."""
+    """Fit a copy on one shard, given the lexicon of all shards."""
     fitted = copy.copy(transformer)
-    matrix = fitted._fit(X, 1, other_words, embedding_size).matrix
+    matrix = fitted._fit(X, 1, lexicon, embedding_size).matrix
     is_feature = fitted._index.column_of_node >= 0
     counts = np.zeros(len(is_feature), np.int64)
     counts[is_feature] = np.bincount(matrix.indices, minlength=matrix.shape[1])
@@ -45,13 +61,15 @@ def merge(shards: dict[int, Counted]) -> Counted:
     counts = np.zeros(index.roots[-1] + len(index.links), np.int64)
     for own_nodes, (_, own_counts) in zip(nodes, shards.values()):
         counts[own_nodes] += own_counts
-    return Counted(_keeping(first, index, counts > 0), counts)
+    index._keep(counts > 0)
+    return Counted(_with_index(first, index), counts)
 
 
 def finish(counted: Counted) -> TokenFeatures:
     """Drop the features that are too rare in all shards together."""
     transformer, counts = counted
-    fitted = _keeping(transformer, copy.copy(transformer._index), counts >= transformer.min_count)
+    index, _ = transformer._index.compact(counts >= transformer.min_count, sort=True)
+    fitted = _with_index(transformer, index)
     if not fitted._names.shape[0]:
         raise ValueError("No feature is left: lower min_count, or give more templates.")
     return fitted
@@ -61,10 +79,8 @@ def _describe(transformer: TokenFeatures) -> str:
     return f"the columns {transformer.columns_} and the vectors {transformer._sizes}"
 
 
-def _keeping(transformer: TokenFeatures, index: FeatureIndex, kept: Any) -> TokenFeatures:
-    index._keep(kept)
-    twin = object.__new__(type(transformer))  # copy.copy would build the index anew.
-    twin.__dict__.update(vars(transformer))
+def _with_index(transformer: TokenFeatures, index: FeatureIndex) -> TokenFeatures:
+    twin = shallow_copy(transformer)
     twin._store(index, transformer._sizes, None)
     return twin
 
@@ -76,8 +92,7 @@ def _merge_indexes(parts: list[FeatureIndex]) -> tuple[FeatureIndex, list[Ints]]
         {name: tables[name].add(table.strings()) for name, table in part.symbols.indexes.items()}
         for part in parts
     ]
-    words = (word for part in parts for word in part.symbols.lexicon)
-    index = FeatureIndex(parts[0].templates, Symbols(tables, words, learn=False))
+    index = FeatureIndex(parts[0].templates, Symbols.of_tables(tables, parts[0].symbols.lexicon))
     index._lay_out()
     nodes = [np.empty(len(part.column_of_node), np.int64) for part in parts]
     links, n_nodes = [index.links], int(index.roots[-1])

@@ -10,6 +10,7 @@ from sksoftmargin._core.strings import unpack_strings
 from sksoftmargin._core.typing import Array
 from sksoftmargin._core.words.templates import escape, parse_template
 from sksoftmargin._input.sequences import LazyNames
+from sksoftmargin.features._index import forget_unused_words
 from sksoftmargin.features._trie import PARENT, SYMBOL
 
 
@@ -21,6 +22,7 @@ class FeatureNames(LazyNames):
     """
 
     def __init__(self, state: dict[str, Any]) -> None:
+        forget_unused_words(state)
         self.state = state
         self.shape = (int(np.count_nonzero(state["kept"])) + len(state["dense"][1]),)
 

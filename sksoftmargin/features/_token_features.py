@@ -1,6 +1,5 @@
 """From words to features."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, Self
@@ -14,6 +13,7 @@ from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.strings import pack_strings, unpack_strings
 from sksoftmargin._core.typing import Array
 from sksoftmargin._core.words.attributes import EMBEDDING, Sources, name_components
+from sksoftmargin._core.words.lexicon import Lexicon, count_words
 from sksoftmargin._core.words.spelling import BUILT_IN, BUILT_IN_NAMES
 from sksoftmargin._core.words.templates import (
     FeatureTemplate,
@@ -74,15 +74,17 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         A column holds categories (a string, an integer, a bool, None or a list of strings), or
         else floats or vectors, which become dense features.
     word_lists : dict of str to collection of str, default=None
-        Lists of words or phrases, matched in any case. The attribute is the token's position in
-        the longest entry: ``single``, ``first``, ``inner`` or ``last``.
+        Lists of words or phrases, matched in any case and however the text was cut into tokens.
+        The attribute is the token's position in the longest entry: ``single``, ``first``,
+        ``inner`` or ``last``.
     functions : dict of str to callable, default=None
         Functions from a word to a category, called once for each distinct word.
     embeddings : mapping or callable, default=None
         The vector of a word, which becomes dense features. A word that a mapping lacks is tried in
         lower case, and then gets zeros, as does one for which a function returns None.
     min_count : int, default=1
-        Drop the sparse features that occur fewer times than this in training.
+        Drop the sparse features that occur fewer times than this in training. For
+        ``lower_seen``, a word as rare as that was not seen.
 
     Attributes
     ----------
@@ -169,7 +171,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         self,
         X: Any,
         min_count: int,
-        other_words: Iterable[str] = (),
+        lexicon: Lexicon | None = None,
         embedding_size: int | None = None,
     ) -> Sequences:
         """If X is one shard of the training data, the last two tell of the others."""
@@ -188,16 +190,19 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         _check_attribute_names(own)
         templates = self._list_templates([name for name in own if name not in dense])
         used = [term.attribute for template in templates for term in template]
-        index = FeatureIndex(templates, Symbols.learn(used, tokens, other_words))
+        lexicon = lexicon or Lexicon.of_frequent(count_words(tokens.words), min_count)
+        index = FeatureIndex(templates, Symbols.learn(used, tokens, lexicon))
         embedding = {} if self.embeddings is None else {EMBEDDING: embedding_size}
         sizes = dict.fromkeys(dense) | embedding
         sources = self._sources(columns, word_lists)
         vectors = sources.vectors(tokens, sizes)
-        matrix = index.fit(tokens, sources.attributes(tokens, index.symbols.custom), min_count)
+        attributes = sources.attributes(tokens, index.symbols.custom)
+        index, matrix = index.fit(tokens, attributes, min_count)
         if not matrix.shape[1] and not vectors:
             raise ValueError("No feature is left: lower min_count, or give more templates.")
 
         self.columns_, self._header, self._word_lists = columns, header, word_lists
+        self._match_pieces = True
         self._store(index, {name: block.shape[1] for name, block in zip(sizes, vectors)}, None)
         return self._join(matrix, vectors, tokens)
 
@@ -307,32 +312,12 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         dense = name_components(sizes)[slice(None) if kept_dense is None else kept_dense]
         self._names = FeatureNames(index.state() | {"dense": pack_strings(dense)})
 
-    def _select(self, mask: Array) -> Self:
-        """Return a copy that makes only the features that a mask marks."""
-        sparse, dense = np.split(mask, [self._index.n_columns])
-        kept = np.ones(len(dense), bool) if self._kept_dense is None else self._kept_dense.copy()
-        kept[kept] = dense
-        blocks = dict(zip(self._sizes, np.split(kept, np.cumsum(list(self._sizes.values())))))
-        blocks = {name: block for name, block in blocks.items() if block.any()}
-        selected = copy.copy(self)
-        selected._store(
-            self._index.select(sparse),
-            {name: len(block) for name, block in blocks.items()},
-            np.concatenate([kept[:0], *blocks.values()]),
-        )
-        used = selected._index.symbols.custom
-        selected._word_lists = {
-            name: self._word_lists[name] for name in self._word_lists if name in used
-        }
-        return selected
-
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if "_index" in state:
             state["_index"] = state.pop("_names").state
             state["_word_lists"] = {
-                name: pack_strings(sorted(words.entries))
-                for name, words in self._word_lists.items()
+                name: pack_strings(words.entries) for name, words in self._word_lists.items()
             }
         return state
 
@@ -340,6 +325,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         if version < 2 and "_index" in state:
             dense = pack_strings(name_components(state["_sizes"]))
             state.update(_index=state["_index"] | {"dense": dense}, _header=None, _kept_dense=None)
+        if version < 3 and "_index" in state:
+            state["_match_pieces"] = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(dict(state))
@@ -347,7 +334,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             self._names = FeatureNames(vars(self)["_index"])
             self._index = FeatureIndex.from_state(self._names.state)
             self._word_lists = {
-                name: WordList(unpack_strings(packed))
+                name: WordList(unpack_strings(packed), self._match_pieces)
                 for name, packed in state["_word_lists"].items()
             }
 

@@ -12,7 +12,7 @@ import numpy as np
 from sksoftmargin._core.strings import pack_strings, unpack_strings
 from sksoftmargin._core.typing import Array
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2**30
 MAX_HEADER_BYTES = 2**22
 _MAGIC = b"sksoftmargin"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats, Ints
 
 # After the features' rows, the weights have these: the bias of an inner token, of the first and
@@ -57,7 +58,7 @@ def sequences(X: Any) -> Iterator[Any]:
     if type(X) is not list:
         if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable) or column_names(X):
             raise TypeError(f"X must be a list of sequences, but is of type {type(X).__name__}.")
-        X = to_python(X)
+        X = as_yielded(to_python(X))
     for index, sequence in enumerate(X):
         if type(sequence) is list or column_names(sequence):
             yield sequence
@@ -69,11 +70,17 @@ def sequences(X: Any) -> Iterator[Any]:
                 f"{sequence!r:.60}. For a single sequence, pass [X]."
             )
         else:
-            yield to_python(sequence)
+            is_matrix = getattr(sequence, "ndim", 1) > 1
+            yield sequence if is_matrix else list(as_yielded(to_python(sequence)))
 
 
 def to_python(column: Any) -> Any:
-    """Unwrap a column of Arrow, pandas or polars. narwhals may not be installed."""
+    """Unwrap a column of Arrow, pandas or polars. narwhals may not be installed.
+
+    A missing entry becomes None. NaN in a column of floats stays NaN.
+    """
+    if hasattr(column, "isna") and column.dtype not in ("f4", "f8"):
+        return [None if is_missing else each for each, is_missing in zip(column, column.isna())]
     for method in "to_pylist", "to_list":
         if hasattr(column, method):
             return getattr(column, method)()
@@ -105,7 +112,7 @@ class MatrixReader(NamedTuple):
 
     def select(self, X: Any, place: str) -> Any:
         """Check an array, frame or sparse matrix, and return the columns that have weights."""
-        X = list(X) if isinstance(X, Iterator) else X
+        X = list(as_yielded(X)) if isinstance(X, Iterator) else X
         is_sparse, names = hasattr(X, "tocsr"), column_names(X)
         try:
             matrix: Any = X.tocsr() if is_sparse else np.asarray(X)

@@ -15,6 +15,7 @@ import numpy as np
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.attributes import EMBEDDING, Sources
+from sksoftmargin._core.words.lexicon import Lexicon
 from sksoftmargin._core.words.spelling import BUILT_IN
 from sksoftmargin._core.words.templates import parse_template
 from sksoftmargin._core.words.word_lists import WordList
@@ -197,8 +198,10 @@ def _reader(
             raise RefusedError("it needs the model's embeddings again. Pass embeddings=...")
         words = arrays.strings("embedding_words")
         embeddings = dict(zip(words, arrays.floats("embeddings", len(words), sizes[EMBEDDING])))
+    match_pieces = spec.get("match_pieces", False)  # Format 1 does not say.
     word_lists = {
-        name: WordList(arrays.strings(f"word_list:{name}")) for name in spec["word_lists"]
+        name: WordList(arrays.strings(f"word_list:{name}"), match_pieces)
+        for name in spec["word_lists"]
     }
     sources = Sources(_strings(spec["columns"]), word_lists, functions, embeddings)
     templates = list(map(parse_template, spec["templates"]))
@@ -207,7 +210,10 @@ def _reader(
         require(name in own or BUILT_IN.fullmatch(name), "a template is wrong")
     require(sizes.keys() <= {*sources.columns, EMBEDDING}, "a vector is unknown")
     header = None if spec["header"] is None else _strings(spec["header"])
-    lexicon = set(arrays.strings("lexicon"))
+    if "lexicon" in arrays:  # Format 1 has the words themselves.
+        lexicon = Lexicon.of(arrays.strings("lexicon"))
+    else:
+        lexicon = Lexicon(arrays.indices("fingerprints", 2**32).tolist())
     reader = WordReader(
         dict(zip(names, count())), sizes, columns, templates, sources, lexicon, header
     )

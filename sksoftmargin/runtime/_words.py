@@ -10,6 +10,7 @@ import numpy as np
 from sksoftmargin._core.offsets import offsets_of
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.attributes import Sources
+from sksoftmargin._core.words.lexicon import Lexicon
 from sksoftmargin._core.words.spelling import BUILT_IN, Spellings, Values, compose
 from sksoftmargin._core.words.templates import (
     EDGE,
@@ -31,7 +32,7 @@ class WordReader(NamedTuple):
     columns: Ints
     templates: list[FeatureTemplate]
     sources: Sources
-    lexicon: set[str]
+    lexicon: Lexicon
     header: list[str] | None  # the names of the columns of frames, the word's first
 
     def read(self, X: Any) -> Iterator[Features]:

@@ -69,8 +69,7 @@ def test_a_saved_pipeline_holds_each_name_once(dumps):
     names = features.get_feature_names_out()
     assert_array_equal(model[-1].feature_names_in_, names)
     loaded = joblib.load(io.BytesIO(dumps(model)))
-    # Once among the suffixes, and once in the word "unusual" of the lexicon.
-    assert dumps(model).count(b"usual") == dumps(loaded).count(b"usual") == 2
+    assert dumps(model).count(b"usual") == dumps(loaded).count(b"usual") == 1
     alone = skops.io.loads(skops.io.dumps(loaded[-1]), trusted=[ChainSoftmaxMarginTagger])
     assert_array_equal(alone.feature_names_in_, names)
     assert not hasattr(alone.fit([np.eye(2)], [[0, 1]]), "feature_names_in_")

@@ -157,9 +157,9 @@ def test_it_reaches_the_graph_taggers_optimum(parameters):
 @pytest.mark.parametrize(
     ("chosen", "names"),
     [
-        ("word", ["word:a", "word:b", "word:,", "word:c", "word:d"]),
-        (["previous:word:,", "wordy"], ["wordy", "previous:word:,"]),
-        (("vector", np.int64(0), 0), ["word:a", "vector:0", "vector:1"]),
+        ("word", ["word:,", "word:a", "word:b", "word:c", "word:d"]),
+        (["previous:word:,", "wordy"], ["previous:word:,", "wordy"]),
+        (("vector", np.int64(0), 0), ["previous:word:,", "vector:0", "vector:1"]),
         ([], []),
         (None, []),
     ],
@@ -272,7 +272,7 @@ def test_a_step_holds_only_the_features_of_its_sequence():
 @pytest.mark.parametrize(
     ("chosen", "error", "message"),
     [
-        (["wor"], ValueError, "names 'wor', which is no key.*'word', 'previous'"),
+        (["wor"], ValueError, "names 'wor', which is no key.*'previous', 'word'"),
         ([99], ValueError, "the column 99"),
         ([-1], ValueError, "the column -1"),
         ([True, False], TypeError, "has True"),

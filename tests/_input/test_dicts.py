@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
-from collections import Counter
+from collections import Counter, OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 
@@ -19,6 +19,7 @@ from pycrfsuite import ItemSequence
 
 from sksoftmargin import Vocabulary
 from sksoftmargin._compile import cpython
+from sksoftmargin._input import item_kernel
 from sksoftmargin._input.dicts import holds_named_features
 from sksoftmargin._input.item_kernel import SKIPPED, list_features
 from sksoftmargin._input.sequences import list_sequences
@@ -212,7 +213,7 @@ def test_holds_named_features(X, expected):
 def test_any_string_survives_saving(names):
     vocabulary, X, _ = Vocabulary().extend([[names]])
     loaded = skops.io.loads(skops.io.dumps(vocabulary), trusted=[Vocabulary])
-    assert loaded.names.tolist() == names
+    assert loaded.names.tolist() == sorted(names)
     assert by_name(loaded.encode([[names]])) == by_name(X)
 
 
@@ -232,6 +233,22 @@ def test_encoding_remembers_nothing_unseen():
     tracemalloc.stop()
     assert kept < 200_000
     assert pickle.dumps(vocabulary) == saved
+
+
+def test_without_the_gil_the_kernel_reads_only_its_own_copies(monkeypatch):
+    names, inner = ["a", "b"], OrderedDict(x=2.0)
+    tokens = [{"k": "v"}, {"names": names, "inner": {"deep": inner}}, names]
+    expected = by_name(Vocabulary().extend([tokens])[1])
+    kernel = item_kernel._list_features
+
+    def meddled_with(*arguments):
+        for container in names, inner, *tokens:
+            container.clear()
+        return kernel(*arguments)
+
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+    monkeypatch.setattr(item_kernel, "_list_features", meddled_with)
+    assert by_name(Vocabulary().extend([tokens])[1]) == expected
 
 
 def test_threads_share_a_vocabulary():

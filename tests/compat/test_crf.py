@@ -135,7 +135,8 @@ def test_model_filename_is_read_and_written_as_by_the_peer(tmp_path):
         path = tmp_path / writer.__module__
         written = writer(c1=0.1, model_filename=str(path)).fit(X, y)
         read = reader(model_filename=str(path))
-        assert read.classes_ == written.classes_ and read.attributes_ == written.attributes_
+        assert read.classes_ == written.classes_
+        assert sorted(read.attributes_) == sorted(written.attributes_)  # Ours are always sorted.
         assert read.num_attributes_ == written.num_attributes_
         assert written.size_ == path.stat().st_size == pytest.approx(read.size_, abs=8)
         assert read.state_features_ == pytest.approx(written.state_features_, abs=1e-6)

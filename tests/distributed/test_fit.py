@@ -123,7 +123,8 @@ def test_a_pipeline_has_the_features_of_one_fit(inline):
     alone = make_pipeline(features, tagger(C=0.001)).fit(words, y)
     # More shards than are joined in one step.
     model = fit_sharded(clone(alone), cut(words, y, 0, 1, 2, 3, 4, 5, 6, 7, 30))
-    assert sorted(model[0].get_feature_names_out()) == sorted(alone[0].get_feature_names_out())
+    assert model[0].get_feature_names_out().tolist() == alone[0].get_feature_names_out().tolist()
+    np.testing.assert_equal(*(each[0].__getstate__()["_index"] for each in (model, alone)))
     assert model[1].feature_names_in_.tolist() == model[0].get_feature_names_out().tolist()
     assert_same_optimum(model[1], alone[1])
     model = pickle.loads(pickle.dumps(model))

@@ -3,7 +3,7 @@ import pickle
 import re
 import unicodedata
 from collections import Counter
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from sksoftmargin._core.words.spelling import compose
 from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features._fitted import keep_features
 
 
 def by_name(X):
@@ -42,9 +44,10 @@ def attribute(name, token, lexicon):
     }[name.rstrip("0123456789")]
 
 
-def spelt_out(templates, X, train):
+def spelt_out(templates, X, train, min_count=1):
     """Apply the templates to one token at a time."""
-    lexicon = {word for sequence in train for word, _ in sequence}
+    counts = Counter(word for sequence in train for word, _ in sequence)
+    lexicon = {word for word in counts if counts[word] >= min_count}
     rows = []
     for sequence in X:
         for t in range(len(sequence)):
@@ -75,7 +78,7 @@ def test_features_are_the_templates_spelt_out(train, test, window, min_count):
         window=window, extra_templates=EXTRA, columns=["tags"], min_count=min_count
     )
     fitted = features.fit_transform(train)
-    counts = sum(spelt_out(features.templates_, train, train), Counter())
+    counts = sum(spelt_out(features.templates_, train, train, min_count), Counter())
     kept = {name for name, count in counts.items() if count >= min_count}
     assert sorted(features.get_feature_names_out()) == sorted(kept)
     loaded = pickle.loads(pickle.dumps(features))
@@ -84,7 +87,7 @@ def test_features_are_the_templates_spelt_out(train, test, window, min_count):
         (features.transform(test), test),
         (loaded.transform(test), test),
     ]:
-        rows = spelt_out(features.templates_, raw, train)
+        rows = spelt_out(features.templates_, raw, train, min_count)
         assert by_name(X) == [{name: row[name] for name in kept & set(row)} for row in rows]
         assert X.lengths.tolist() == list(map(len, raw))
     assert train == before
@@ -144,6 +147,56 @@ def test_word_lists_match_the_longest_phrase_within_a_sequence():
     X = [["NEW", "York", "City", "York", "los", "angeles", "new"], [], ["york", "New York"]]
     found = ["".join(row).removeprefix("place[0]=") for row in by_name(features.fit_transform(X))]
     assert found == ["first", "inner", "last", "single", "first", "last", "", "single", "single"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "tokens", "expected"),
+    [
+        ("Dr. Martens", "my Dr . Martens .", "-fil-"),
+        ("Dr. Martens", "my Dr. Martens.", "-fl"),
+        ("Dr. Martens", "Dr.Martens Dr Martens", "sfl"),
+        ("Coca - Cola", 'Coca-Cola ("coca-cola"), Coca -Cola', "ssfl"),
+        ("Coca-Cola", "C o c a - C o l a s", "fiiiiiiil-"),
+        (("B", "52"), "B52 B 52 B520", "sfl-"),
+        ("東京", "東 京 東京 東京都", "fls-"),
+        ("C++", "C + + C C++", "fil-s"),
+        ("Togo", "to go Togo-based anti-Togo Togolese", "-----"),
+    ],
+)
+def test_word_lists_match_however_the_text_was_cut(entry, tokens, expected):
+    features = TokenFeatures(templates=["g[0]"], word_lists={"g": [entry, "x"]})
+    features = pickle.loads(pickle.dumps(features.fit([["x"], tokens.split()])))
+    rows = by_name(features.transform([[], tokens.split(), [""]]))
+    assert "".join("".join(row)[5:6] or "-" for row in rows) == expected + "-"
+
+
+def test_a_word_list_of_release_0_1_matches_as_it_did():
+    features = TokenFeatures(templates=["g[0]"], word_lists={"g": ["Coca-Cola", "a b c"]})
+    state = features.fit([["Coca-Cola", "a", "b", "c"]]).__getstate__() | {"_format_version": 2}
+    del state["_match_pieces"]
+    features.__setstate__(state)
+    for model in features, pickle.loads(pickle.dumps(features)):
+        rows = by_name(model.transform([["Coca", "-", "Cola", "Coca-Cola", "a b c"]]))
+        assert rows == [{}, {}, {}, {"g[0]=single": 1}, {"g[0]=single": 1}]
+
+
+@given(st.text("aeΣ\u0301\u0323\u0344\u0f73\u1100\u1161\u11a8ǖ\ud800", max_size=9))
+def test_long_words_are_composed_exactly(text):
+    assert compose([text * 100]) == [unicodedata.normalize("NFC", text * 100)]
+
+
+def test_marks_reach_normalize_in_order(monkeypatch):
+    """It sorts them by insertion, so its time is linear in the length plus the inversions."""
+    normalize, n_descents = unicodedata.normalize, []
+
+    def counting(form, text):
+        classes = [unicodedata.combining(c) for each in text for c in normalize("NFD", each)]
+        n_descents.append(sum(a > b > 0 for a, b in pairwise(classes)))
+        return normalize(form, text)
+
+    monkeypatch.setattr(unicodedata, "normalize", counting)
+    TokenFeatures().fit([["a" + "\u0301\u0323\u0f73" * 500]])
+    assert set(n_descents) == {0}
 
 
 def test_functions_are_called_once_a_word():
@@ -263,7 +316,8 @@ def test_a_selection_makes_those_columns_and_no_other(train, test, seed, share):
     for _ in range(2):
         X = features.transform(train + test)
         mask = np.random.default_rng(seed).random(X.shape[1]) < share
-        features = pickle.loads(pickle.dumps(features._select(mask)))
-        selected = features.transform(train + test)
-        assert_array_equal(selected.feature_names, X.feature_names[mask])
-        assert_array_equal(selected.stacked().toarray(), X.stacked().toarray()[:, mask])
+        keep_features(features, mask)
+        for selector in features, pickle.loads(pickle.dumps(features)):
+            selected = selector.transform(train + test)
+            assert_array_equal(selected.feature_names, X.feature_names[mask])
+            assert_array_equal(selected.stacked().toarray(), X.stacked().toarray()[:, mask])

@@ -39,11 +39,11 @@ def test_each_term_is_the_weight_that_it_names():
     terms = explain_prediction(model, X).contributions
     assert {term[:4]: term.score for term in terms} == approx(
         {
-            (0, "A", "word:in", 1): model.coef_[0, 0],
-            (0, "A", "size", 2): 2 * model.coef_[0, 1],
+            (0, "A", "word:in", 1): model.coef_[0, 2],
+            (0, "A", "size", 2): 2 * model.coef_[0, 0],
             (0, "A", "<intercept>", 1): model.intercept_[0],
             (0, "A", "<start>", 1): model.start_[0],
-            (1, "B", "word:Oslo", 1): model.coef_[1, 2],
+            (1, "B", "word:Oslo", 1): model.coef_[1, 1],
             (1, "B", "<intercept>", 1): model.intercept_[1],
             (1, "B", "<after A>", 1): model.transition_[0, 1],
             (1, "B", "<end>", 1): model.end_[1],

@@ -28,7 +28,8 @@ from sksoftmargin import (
 from sksoftmargin.runtime._file import pack, unpack
 from tests.released import portable
 
-FILES = {path.stem: path.read_bytes() for path in portable.FOLDER.glob("*.model")}
+FOLDER = Path(portable.__file__).with_name("portable_1")
+FILES = {path.stem: path.read_bytes() for path in FOLDER.glob("*.model")}
 ODD_VALUES = [None, True, -1, 0, 1.5, 2**40, 10**400, "", "(", "x[0]", [], [[]], [2**31] * 2, {}]
 
 
@@ -48,7 +49,7 @@ def test_the_bytes_are_as_the_manual_says():
     arrays = {"a": np.float32([[0, 2], [-np.inf, 0]]), "b": ["é", "", "xy"], "c": np.array([7])}
     file = pack({"key": "value"}, arrays)
     header, body = split(file)
-    assert file[:16] == b"sksoftmargin\1\0\0\0"
+    assert file[:16] == b"sksoftmargin\2\0\0\0"
     assert header["arrays"][0] == {"name": "a", "type": "float32", "shape": [2, 2]}
     assert body == struct.pack("<B2f3IQ4sI", 0b01100000, 2, -np.inf, 1, 0, 2, 4, "éxy".encode(), 7)
     assert repr(unpack(io.BytesIO(file), 1e6)[1]) == repr(arrays)
@@ -113,7 +114,7 @@ def test_each_refusal_gives_its_reason(tmp_path):
         (file[:-1], "cut short"),
         (file + b"\0", "after its end"),
         (bomb, "longer than it says"),
-        (join(header, body, version=2), "format 2.*Upgrade"),
+        (join(header, body, version=3), "format 3.*Upgrade"),
         (join(huge, body), r"80,000,\d+,\d+ bytes or more, and max_bytes is 1,073,741,824"),
     ]:
         path.write_bytes(content)
@@ -140,7 +141,7 @@ def test_what_cannot_be_saved_is_named_and_leaves_the_file_as_it_was(tmp_path):
 
 def test_a_file_holds_only_the_weights_and_names_in_use(tmp_path):
     model = ChainSoftmaxMarginTagger().fit([[["used", "idle"], ["other"]]], [[0, 1]])
-    model.coef_ = np.array([[0.5, 0, 0], [0, 0, 0.25]])
+    model.coef_ = np.array([[0, 0, 0.5], [0, 0.25, 0]])  # idle, other, used
     export.save(model, tmp_path / "model")
     _, body = split((tmp_path / "model").read_bytes())
     assert (body.count(b"used"), body.count(b"idle")) == (1, 0)
@@ -153,4 +154,4 @@ def test_the_frozen_files_predict_as_they_did_with_numpy_alone():
     code = f"import sys, runpy; sys.modules.update(dict.fromkeys({absent}))\n"
     code += f"runpy.run_path({portable.__file__!r}, run_name='__main__')"
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2])
-    assert printed.split()[0] == b"4"
+    assert int(printed.split()[0]) == len(list(FOLDER.parent.glob("*/*.model")))

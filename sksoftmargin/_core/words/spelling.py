@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress, groupby, repeat
 from operator import itemgetter, ne
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from sksoftmargin._core.offsets import offsets_of, rows_of
 from sksoftmargin._core.typing import Ints
 
 MAX_NGRAM_SPAN = 128  # or one stray blob of text would set the size of all buffers
+_LONG_WORD = 100  # characters
 BUILT_IN = re.compile(r"word|lower|shape|long_shape|lower_seen|(prefix|suffix|ngram)([1-9]\d{0,2})")
 BUILT_IN_NAMES = "word, lower, shape, long_shape, lower_seen, prefixN, suffixN, ngramN"
 _RUN = re.compile(r"(\([a-z]+\)|.)\1+", re.DOTALL)
@@ -45,7 +46,17 @@ _CLASSES = _CharacterClasses()
 
 def compose(words: Iterable[str]) -> list[str]:
     """Spell every accented letter one way, whichever way it was typed."""
-    return [unicodedata.normalize("NFC", word) for word in words]
+    normalize = unicodedata.normalize
+    return [normalize("NFC", w if len(w) < _LONG_WORD else _order_marks(w)) for w in words]
+
+
+def _order_marks(word: str) -> str:
+    """Put combining marks in canonical order, for which `normalize` takes quadratic time."""
+    if unicodedata.is_normalized("NFC", word):
+        return word
+    decomposed = "".join(map(unicodedata.normalize, repeat("NFD"), word))
+    runs = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """TokenTable as columns of distinct values, so that nothing is computed twice for one word."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
-from itertools import chain, count
+from itertools import chain, count, filterfalse
 from numbers import Integral
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -78,16 +79,21 @@ class TokenTable:
 
 def holds_numbers(values: list[Any]) -> bool:
     """Tell whether a column holds floats or vectors, and not categories."""
-    for value in values:
+    for value in filterfalse(_is_missing, values):
         if is_list(value):
             if len(value):
                 return isinstance(value[0], NUMBER)
         elif isinstance(value, NUMBER):
             if not isinstance(value, Integral | np.bool_):
                 return True
-        elif value is not None:
+        else:
             return False
     return False
+
+
+def _is_missing(value: Any) -> bool:
+    """pandas writes NaN for a missing category."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def as_categories(values: list[Any], name: str, place: Place) -> Values:
@@ -96,7 +102,7 @@ def as_categories(values: list[Any], name: str, place: Place) -> Values:
     for index, value in enumerate(values):
         if isinstance(value, str):
             groups.append((value,))
-        elif value is None or value is False or value is np.False_:
+        elif _is_missing(value) or value is False or value is np.False_:
             groups.append(())
         elif isinstance(value, Integral | np.bool_):
             groups.append((str(value),))
