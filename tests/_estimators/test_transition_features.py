@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from sksoftmargin import (
@@ -243,7 +243,7 @@ def test_warm_starts_follow_the_choice_and_the_vocabulary():
 def test_search_calibration_and_early_stopping():
     X, y, name = MANY, fields_of(MANY), "chainsoftmaxmargintagger__"
     grid = {f"{name}transition_features": [None, ["word[-1]"]], f"{name}C": [1, 10]}
-    search = SoftmaxMarginSearchCV(pipeline(), grid, cv=3).fit(X, y)
+    search = SoftmaxMarginSearchCV(pipeline(), grid, cv=KFold(3)).fit(X, y)
     assert search.best_params_[f"{name}transition_features"] == ["word[-1]"]
     assert_allclose(search.best_score_, cross_val_score(search.best_estimator_, X, y, cv=3).mean())
     calibrated = CalibratedTagger(pipeline(beta=np.inf), cv=3).fit(X, y)
