@@ -1,6 +1,7 @@
 """Copies of examples that their maker may change while we still hold them."""
 
 import copy
+from collections import UserDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -37,8 +38,8 @@ def _copy(value: Any, copies: dict[int, tuple[Any, Any]], depth: int) -> Any:
         return value if is_flat else tuple(_copy(each, copies, depth + 1) for each in value)
     # Copy first and then look, since another thread may be changing the original.
     own: Any
-    if isinstance(value, dict | Mapping):
-        own = value.copy() if isinstance(value, dict) else dict(value)
+    if kind is dict or isinstance(value, Mapping):
+        own = copy.copy(value) if isinstance(value, dict | UserDict) else dict(value)
         members, entries = own.values(), own.items()
     elif isinstance(value, list) or (kind is np.ndarray and value.dtype == object and value.ndim):
         own = members = copy.copy(value)
@@ -49,5 +50,6 @@ def _copy(value: Any, copies: dict[int, tuple[Any, Any]], depth: int) -> Any:
     if not _IMMUTABLE.issuperset(map(type, members)):
         copies[id(value)] = value, own
         for key, member in list(entries):
-            own[key] = _copy(member, copies, depth + 1)
+            if (copied := _copy(member, copies, depth + 1)) is not member:
+                own[key] = copied
     return own

@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies
 
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array
 
 _NEVER_TABULAR = (list, tuple, np.ndarray, str, dict)  # quicker to rule out than to ask narwhals
@@ -84,7 +85,7 @@ def to_list(values: Iterable[Any]) -> list[Any]:
     if is_frame(values):
         raise ValueError(f"Expected one column, got a table of shape {as_frame(values).shape}.")
     if not is_column(values):
-        return list(values)
+        return list(as_yielded(values))
     column = as_column(values)
     entries = column.to_list()
     if column.implementation.is_pandas_like() and column.to_native().dtype not in ("f4", "f8"):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._core.nouns import Nouns
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.frames import as_frame, is_column, is_frame, to_array, to_list
 from sksoftmargin._input.labels import Observations
@@ -13,7 +14,9 @@ from sksoftmargin._input.labels import Observations
 
 def as_costs(table: Any, name: str = "sample_cost") -> Floats:
     try:
-        return np.array(to_array(list(table) if isinstance(table, Iterator) else table), np.float64)
+        return np.array(
+            to_array(to_list(table) if isinstance(table, Iterator) else table), np.float64
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a table of numbers: {error}") from None
 
@@ -47,7 +50,7 @@ def list_cost_tables(sample_cost: Any, count: int, unit: str) -> list[Any]:
     is_listed = isinstance(sample_cost, Iterable) and not isinstance(sample_cost, str | Mapping)
     if not is_listed or is_frame(sample_cost):
         raise ValueError(f"{expected}, but is of type {type(sample_cost).__name__}.")
-    tables = list(sample_cost)
+    tables = list(as_yielded(sample_cost))
     if len(tables) != count:
         raise ValueError(f"{expected}, but has {len(tables)}.")
     return tables

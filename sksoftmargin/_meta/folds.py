@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.frames import is_column, is_frame
 from sksoftmargin._input.indexing import safe_indexing
@@ -29,7 +30,7 @@ def rereadable(X: Any) -> Any:
     """Read generators, of examples or of their tokens, into lists."""
     if not isinstance(X, Iterator | list | tuple):
         return X
-    return [list(example) if isinstance(example, Iterator) else example for example in X]
+    return [list(as_yielded(x)) if isinstance(x, Iterator) else x for x in as_yielded(X)]
 
 
 class Labelled(NamedTuple):

@@ -16,6 +16,7 @@ from distributed import Future
 
 from sksoftmargin._core.arrays import frozen
 from sksoftmargin._core.offsets import describe_token
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.inputs import Inputs
 from sksoftmargin._estimators.tagging import BaseTagger
@@ -99,7 +100,7 @@ def _unzip(index: int, partition: Any) -> Pair:
 def _check_pair(index: int, pair: Any) -> Pair | None:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise TypeError(f"Shard {index} gives {pair!r:.60}; expected a pair (X, y).")
-    X, y = (list(each) if isinstance(each, Iterator) else each for each in pair)
+    X, y = (list(as_yielded(each)) if isinstance(each, Iterator) else each for each in pair)
     return None if _is_empty(X) and _is_empty(y) else (X, y)
 
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._core.offsets import object_array, split_rows
 from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.strings import pack_strings, unpack_strings
 from sksoftmargin._core.typing import Array
 from sksoftmargin._graph.graphs import FactorGraph
@@ -245,7 +246,7 @@ class _Stack(NamedTuple):
 def _stack(X: Any) -> _Stack:
     """Return a copy of all tokens, since a transformer may write to them."""
     if not isinstance(X, Sequences):
-        X = list(X) if isinstance(X, Iterator) else X
+        X = list(as_yielded(X)) if isinstance(X, Iterator) else X
         is_list = isinstance(X, Iterable) and not is_frame(X)
         if is_list and isinstance(next(iter(X), None), FactorGraph):
             graphs = list(X)

@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from sksoftmargin import ChainSoftmaxMarginTagger, export, runtime
+from sksoftmargin import CalibratedTagger, ChainSoftmaxMarginTagger, export, runtime
 from sksoftmargin._core.snapshots import snapshot
 from sksoftmargin.compat import CRF
-from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features import TokenFeatures, Tokenwise
 from sksoftmargin.metrics import token_accuracy_score
 
 WORDS = [["in", "Oslo"], ["Lima", "won"], ["to", "Accra"]]
@@ -55,6 +56,19 @@ def test_compat_and_metrics():
     crf = CRF(c2=0.01).fit(reusing(DICTS), reusing(TAGS))
     assert list(map(list, crf.predict(reusing(DICTS)))) == TAGS
     assert token_accuracy_score(reusing(TAGS), [["O", "LOC"]] * 3) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CalibratedTagger(ChainSoftmaxMarginTagger(random_state=0), cv=3),
+        make_pipeline(Tokenwise(StandardScaler()), ChainSoftmaxMarginTagger(random_state=0)),
+    ],
+)
+def test_wrappers(model):
+    expected = np.vstack(clone(model).fit(ARRAYS, TAGS).predict_proba(ARRAYS))
+    fitted = clone(model).fit(reusing(ARRAYS), TAGS)
+    assert_allclose(np.vstack(fitted.predict_proba(reusing(ARRAYS))), expected)
 
 
 def test_a_dict_that_holds_itself_is_still_refused():
