@@ -47,6 +47,22 @@ def tokenize(texts: Any, tokenizer: Any) -> tuple[list[str], list[Offsets], list
     return texts, offsets, words
 
 
+def without_spacy_dicts(y: Any) -> Any:
+    """Replace each of spaCy's ``{"entities": spans}`` by its spans. All else is left as it is."""
+    if isinstance(y, str | Mapping) or not isinstance(y, Iterable) or hasattr(y, "columns"):
+        return y
+    listed = y.to_pylist() if hasattr(y, "to_pylist") else list(y)
+    for number, spans in enumerate(listed):
+        if isinstance(spans, Mapping):
+            if spans.get("entities") is None:
+                raise ValueError(
+                    f"y[{number}] is {spans!r:.60}. Expected a list of spans, or a dict that has "
+                    "one as 'entities'. Leave out the texts that nobody has annotated."
+                )
+            listed[number] = spans["entities"]
+    return listed
+
+
 def check_spans(spans: Iterable[Iterable[Any]], name: str) -> list[list[Span]]:
     """Return each text's distinct spans, given as ``Entity`` or as ``(start, stop, type)``."""
     return [
@@ -84,7 +100,7 @@ def align_spans(
             problems.append((span, _OUTSIDE))
         elif start >= stop or first >= after:
             problems.append((span, _EMPTY))
-        elif is_taken.find(1, first, after) >= 0:
+        elif is_taken[first] or is_taken[after - 1]:  # A longer span cannot lie between these.
             problems.append((span, _OVERLAPS))
         else:
             is_taken[first:after] = b"\1" * (after - first)

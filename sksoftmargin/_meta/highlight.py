@@ -1,6 +1,5 @@
 """Draw a text's entities in a notebook."""
 
-from bisect import bisect
 from collections.abc import Iterable
 from html import escape
 from operator import attrgetter
@@ -25,16 +24,16 @@ class EntityList(list[Entity]):
 
     def _repr_html_(self) -> str:
         # Of entities that overlap, the most probable is drawn in place and the others below.
-        in_place: list[Entity] = []
-        below = []
+        in_place, below = [], []
+        is_taken = bytearray(len(self._text))
         for entity in sorted(self, key=attrgetter("probability"), reverse=True):
-            at = bisect(in_place, entity.start, key=attrgetter("stop"))
-            if at < len(in_place) and in_place[at].start < entity.stop:
+            if 1 in (own := is_taken[entity.start : entity.stop]):
                 below.append(self._mark(entity))
             else:
-                in_place.insert(at, entity)
+                is_taken[entity.start : entity.stop] = b"\1" * len(own)
+                in_place.append(entity)
         pieces, done = [], 0
-        for entity in in_place:
+        for entity in sorted(in_place, key=attrgetter("start")):
             pieces += [escape(self._text[done : entity.start]), self._mark(entity)]
             done = entity.stop
         pieces.append(escape(self._text[done:]))

@@ -4,20 +4,31 @@ import math
 import warnings
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from sksoftmargin._core.saving import public
-from sksoftmargin._core.schemes import Entity, check_scheme, find_all_spans, mark_spans
-from sksoftmargin._core.text import REMEDIES, align_spans, check_spans, in_characters, tokenize
-from sksoftmargin._core.typing import Array
+from sksoftmargin._core.schemes import Entity, check_scheme, find_all_spans
+from sksoftmargin._core.text import (
+    REMEDIES,
+    align_spans,
+    check_spans,
+    in_characters,
+    tokenize,
+    without_spacy_dicts,
+)
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._input.labels import require_y
 from sksoftmargin._input.sequences import list_sequences
+from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.highlight import EntityList
+from sksoftmargin._meta.temperature import entity_temperature
+from sksoftmargin._meta.text_examples import Annotated, TrainingSet, cut, cut_features, stand_ins
 from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.metrics import span_f1_score
@@ -40,24 +51,79 @@ def _last_step(estimator: Any) -> tuple[list[Any], Any]:
     return [], estimator
 
 
+def _tagger_to_calibrate(estimator: Any) -> ChainSoftmaxMarginTagger | None:
+    """Return the chain tagger inside, unless it is frozen or has a calibration of its own."""
+    if isinstance(estimator, Pipeline):
+        return _tagger_to_calibrate(estimator[-1])
+    if hasattr(estimator, "refit") and not isinstance(estimator, FrozenEstimator):
+        return _tagger_to_calibrate(getattr(estimator, "best_estimator_", estimator.estimator))
+    return estimator if isinstance(estimator, ChainSoftmaxMarginTagger) else None
+
+
 def _has_probabilities(self: "TextTagger") -> bool:
-    estimator = self.estimator_ if hasattr(self, "estimator_") else self._new_estimator()
-    return hasattr(_last_step(estimator)[1], "predict_spans")
+    if hasattr(self, "estimator_"):
+        return hasattr(_last_step(self.estimator_)[1], "predict_spans")
+    estimator = self._new_estimator()
+    tagger = _last_step(estimator)[1]
+    return _tagger_to_calibrate(estimator) is not None or hasattr(tagger, "predict_spans")
+
+
+def _fit_transformers(estimator: Any, X: Any, y: Any) -> tuple[Any, Any]:
+    """Fit the steps of any pipeline but the last. Return that step, and its X."""
+    while isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            transformers = estimator[:-1]
+            X = transformers.fit_transform(X, y)
+            estimator.steps[:-1] = transformers.steps  # With a memory, it has fitted clones.
+        estimator = estimator[-1]
+    return estimator, X
+
+
+def _prepare(
+    estimator: Any, texts: list[Annotated], weight: Floats | None
+) -> tuple[Any, TrainingSet]:
+    """Fit the transformers on whole texts. Return the last step, and what to fit it to."""
+    constraints = getattr(unwrap(estimator).model, "constraints", None)
+    scheme = check_scheme(constraints if isinstance(constraints, str) else "bio", "constraints")
+    by_text = list(map(cut, texts))
+    counted = [each for own in by_text for each in own if weight is None or weight[each.text]]
+    extra = list(stand_ins(counted, scheme))
+    texts, by_text = texts + extra, by_text + [[each] for each in extra]
+    words, tags = [each.words for each in texts], [each.tags(scheme) for each in texts]
+    last, X = _fit_transformers(estimator, words, tags)
+    pieces = [each for own in by_text for each in own]
+    if weight is not None:
+        weight = np.array([weight[each.text] * each.weight for each in pieces])
+    elif has_fit_parameter(last, "sample_weight"):
+        weight = np.array([each.weight for each in pieces])
+    tags = [each.tags(scheme) for each in pieces]
+    return last, TrainingSet(pieces, cut_features(X, by_text), tags, weight)
+
+
+def _fit_temperature(last: Any, data: TrainingSet) -> None:
+    """Give a fitted tagger the temperature of its entities, in place of 1 / beta."""
+    if (tagger := _tagger_to_calibrate(last)) is None:
+        return
+    temperature = entity_temperature(tagger, data._replace(X=unwrap(last).transform(data.X)))
+    if temperature or not hasattr(tagger, "predict_spans"):
+        tagger._beta = 1 / (temperature or 1.0)
 
 
 @public()
 class TextTagger(TaggerWrapper):
     """Find entities in raw text, from examples whose spans are given in characters.
 
-    Each text is cut into tokens and tagged as one sequence, however long it is. Read more in
+    Each text is cut into tokens and tagged as one sequence, however long it is. The entities'
+    probabilities are calibrated on held-out texts, for any beta and loss. Read more in
     :doc:`/text`.
 
     Parameters
     ----------
     estimator : estimator, default=None
         A chain tagger, which gets :class:`~sksoftmargin.features.TokenFeatures` in front of it, or
-        a pipeline from lists of words to tags. It may be calibrated, or a search. The tags are in
-        the scheme of its ``constraints``, or else BIO. None is
+        a pipeline from lists of words to tags. It may be a search. One that is calibrated or frozen
+        keeps its probabilities. The tags are in the scheme of its ``constraints``, or else BIO, and
+        every type gets all of them. None is
         ``ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)``, whose parameters can be
         searched as ``estimator__C`` and so on.
     tokenizer : str or callable, default=None
@@ -69,7 +135,7 @@ class TextTagger(TaggerWrapper):
     Attributes
     ----------
     estimator_ : estimator
-        The fitted estimator, from lists of words to tags.
+        The fitted estimator, from lists of words to tags, with the calibrated temperature.
     classes_ : ndarray of shape (n_classes,)
         Its tags.
     misaligned_spans_ : list of tuple
@@ -112,6 +178,7 @@ class TextTagger(TaggerWrapper):
             The texts.
         y : iterable of lists
             Each text's spans, as ``(start, stop, type)`` in characters or as :class:`Entity`.
+            spaCy's ``{"entities": spans}`` may stand for the list.
         sample_weight : array-like of shape (n_texts,), default=None
             How many times each text counts.
 
@@ -120,31 +187,44 @@ class TextTagger(TaggerWrapper):
         self
             The fitted estimator.
         """
-        require_y(y)
-        texts, offsets, words = tokenize(X, self.tokenizer)
-        spans = check_spans(list_sequences(y, "y"), "y")
-        if len(spans) != len(texts):
-            raise ValueError(f"There are {len(texts)} texts, but {len(spans)} lists of spans.")
+        texts, misaligned = self._read(X, y)
+        weight = None if sample_weight is None else check_weights(sample_weight, len(texts), "text")
         estimator = self._new_estimator()
         if not unwrap(estimator).transformers:
             estimator = make_pipeline(TokenFeatures(), estimator)
-        constraints = getattr(unwrap(estimator).model, "constraints", None)
-        scheme = check_scheme(constraints if isinstance(constraints, str) else "bio", "constraints")
-
-        tags, misaligned, n_aligned = [], [], 0
-        for index, (text, own_offsets, own_spans) in enumerate(zip(texts, offsets, spans)):
-            aligned, problems = align_spans(own_spans, own_offsets, len(text))
-            tags.append(mark_spans(aligned, len(own_offsets), scheme))
-            misaligned += [(index, *span[1:], span[0], problem) for span, problem in problems]
-            n_aligned += len(aligned)
-        if misaligned:
-            warnings.warn(_describe(misaligned, texts, sum(map(len, spans))), stacklevel=2)
-        if not n_aligned:
-            raise ValueError("y has no span that holds a token, so there is nothing to learn.")
-        params = sample_params(estimator, sample_weight=sample_weight)
-        self.estimator_ = self._fit_inner(estimator, words, tags, **params)
-        self.misaligned_spans_ = misaligned
+        last, data = _prepare(estimator, texts, weight)
+        self._fit_tagger(last, data)
+        _fit_temperature(last, data)
+        self.estimator_, self.misaligned_spans_ = estimator, misaligned
         return self
+
+    def _read(self, X: Any, y: Any) -> tuple[list[Annotated], list[Misaligned]]:
+        """Return each text's words and its spans in tokens, and warn of those that do not fit."""
+        require_y(y)
+        texts, offsets, words = tokenize(X, self.tokenizer)
+        spans = check_spans(list_sequences(without_spacy_dicts(y), "y"), "y")
+        if len(spans) != len(texts):
+            raise ValueError(f"There are {len(texts)} texts, but {len(spans)} lists of spans.")
+        annotated, misaligned = [], []
+        for index, text in enumerate(texts):
+            aligned, problems = align_spans(spans[index], offsets[index], len(text))
+            annotated.append(Annotated(words[index], aligned, index))
+            misaligned += [(index, *span[1:], span[0], problem) for span, problem in problems]
+        if misaligned:
+            warnings.warn(_describe(misaligned, texts, sum(map(len, spans))), stacklevel=3)
+        if not any(each.spans for each in annotated):
+            raise ValueError("y has no span that holds a token, so there is nothing to learn.")
+        return annotated, misaligned
+
+    def _fit_tagger(self, last: Any, data: TrainingSet) -> None:
+        """Fit the weights. A decoder that needs probabilities waits for the temperature."""
+        is_chain = isinstance(last, ChainSoftmaxMarginTagger)
+        decoder = last.decoder if is_chain and last.decoder in ("entities", "min_cost") else None
+        if decoder:
+            last.set_params(decoder="map")
+        self._fit_inner(last, data.X, data.y, **sample_params(last, sample_weight=data.weight))
+        if decoder:
+            last.set_params(decoder=decoder)
 
     @property
     def classes_(self) -> Array:
@@ -209,7 +289,7 @@ class TextTagger(TaggerWrapper):
         X : iterable of str
             The texts.
         y : iterable of lists
-            Their true spans, which count as they are given, whether or not they fit the tokens.
+            Their true spans, as in :meth:`fit`. They count whether or not they fit the tokens.
         sample_weight : array-like of shape (n_texts,), default=None
             How many times each text counts.
 
@@ -218,7 +298,7 @@ class TextTagger(TaggerWrapper):
         float
             The micro-averaged F1 score.
         """
-        return span_f1_score(y, self.predict(X), sample_weight=sample_weight)
+        return span_f1_score(without_spacy_dicts(y), self.predict(X), sample_weight=sample_weight)
 
 
 def _describe(misaligned: list[Misaligned], texts: list[str], n_spans: int) -> str:

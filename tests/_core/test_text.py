@@ -73,6 +73,12 @@ def test_any_span_comes_back_or_is_reported(text, spans):
     assert spans - back <= {span for span, _ in problems} <= spans
 
 
+def test_a_span_that_is_longer_in_tokens_loses_to_one_longer_in_characters():
+    text = "a b c extraordinary"
+    aligned, _ = align_spans([("x", 0, 8), ("y", 6, 19)], split_text(text), len(text))
+    assert aligned == [("y", 3, 4)]
+
+
 def test_each_problem_and_its_remedy():
     text = "New York's Nikes  rock"
     spans = [("a", 0, 8), ("b", 4, 8), ("c", 11, 15), ("d", 16, 17), ("e", 17, 22), ("f", 20, 23)]

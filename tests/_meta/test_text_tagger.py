@@ -60,7 +60,7 @@ def test_entities_come_back_in_characters_as_lists(model):
     assert predicted == [list(entities) for entities in predicted] == model.predict_spans(TEXTS)
     assert json.loads(json.dumps(predicted))[0][0][:3] == ["LOC", 11, 15]
     assert all(0.5 < entity.probability < 1 for entities in predicted for entity in entities)
-    assert model.classes_.tolist() == ["B-LOC", "E-LOC", "O", "S-LOC"]
+    assert model.classes_.tolist() == ["B-LOC", "E-LOC", "I-LOC", "O", "S-LOC"]
     assert (model.predict([]), model.predict([""]), model.misaligned_spans_) == ([], [[]], [])
 
 
@@ -92,12 +92,22 @@ def test_a_tagger_that_was_fitted_on_words(model):
     assert frozen.predict(TEXTS) == model.predict(TEXTS)
 
 
-def test_a_tagger_without_probabilities():
-    svm = TextTagger(tagger(beta=math.inf)).fit(TEXTS, SPANS)
-    assert offsets(svm.predict(TEXTS)) == SPANS
-    assert math.isnan(svm.predict(TEXTS)[0][0].probability)
-    assert "nan" not in svm.predict(TEXTS)[0]._repr_html_()
+def test_a_frozen_tagger_without_probabilities():
+    words = make_pipeline(TokenFeatures(), tagger(beta=math.inf))
+    words.fit([["to", "Oslo"], ["No", "."]], [["O", "B-LOC"], ["O", "O"]])
+    svm = TextTagger(FrozenEstimator(words)).fit(TEXTS, SPANS)
+    assert offsets(svm.predict(["to Oslo"])) == [[(3, 7, "LOC")]]
+    assert math.isnan(svm.predict(["to Oslo"])[0][0].probability)
+    assert "nan" not in svm.predict(["to Oslo"])[0]._repr_html_()
     assert not hasattr(svm, "predict_spans")
+
+
+def test_spacy_dicts_stand_for_lists_of_spans(model):
+    dicts = [{"entities": spans, "cats": {}} for spans in SPANS]
+    assert TextTagger().fit(TEXTS, pd.Series(dicts)).predict(TEXTS) == model.predict(TEXTS)
+    assert model.score(TEXTS, iter(dicts)) == 1
+    with pytest.raises(ValueError, match=r"y\[1\] is \{'cats'.*as 'entities'"):
+        model.score(TEXTS[:2], [dicts[0], {"cats": {}}])
 
 
 @pytest.mark.parametrize("container", [tuple, iter, pd.Series])
@@ -124,6 +134,7 @@ def test_spans_that_do_not_fit_are_counted_with_their_places():
         (0, 12, 13, "X", "overlaps another"),
         (0, 20, 30, "X", "is outside the text"),
     ]
+    assert b"Osl" not in pickle.dumps(vars(fitted) | {"estimator_": None})
     assert TextTagger(tokenizer="(?s).").fit(TEXTS[:1], [spans[0][:1]]).misaligned_spans_ == []
 
 
@@ -149,7 +160,8 @@ def test_bad_input_leaves_the_model_as_it_was(model, texts, spans, message):
 
 
 def test_both_searches_agree():
-    grid = {"estimator__C": [1e-3, 10], "tokenizer": [None, r"\w|\S"]}
+    # Two labellings nearly tie, so a warm and a cold start agree only close to the optimum.
+    grid = {"estimator__C": [1e-3, 10], "estimator__tol": [1e-6], "tokenizer": [None, r"\w|\S"]}
     theirs = GridSearchCV(TextTagger(), grid, cv=KFold(2)).fit(TEXTS, SPANS)
     ours = SoftmaxMarginSearchCV(TextTagger(), grid, cv=KFold(2), scoring=span_f1_scorer).fit(
         TEXTS, SPANS

@@ -1,0 +1,135 @@
+"""From annotated texts to the sequences that a tagger is trained on."""
+
+import math
+import random
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sksoftmargin._core.schemes import Span, mark_spans
+from sksoftmargin._core.typing import Floats, Ints
+from sksoftmargin._input.sequences import Sequences, list_sequences
+
+# The solvers take one step for each sequence, so a few long ones need very many passes.
+_LONGEST_UNCUT = 128
+_PIECE_LENGTHS = 16, 48  # They vary, or the cuts could fall in step with a text of regular records.
+_ENTITIES_PER_STAND_IN = 50
+_ENTITIES_FOR_FULL_WEIGHT = 10  # With fewer, a stand-in would rival the real examples.
+
+
+class Annotated(NamedTuple):
+    """A text or a piece of one."""
+
+    words: list[str]
+    spans: list[Span]  # in tokens, disjoint, from left to right
+    text: int  # the index of the text that it comes from
+    is_stand_in: bool = False
+    weight: float = 1.0  # relative to that of its text
+
+    def tags(self, scheme: str) -> list[str]:
+        return mark_spans(self.spans, len(self.words), scheme)
+
+
+class TrainingSet(NamedTuple):
+    """What the tagger gets: X, y and the weights have an entry for each piece."""
+
+    pieces: list[Annotated]
+    X: Any
+    y: list[list[str]]
+    weight: Floats | None
+
+    def groups(self) -> Ints:
+        """Number the texts, which folds keep whole, and the tenths of any that is longer."""
+        texts = np.array([piece.text for piece in self.pieces])
+        is_first = np.r_[True, texts[1:] != texts[:-1]]
+        position = np.arange(len(texts)) - np.flatnonzero(is_first)[is_first.cumsum() - 1]
+        groups: Ints = np.cumsum(position % math.ceil(len(texts) / 10) == 0)
+        return groups
+
+
+def cut(example: Annotated) -> list[Annotated]:
+    """Cut a long text into pieces, at places that no entity crosses."""
+    words, spans = example.words, example.spans
+    if len(words) <= _LONGEST_UNCUT:
+        return [example]
+    bounds, rng = [0], random.Random(len(words))
+    while (bound := bounds[-1] + rng.randint(*_PIECE_LENGTHS)) < len(words):
+        n_before = bisect_left(spans, bound, key=itemgetter(1))
+        bounds.append(max(bound, spans[n_before - 1][2]) if n_before else bound)
+    pieces = []
+    for start, stop in pairwise(dict.fromkeys([*bounds, len(words)])):
+        first, after = (bisect_right(spans, bound, key=itemgetter(2)) for bound in (start, stop))
+        own = _shifted(spans[first:after], -start)
+        pieces.append(example._replace(words=words[start:stop], spans=own))
+    return pieces
+
+
+def cut_features(X: Any, pieces: list[list[Annotated]]) -> Any:
+    """Cut the features of whole texts, which have seen their context, like the texts."""
+    if all(len(of_text) == 1 for of_text in pieces):
+        return X
+    lengths = [[len(piece.words) for piece in of_text] for of_text in pieces]
+    if isinstance(X, Sequences):
+        flat = np.concatenate(lengths)
+        return Sequences(X.matrix, flat, dense=X.dense, feature_names=X._names)
+    return [
+        tokens[start:stop]
+        for tokens, own in zip(list_sequences(X), lengths)
+        for start, stop in pairwise(np.cumsum([0, *own]).tolist())
+    ]
+
+
+def stand_ins(pieces: list[Annotated], scheme: str) -> Iterator[Annotated]:
+    """Make a few examples of the tags and transitions that a type of entity lacks.
+
+    This is additive smoothing. A tag without examples would exist in name only, since training
+    pushes all its weights down. Each stand-in is a real piece in which one entity is replaced by
+    words from entities of the same type.
+    """
+    places = defaultdict(list)
+    for piece in pieces:
+        for number, (span_type, start, stop) in enumerate(piece.spans):
+            places[span_type].append((piece, number, piece.words[start:stop]))
+    for own in places.values():
+        lengths = [len(words) for *_, words in own]
+        missing = [[length] for length in (2, 3) if length > max(lengths)]
+        if min(lengths) > 1:
+            missing.append([1])
+        if scheme == "iob1" and not any(_touches_its_like(*place[:2]) for place in own):
+            missing.append([1, 1])  # Its B only parts two entities of one type.
+        n_each = math.ceil(len(own) / _ENTITIES_PER_STAND_IN)
+        weight = min(len(own) / _ENTITIES_FOR_FULL_WEIGHT, 1.0)
+        chosen = np.linspace(0, len(own), n_each * len(missing), endpoint=False).astype(int)
+        for index, new_lengths in zip(chosen.tolist(), missing * n_each):
+            piece, number, words = own[index]
+            others = [own[(index + k) % len(own)][2][0] for k in range(1, sum(new_lengths))]
+            yield _replaced(piece, number, [*others, words[-1]], new_lengths)._replace(
+                weight=weight
+            )
+
+
+def _touches_its_like(piece: Annotated, number: int) -> bool:
+    span_type, start, _ = piece.spans[number]
+    return number > 0 and piece.spans[number - 1][::2] == (span_type, start)
+
+
+def _replaced(piece: Annotated, number: int, words: list[str], lengths: list[int]) -> Annotated:
+    """Put words in the place of one entity, as entities of its type with these lengths."""
+    span_type, start, stop = piece.spans[number]
+    new = [(span_type, *bounds) for bounds in pairwise(np.cumsum([start, *lengths]).tolist())]
+    later = _shifted(piece.spans[number + 1 :], start + len(words) - stop)
+    return Annotated(
+        [*piece.words[:start], *words, *piece.words[stop:]],
+        [*piece.spans[:number], *new, *later],
+        piece.text,
+        is_stand_in=True,
+    )
+
+
+def _shifted(spans: list[Span], shift: int) -> list[Span]:
+    return [(span_type, start + shift, stop + shift) for span_type, start, stop in spans]
