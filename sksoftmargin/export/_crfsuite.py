@@ -153,9 +153,6 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
     """Return the conditional random field that has these weights."""
     n_labels = len(weights.labels)
     order = sorted(range(n_labels), key=weights.labels.__getitem__)
-    vocabulary = Vocabulary().extend([[weights.attributes]])[0]
-    row_of = {name: row for row, name in enumerate(weights.attributes)}
-    rows = np.array([row_of[name] for name in vocabulary.names], np.intp)
     tagger = ChainSoftmaxMarginTagger(cost=None, fit_intercept=False)
     vocabulary, listed, _ = Vocabulary().extend([[weights.attributes]])
     rows = np.argsort(listed.matrix.indices)  # A vocabulary sorts its names.
@@ -167,7 +164,7 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
             "vocabulary_": vocabulary,
             "_packed_names": None,
             "n_features_in_": len(weights.attributes),
-            "coef_": weights.state[np.ix_(rows, order)].T,
+            "coef_": weights.state[rows].take(order, axis=1).T,
             "transition_": weights.transition[np.ix_(order, order)],
             **{name: np.zeros(n_labels) for name in ("intercept_", "start_", "end_")},
             "cost_": np.zeros((n_labels, n_labels)),

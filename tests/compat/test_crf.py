@@ -263,6 +263,11 @@ def test_a_pickle_holds_only_the_names_of_features_with_weights(options):
     assert "Smithers" not in crf.attributes_
 
 
+def test_the_order_of_the_features_tells_nothing_of_the_text():
+    forwards, backwards = (CRF().fit(X[::step], y[::step]) for step in (1, -1))
+    assert forwards.attributes_ == backwards.attributes_
+
+
 @pytest.mark.parametrize("algorithm", ["lbfgs", "ap"])
 @pytest.mark.parametrize("wrap", [lambda row: {"v": row, "absent": None}, list])
 def test_vectors_and_matrices_reach_the_marginals_and_tagger_(algorithm, wrap):

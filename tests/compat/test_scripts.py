@@ -144,7 +144,7 @@ FORMS = {
     "tables": lambda: (np.array(EVEN[0], object), np.array(EVEN[1])),
     "item sequences": lambda: (list(map(pycrfsuite.ItemSequence, X)), y),
     "generators": lambda: (map(iter, X), map(iter, y)),
-    "refilled labels": lambda: (X, refilled(y)),
+    "refilled lists": lambda: (refilled(X), refilled(y)),
 }
 
 

@@ -167,8 +167,13 @@ def test_a_shard_that_cannot_be_made_again_is_an_error(processes, monkeypatch):
 
 @pytest.mark.slow
 def test_scattered_data_that_is_lost_is_an_error(processes, monkeypatch):
+    def kill_all():  # The shard may have been built away from its data.
+        for nanny in running_workers(processes).values():
+            KILLED.append(nanny.pid)
+            os.kill(nanny.pid, signal.SIGTERM)
+
     running_workers(processes)
-    before_call(monkeypatch, "send", {3}, lambda: kill_the_fullest_worker(processes))
+    before_call(monkeypatch, "send", {3}, kill_all)
     with pytest.raises(RuntimeError, match="scattered"):
         fit_sharded(ChainSoftmaxMarginTagger(), processes.scatter([(X, y)], hash=False))
 
