@@ -10,6 +10,7 @@ import numpy as np
 
 from sksoftmargin._core.nouns import SEQUENCES, Nouns
 from sksoftmargin._core.offsets import object_array
+from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.frames import is_column, is_frame, to_list
 from sksoftmargin._input.sequences import list_sequences
@@ -51,14 +52,20 @@ def require_y(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def read_once(y: Any) -> Any:
+    """Read a column or a generator into a list, and leave anything else alone."""
+    if isinstance(y, Iterator):
+        return list(as_yielded(y))
+    return to_list(y) if is_column(y) else y
+
+
 def spell_out(strings: Any, lengths: list[int] | None = None) -> Any:
     """Turn strings that have a letter for each token into lists, and leave anything else alone.
 
     Given the lengths of the sequences, most strings must match. The others are then errors that
     can be named by their place.
     """
-    if is_column(strings) or isinstance(strings, Iterator):
-        strings = to_list(strings)
+    strings = read_once(strings)
     if not are_strings(strings):
         return strings
     if lengths is not None:

@@ -1,6 +1,6 @@
 """Check the arguments that all metrics share."""
 
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Hashable, Iterable, Set
 from itertools import chain
 from numbers import Number
 from typing import Any, TypeAlias
@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sksoftmargin._core.typing import Floats
-from sksoftmargin._input.frames import is_column, to_list
-from sksoftmargin._input.labels import are_strings, have_runs, spell_out
+from sksoftmargin._input.labels import are_strings, have_runs, read_once, spell_out
 from sksoftmargin._input.sequences import list_sequences
 
 Targets: TypeAlias = Iterable[Iterable[Any]]
@@ -24,9 +23,7 @@ def is_partial(label: object) -> bool:
 
 def list_targets(y_true: Any, y_pred: Any, name: str) -> tuple[list[Any], list[Any]]:
     """Return both as lists of sequences, which may come as strings with a letter for each token."""
-    y_true, y_pred = (
-        to_list(y) if is_column(y) or isinstance(y, Iterator) else y for y in (y_true, y_pred)
-    )
+    y_true, y_pred = read_once(y_true), read_once(y_pred)
     if are_strings(y_true) and are_strings(y_pred):
         # They might be the labels of a single sequence.
         if have_runs([*y_true, *y_pred]):
