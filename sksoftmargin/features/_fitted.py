@@ -17,7 +17,7 @@ from sksoftmargin.features._token_features import TokenFeatures
 def shallow_copy(features: TokenFeatures) -> TokenFeatures:
     """Unlike `copy.copy`, do not build the index anew."""
     twin = object.__new__(type(features))
-    vars(twin).update(vars(features))
+    twin.__dict__ = dict(vars(features))
     return twin
 
 

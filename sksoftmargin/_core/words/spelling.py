@@ -54,7 +54,7 @@ def _order_marks(word: str) -> str:
     """Put combining marks in canonical order, for which `normalize` takes quadratic time."""
     if unicodedata.is_normalized("NFC", word):
         return word
-    decomposed = "".join(map(unicodedata.normalize, repeat("NFD"), word))
+    decomposed = "".join([unicodedata.normalize("NFD", character) for character in word])
     runs = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
     return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
 
