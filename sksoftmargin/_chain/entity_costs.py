@@ -16,12 +16,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sksoftmargin._chain.varying import (
-    StepTables,
-    VaryingChain,
-    count_boundary,
-    make_varying_chain,
-)
+from sksoftmargin._chain.states import Chain, StepTables, count_boundary, make_chain
 from sksoftmargin._compile.jit import implements, routine, subroutine
 from sksoftmargin._compile.simd import LANES, load, store
 from sksoftmargin._compile.tables import combine, fill, new_table
@@ -51,12 +46,12 @@ class EntityCosts(NamedTuple):
     place: Ints  # (n_nodes,)
     copies: Ints  # (n_labels, M): the states that a token with this true label has copies of
     continues: Array  # (K + 1, K) of bool: a step, or last the start, goes on with an entity
-    barrier: Floats  # (K + 2, K)
+    transition_mask: Floats  # (K + 2, K)
     opening: Floats  # (K + 1, K): false_positive where a step opens an entity
-    plain_steps: Floats  # (2, S, S): barrier and cost between uncopied states; 1 at a _FIRST token
+    plain_steps: Floats  # (2, S, S): mask and cost between uncopied states; 1 at a _FIRST token
     tables: StepTables  # of the wide chain, which has the copies; in the order of their sources
     source: Ints  # (n_nodes,): the table of the model's own chain that a step uses
-    wide: VaryingChain
+    wide: Chain
     scores: Parts  # scratch, for the wide chain
     marginals: Parts
     padded: Floats  # (S, S): scratch for a table of the model's chain
@@ -77,7 +72,7 @@ class EntityCosts(NamedTuple):
         before = np.roll(nodes, 1, axis=0) * ~is_first[:, np.newaxis]
         # P(a token has state j and goes on with an entity), between the Frechet bounds.
         steps = self.continues[:n_states]
-        is_sure = ~(np.isfinite(self.barrier[:-1]) & ~self.continues).any(axis=0)
+        is_sure = ~(np.isfinite(self.transition_mask[:-1]) & ~self.continues).any(axis=0)
         room = np.where(is_sure, 1.0, before @ steps)
         going_on = np.maximum(nodes + room - 1, 0.0), np.minimum(nodes, room)
 
@@ -105,7 +100,7 @@ class EntityCosts(NamedTuple):
         return bounds[0], bounds[1]
 
     def kept_share(self, other: Target) -> float:
-        """Return an a for which other's D - a D is a cost whose lower bounds subtract likewise."""
+        """Return the smallest ratio of a new price to the old one."""
         if not isinstance(other, EntityCosts):
             return 0.0
         old = self.false_positive, self.false_negative
@@ -120,22 +115,22 @@ def make_entity_costs(
     plain: NodeCosts,
     prices: tuple[float, float],
     labels: Array,
-    barrier: Floats,
+    transition_mask: Floats,
     own_tables: StepTables | None,
     boundary: bool,
 ) -> EntityCosts:
     """Charge ``prices`` for a false and a missed entity, where ``plain`` has observed all labels.
 
-    ``barrier`` must keep to a tag scheme. ``own_tables`` are the chain's, if it has several.
+    The mask must keep to a tag scheme. ``own_tables`` are the chain's, if it has several.
     """
-    offsets, observed, n_states = plain.offsets, plain.observed, barrier.shape[1]
+    offsets, observed, n_states = plain.offsets, plain.observed, transition_mask.shape[1]
     n_hidden = n_states // len(labels)
     _, type_of, roles, continues = span_rules(labels.repeat(n_hidden).tolist())
     continues = np.vstack([continues, np.zeros(n_states, bool)])
     opens = ~continues & (type_of >= 0)
 
     # In IOB1 an I opens an entity too, and stands in for a B.
-    is_iob1 = (opens & np.isfinite(barrier[:-1]))[:, roles == "I"].any()
+    is_iob1 = (opens & np.isfinite(transition_mask[:-1]))[:, roles == "I"].any()
     is_alike = (type_of[:, np.newaxis] == type_of) & ((roles[:, np.newaxis] == roles) | is_iob1)
     is_alike = (is_alike & (type_of >= 0))[::n_hidden]
     copies = np.argsort(~is_alike, axis=1, kind="stable")[:, : is_alike.sum(axis=1).max()]
@@ -148,9 +143,9 @@ def make_entity_costs(
     source = np.zeros(len(states), np.int64) if own_tables is None else own_tables.table_of
     tables = StepTables.of(offsets, (source * (n_states + 1) + before) * n_states + states)
     width = n_states + copies.shape[1]
-    wide = make_varying_chain(np.zeros((width + 2, width)), offsets, tables, boundary)
+    wide = make_chain(np.zeros((width + 2, width)), offsets, tables, boundary)
     plain_steps = np.full((2, width, width), -np.inf)
-    plain_steps[:, :n_states, :n_states] = barrier[:-2] + prices[0] * opens[:-1]
+    plain_steps[:, :n_states, :n_states] = transition_mask[:-2] + prices[0] * opens[:-1]
     plain_steps[1] += prices[1]
     return EntityCosts(
         offsets=offsets,
@@ -162,7 +157,7 @@ def make_entity_costs(
         place=place,
         copies=np.ascontiguousarray(copies),
         continues=continues,
-        barrier=barrier,
+        transition_mask=transition_mask,
         opening=np.where(opens, prices[0], 0.0),
         plain_steps=plain_steps,
         tables=tables,
@@ -172,7 +167,7 @@ def make_entity_costs(
     )
 
 
-def _scratch(wide: VaryingChain) -> dict[str, Any]:
+def _scratch(wide: Chain) -> dict[str, Any]:
     shapes, width = (wide.scratch.shape[1:], wide.edges.shape), wide.edges.shape[1]
     scores, marginals = (Parts(*(new_table(*shape) for shape in shapes)) for _ in range(2))
     return {"scores": scores, "marginals": marginals, "padded": new_table(width, width)}
@@ -181,7 +176,7 @@ def _scratch(wide: VaryingChain) -> dict[str, Any]:
 @routine
 def _state_of(target: EntityCosts, node: int, wide_state: int) -> int:
     """Return the state that a wide one stands for, or _NONE if the node has no such copy."""
-    copy = wide_state - target.barrier.shape[1]
+    copy = wide_state - target.transition_mask.shape[1]
     return wide_state if copy < 0 else int(target.copies[target.observed[node], copy])
 
 
@@ -210,13 +205,18 @@ def _score_copies(target: EntityCosts, node: int, scores: Floats, out: Floats) -
     for r in range(K, len(out)):
         i = _state_of(target, node - 1, r)
         for j in range(K if i != _NONE else 0):
-            out[r, j] = scores[i, j] + target.barrier[i, j] + _step_cost(target, node, True, i, j)
+            out[r, j] = (
+                scores[i, j] + target.transition_mask[i, j] + _step_cost(target, node, True, i, j)
+            )
     for column in range(K, out.shape[1]):
         j = _state_of(target, node, column)
         for r in range(len(out) if j != _NONE else 0):
             i = _state_of(target, node - 1, r)
             if i != _NONE and _enters_copy(target, node, r >= K, first + i, j):
-                out[r, column], out[r, j] = scores[i, j] + target.barrier[first + i, j], -np.inf
+                out[r, column], out[r, j] = (
+                    scores[i, j] + target.transition_mask[first + i, j],
+                    -np.inf,
+                )
 
 
 @subroutine
@@ -240,12 +240,12 @@ def _widen(target: EntityCosts, n: int, scores: Parts) -> Parts:
     fill(pairs[-2:], -np.inf)
     for j in range(K):
         cost = _step_cost(target, start, False, K, j)
-        pairs[-2, j] = scores.pairs[-2, j] + target.barrier[-2, j] + cost
+        pairs[-2, j] = scores.pairs[-2, j] + target.transition_mask[-2, j] + cost
     _score_copies(target, start, scores.pairs[-2:], pairs[-2:-1])
     for column in range(S):
         j = _state_of(target, start + T - 1, column)
         if j != _NONE:
-            pairs[-1, column] = scores.pairs[-1, j] + target.barrier[-1, j]
+            pairs[-1, column] = scores.pairs[-1, j] + target.transition_mask[-1, j]
     return Parts(nodes, pairs)
 
 
@@ -333,7 +333,7 @@ def _expected_cost(target: EntityCosts, n: int, nodes: Floats) -> float:
 
 @implements(labelling_cost, EntityCosts)
 def _labelling_cost(target: EntityCosts, n: int, labels: Ints) -> float:
-    cost, in_copy, before = 0.0, False, target.barrier.shape[1]
+    cost, in_copy, before = 0.0, False, target.transition_mask.shape[1]
     for t in range(len(labels)):
         node, state, has_copy = target.offsets[n] + t, labels[t], False
         for copied in target.copies[target.observed[node]]:

@@ -1,15 +1,16 @@
 """Questions that only a chain can answer: max-marginals, edges and spans."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from scipy.special import softmax
 
-from sksoftmargin._chain.structure import Chain
+from sksoftmargin._chain.recursions import log_forward
+from sksoftmargin._chain.states import Chain, set_own_pairs
 from sksoftmargin._chain.transition_scorer import TransitionScorer
-from sksoftmargin._chain.varying import VaryingChain, write_forward
 from sksoftmargin._compile.jit import kernel
+from sksoftmargin._compile.tables import copy
 from sksoftmargin._core.entities import EntityProbabilities
 from sksoftmargin._core.memory import require_memory
 from sksoftmargin._core.schemes import SpanRules
@@ -21,8 +22,8 @@ from sksoftmargin._inference.scorer import PairScorer, score_pairs
 
 def edge_scores(scored: ScoredExamples) -> Floats:
     """Return the (K + 2, K) weights that all steps share, with -inf for what is forbidden."""
-    barrier = cast(Chain, scored.structure).barrier
-    return scored.pair_weights[-len(barrier) :] + barrier
+    mask = cast(Chain, scored.structure).transition_mask
+    return scored.pair_weights[-len(mask) :] + mask
 
 
 def step_scores(scored: ScoredExamples, rows: Ints) -> Floats:
@@ -50,10 +51,9 @@ def _messages(scored: ScoredExamples, beta: float) -> tuple[Floats, Floats, Floa
     # The backward table is the forward table of each sequence read from its end.
     offsets, n_nodes, K = scored.offsets, len(forward), scored.scores.shape[1]
     opposite = np.repeat(offsets[:-1] + offsets[1:] - 1, np.diff(offsets)) - np.arange(n_nodes)
-    chain: Any = scored.structure
-    chain = chain._replace(barrier=mirrored(chain.barrier))
-    if isinstance(chain, VaryingChain):
-        chain = chain._replace(table_of=np.roll(chain.table_of, -1)[opposite])
+    chain = cast(Chain, scored.structure)
+    table_of = np.roll(chain.table_of, -1)[opposite] if len(chain.offsets) else chain.table_of
+    chain = chain._replace(transition_mask=mirrored(chain.transition_mask), table_of=table_of)
     backward = np.empty(forward.shape)
     scored._replace(
         structure=chain, scores=scored.scores[opposite], pair_weights=mirrored(scored.pair_weights)
@@ -94,7 +94,7 @@ def entity_probabilities(
 
 @kernel
 def _forward(
-    chain: Any,
+    chain: Chain,
     scorer: PairScorer,
     offsets: Ints,
     scores: Floats,
@@ -105,8 +105,10 @@ def _forward(
     forward: Floats,
     values: Floats,
 ) -> None:
-    set_shared_pairs(chain, pair_weights, beta)
+    set_shared_pairs(chain, pair_weights, np.inf)
     for n in indices:
         start, stop = offsets[n], offsets[n + 1]
         parts = score_pairs(scorer, n, pair_weights, Parts(scores[start:stop], buffers[0]))
-        values[n] = write_forward(chain, n, parts, beta, forward[start:stop])
+        set_own_pairs(chain, parts.pairs, np.inf)
+        values[n] = log_forward(chain, n, parts, beta)
+        copy(forward[start:stop], chain.scratch[0])

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from sksoftmargin._chain.varying import StepTables
+from sksoftmargin._chain.states import StepTables
 from sksoftmargin._compile.jit import implements, routine
 from sksoftmargin._compile.simd import BAND, flat, load_band, store
 from sksoftmargin._compile.tables import combine, copy, fill, inner, row_norm, shrink

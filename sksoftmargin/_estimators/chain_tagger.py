@@ -14,8 +14,7 @@ from sksoftmargin._chain.queries import (
     max_marginals,
     pairwise_marginals,
 )
-from sksoftmargin._chain.structure import make_chain
-from sksoftmargin._chain.varying import make_varying_chain
+from sksoftmargin._chain.states import make_chain, mask_transitions
 from sksoftmargin._core.entities import EntityProbabilities
 from sksoftmargin._core.offsets import describe_token, object_array, split_rows
 from sksoftmargin._core.parameters import check_count, check_number
@@ -132,16 +131,14 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
 
     def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
         self._allowed = allowed_table(self.constraints, self.classes_)
-        self._barrier = _barrier_of(self._allowed, self._n_hidden)
+        self._barrier = mask_transitions(self._allowed, self._n_hidden)
 
     def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
         check_paths_exist(self._allowed, observations, offsets, self.constraints, name)
 
     def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        barrier, offsets, boundary = self._barrier.copy(), inputs.offsets, bool(self.fit_intercept)
-        if inputs.layout is not None:
-            return (make_varying_chain(barrier, offsets, inputs.layout.tables, boundary),)
-        return (make_chain(barrier, int((offsets[1:] - offsets[:-1]).max(initial=0)), boundary),)
+        tables = inputs.layout and inputs.layout.tables
+        return (make_chain(self._barrier.copy(), inputs.offsets, tables, bool(self.fit_intercept)),)
 
     def _prices(self, observations: Observations) -> tuple[float, float]:
         """Return the present costs of a false and of a missed entity."""
@@ -164,10 +161,10 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
                 f"EntityErrors needs to know the true entities, but y has None or a set at {place}."
                 " For partial labels use a cost on tokens, such as PrecisionRecall."
             )
-        barrier = _barrier_of(allowed_table(self.constraints, self.classes_), self._n_hidden)
+        mask = mask_transitions(allowed_table(self.constraints, self.classes_), self._n_hidden)
         tables = inputs.layout and inputs.layout.tables
         return make_entity_costs(
-            plain, prices, self.classes_, barrier, tables, bool(self.fit_intercept)
+            plain, prices, self.classes_, mask, tables, bool(self.fit_intercept)
         )
 
     def _get_pair_weights(self) -> Floats:
@@ -322,8 +319,3 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
             spans = find_all_spans(self._labellings(scored), "the prediction", scheme)
             found = entities.of_spans(spans)
         return object_array(found)
-
-
-def _barrier_of(allowed: Array, n_hidden: int) -> Floats:
-    by_state = np.where(allowed, 0.0, -np.inf).repeat(n_hidden, axis=1)
-    return np.vstack([by_state[:-2].repeat(n_hidden, axis=0), by_state[-2:]])

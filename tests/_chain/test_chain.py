@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from sksoftmargin._chain.structure import make_chain
+from sksoftmargin._chain.states import make_chain
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
@@ -44,7 +44,7 @@ def test_long_chains(n_states, beta):
     nodes[50] *= 100  # The scaled recursion may have come far before it has to give up.
     nodes[:, 1:][rng.random((70, n_states - 1)) < 0.1] = -np.inf
     marginals = Parts(np.full(nodes.shape, np.nan), np.full(pairs.shape, np.nan))
-    chain, labels = make_chain(np.zeros(pairs.shape), 70), np.empty(70, np.int32)
+    chain, labels = make_chain(np.zeros(pairs.shape), np.array([0, 70])), np.empty(70, np.int32)
     value, top = infer(chain, Parts(nodes, pairs), beta, marginals, labels)
 
     expected = forward_backward(beta * nodes, beta * pairs)

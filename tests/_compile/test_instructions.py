@@ -17,7 +17,7 @@ with mock.patch("numba.config.CPU_FEATURES", sys.argv[1]):
 assert (instructions.LANES, instructions.BAND) == (int(sys.argv[2]), int(sys.argv[3]))
 sys.exit(pytest.main(sys.argv[4:]))
 """
-TESTS = "_compile/test_tables.py", "_inference/test_linear.py", "_inference/test_chain.py"
+TESTS = "_compile/test_tables.py", "_inference/test_linear.py", "_chain/test_chain.py"
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sksoftmargin import MultiLabelSoftmaxMarginClassifier
-from sksoftmargin._chain.structure import make_chain
+from sksoftmargin._chain.states import make_chain
 from sksoftmargin._core.memory import _memory_limit
 
 V1, V2 = "memory/{}memory.limit_in_bytes", "{}memory.max"
@@ -33,6 +33,6 @@ def test_without_control_groups_the_machine_is_the_limit(tmp_path):
 def test_large_scratch_space_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr("sksoftmargin._core.memory._memory_limit", lambda: 32e9)
     with pytest.raises(ValueError, match=r"1,000,000 tokens with 5,000 labels would take 2\d\d"):
-        make_chain(np.broadcast_to(0.0, (5002, 5000)), 10**6)
+        make_chain(np.broadcast_to(0.0, (5002, 5000)), np.array([0, 10**6]))
     with pytest.raises(ValueError, match="Chow-Liu tree of 40,000 labels would take"):
         MultiLabelSoftmaxMarginClassifier().fit(np.eye(2), np.eye(2, 40_000, dtype=int))

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
-from sksoftmargin._chain.structure import make_chain
-from sksoftmargin._chain.varying import StepTables, make_varying_chain
+from sksoftmargin._chain.states import StepTables, make_chain
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import copy
 from sksoftmargin._inference import base
@@ -22,6 +21,8 @@ from sksoftmargin._inference.scorer import PairScorer, SharedPairs, pair_gradien
 from tests._graph.graph_cases import enumerate_graph, forest, loops, triples
 
 MAX_LABELLINGS = 5000
+ALL = {"log_partition", "argmax", "covariance"}
+NO_COVARIANCE = {"log_partition", "argmax"}
 
 
 class Enumerated(NamedTuple):
@@ -36,17 +37,17 @@ class Enumerated(NamedTuple):
 
 def chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
     length = rng.integers(1, max_length + 1)
-    barrier = np.where(rng.random((n_states + 2, n_states)) < forbidden, -np.inf, 0.0)
+    mask = np.where(rng.random((n_states + 2, n_states)) < forbidden, -np.inf, 0.0)
     labellings = np.array(list(itertools.product(range(n_states), repeat=length)))
-    counts, each = np.zeros((len(labellings), *barrier.shape)), np.arange(len(labellings))
+    counts, each = np.zeros((len(labellings), *mask.shape)), np.arange(len(labellings))
     for t in range(1, length):
         counts[each, labellings[:, t - 1], labellings[:, t]] += 1
     counts[each, -2, labellings[:, 0]] = counts[each, -1, labellings[:, -1]] = 1
-    is_allowed = ~counts[:, np.isneginf(barrier)].any(axis=1)
+    is_allowed = ~counts[:, np.isneginf(mask)].any(axis=1)
     counts[:, -2:] *= boundary
-    structure = make_chain(barrier, length + rng.integers(2), boundary)
+    structure = make_chain(mask, np.array([0, length + rng.integers(2)]), boundary=boundary)
     return Enumerated(
-        structure, SharedPairs.of_shape(*barrier.shape), labellings[is_allowed], counts[is_allowed]
+        structure, SharedPairs.of_shape(*mask.shape), labellings[is_allowed], counts[is_allowed]
     )
 
 
@@ -60,7 +61,7 @@ def varying_chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
     for t, table in enumerate(tables.table_of[4:], 1):
         rows = table * n_states + labellings[:, t - 1]
         counts[np.arange(len(counts)), rows, labellings[:, t]] += 1
-    structure = make_varying_chain(plain.structure.barrier, offsets, tables, boundary)
+    structure = make_chain(plain.structure.transition_mask, offsets, tables, boundary)
     return Enumerated(structure, SharedPairs.of_shape(*counts.shape[1:]), labellings, counts, n=1)
 
 
@@ -87,7 +88,7 @@ def callback(rng, n_states, max_length):
         shifted = beta * (totals - top)
         return top + logsumexp(shifted) / beta, softmax(shifted) @ outputs
 
-    structure = Callback.of(infer, np.array([99, n_parts]), frozenset({"log_partition", "argmax"}))
+    structure = Callback.of(infer, np.array([99, n_parts]), frozenset(NO_COVARIANCE))
     labellings, counts = np.where(outputs, 0, base.NO_LABEL), np.empty((len(outputs), 0, 1))
     return Enumerated(structure, SharedPairs.of_shape(0, 1), labellings, counts, n=1)
 
@@ -102,21 +103,26 @@ def graph(shape, inference="junction_tree"):
     return case
 
 
-# name: (rng, n_states, the most nodes that can be enumerated) -> Enumerated
+# name: ((rng, n_states, the most nodes to enumerate) -> Enumerated, the abilities it must have)
 CASES = {
-    "chain": chain,
-    "chain without start and end": lambda *size: chain(*size, boundary=False),
-    "chain with forbidden transitions": lambda *size: chain(*size, forbidden=0.3),
-    "varying chain": varying_chain,
-    "varying chain with constraints alone": lambda *size: varying_chain(*size, False, 0.3),
-    "choice": choice,
-    "choice among candidates": lambda rng, n_states, max_length: choice(rng, 1, 4 * n_states),
-    "callback": callback,
-    "junction tree of a forest": graph(forest),
-    "junction tree of loops": graph(loops),
-    "junction tree of triples": graph(triples),
-    "graph cut": graph(loops, "graph_cut"),
+    "chain": (chain, ALL),
+    "chain without start and end": (lambda *size: chain(*size, boundary=False), ALL),
+    "chain with forbidden transitions": (lambda *size: chain(*size, forbidden=0.3), ALL),
+    "varying chain": (varying_chain, ALL),
+    "varying chain with constraints alone": (lambda *size: varying_chain(*size, False, 0.3), ALL),
+    "choice": (choice, ALL),
+    "choice among candidates": (lambda rng, n_states, _: choice(rng, 1, 4 * n_states), ALL),
+    "callback": (callback, NO_COVARIANCE),
+    "junction tree of a forest": (graph(forest), ALL),
+    "junction tree of loops": (graph(loops), ALL),
+    "junction tree of triples": (graph(triples), ALL),
+    "graph cut": (graph(loops, "graph_cut"), {"argmax"}),
 }
+
+
+def cases_with(ability):
+    cases = {name: case for name, (case, abilities) in CASES.items() if ability in abilities}
+    return pytest.mark.parametrize("case", cases.values(), ids=cases)
 
 
 class Example(NamedTuple):
@@ -153,8 +159,7 @@ def examples(draw, case, ability):
     n_states = draw(st.sampled_from([2, 3, 4, 5, 16, 17, 33]))
     enumerated = case(rng, n_states, min(6, int(np.log(MAX_LABELLINGS) / np.log(n_states))))
     assume(len(enumerated.labellings))
-    if ability not in enumerated.structure.abilities:
-        pytest.skip(f"It has no {ability}")
+    assert ability in enumerated.structure.abilities
     floor = enumerated.scorer.floor
     indicators = enumerated.labellings[..., np.newaxis] == np.arange(floor.shape[1])
     node_spread, pair_spread = (draw(st.sampled_from([1, 0, 30, 400, 1e6])) for _ in range(2))
@@ -233,10 +238,14 @@ def covariance(structure, scorer, n, scores, pair_weights, beta, of_nodes, of_pa
 
 
 betas = st.sampled_from([1.0, 1e-6, 0.1, 7.0, 1e3, 1e6])
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
-@every_case
+@pytest.mark.parametrize(("case", "abilities"), CASES.values(), ids=CASES)
+def test_a_structure_declares_just_the_abilities_that_are_tested(case, abilities):
+    assert case(np.random.default_rng(0), 3, 4).structure.abilities == abilities
+
+
+@cases_with("log_partition")
 @settings(max_examples=120)
 @given(data=st.data(), beta=betas)
 def test_log_partition_and_its_marginals(case, data, beta):
@@ -256,7 +265,7 @@ def test_log_partition_and_its_marginals(case, data, beta):
     assert log_partition(structure.fork(), *rest, beta, nodes[:0], pairs) == value
 
 
-@every_case
+@cases_with("argmax")
 @given(data=st.data())
 def test_argmax_and_its_pair_counts(case, data):
     example = data.draw(examples(case, "argmax"))
@@ -269,7 +278,7 @@ def test_argmax_and_its_pair_counts(case, data):
     assert_allclose(pairs, 1 - 2 * example.enumerated.pair_counts[found], rtol=0, atol=1e-13)
 
 
-@every_case
+@cases_with("covariance")
 @settings(max_examples=80)
 @given(data=st.data(), beta=betas)
 def test_covariance(case, data, beta):
@@ -286,7 +295,7 @@ def test_covariance(case, data, beta):
         assert_allclose(found, expected, rtol=0, atol=atol)
 
 
-@every_case
+@cases_with("log_partition")
 @given(data=st.data(), beta=betas)
 def test_log_partition_of_no_labelling_is_minus_infinity(case, data, beta):
     example = data.draw(examples(case, "log_partition"))
