@@ -42,7 +42,7 @@ class Run(pycrfsuite.Trainer):
 
 
 def pixel_features(word):
-    """Name the pixels that are on, and stand in for our intercept, start and end weights."""
+    """Name the pixels that are on, and the markers of ``workloads.with_markers``."""
     tokens = [["intercept", *map(str, np.flatnonzero(pixels))] for pixels in word]
     tokens[0].append("start")
     tokens[-1].append("end")

@@ -15,8 +15,8 @@ from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 DATA = {
     "ner": workloads.ner,
     "pos": workloads.pos,
-    "ocr fold 0": functools.partial(workloads.ocr, [0]),
-    "ocr folds 1-9": functools.partial(workloads.ocr, range(1, 10)),
+    "ocr fold 0": lambda: workloads.with_markers(*workloads.ocr([0])),
+    "ocr folds 1-9": lambda: workloads.with_markers(*workloads.ocr(range(1, 10))),
     "letter": workloads.letter,
     "news": workloads.news,
 }
@@ -46,7 +46,7 @@ def load(name):
 
 def fit(name, **parameters):
     kind = SoftmaxMarginClassifier if name in ("letter", "news") else ChainSoftmaxMarginTagger
-    model = kind(fit_intercept=name.startswith("ocr"), random_state=0, **parameters)
+    model = kind(fit_intercept=False, random_state=0, **parameters)
     data, started = load(name), time.process_time()
     model.fit(*data)
     print(
@@ -66,7 +66,7 @@ def check_known():
 
 def check_hard():
     """Nearly separable data at C = 100: does the default fit predict as a tighter one?"""
-    X, _ = workloads.ocr([1])
+    X, _ = workloads.with_markers(*workloads.ocr([1]))
     for beta in 0.01, 0.1, 1, 10, 100, 1e6, np.inf:
         fits = [fit("ocr fold 0", beta=beta, C=100, tol=tol) for tol in (1e-3, 1e-4)]
         default, tight = (np.concatenate(model.predict(X)) for model in fits)

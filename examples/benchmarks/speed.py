@@ -163,7 +163,7 @@ def benchmark_pos():
 
 def benchmark_ocr():
     X, y = workloads.ocr(range(1, 10))
-    race("ocr", X, y, list(map(crfsuite.pixel_features, X)), fit_intercept=True)
+    race("ocr", *workloads.with_markers(X, y), list(map(crfsuite.pixel_features, X)))
 
 
 def benchmark_hapt():

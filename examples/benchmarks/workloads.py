@@ -87,6 +87,11 @@ def ocr(folds):
     return [words[i] for i in chosen], [letters[i] for i in chosen]
 
 
+def with_markers(X, y):
+    """Add columns for every, the first and the last token, which peers penalise as any other."""
+    return [np.column_stack([x, np.ones(len(x)), np.eye(len(x))[:, [0, -1]]]) for x in X], y
+
+
 def letter():
     """Return the first 16,000 rows of UCI letter recognition, standardised, with a constant."""
     with gzip.open(path_of("multiclass/letter-recognition.data.gz"), "rt") as file:

@@ -48,7 +48,7 @@ def by_own_costs(model, X, train, test):
     return (model.predict_proba(X[test]) * stakes[test]).argmax(axis=1)
 
 
-OURS = SoftmaxMarginClassifier(intercept_scaling=10, random_state=0)
+OURS = SoftmaxMarginClassifier(random_state=0)
 LOGISTIC = LogisticRegression(solver="newton-cholesky")
 C = {"C": [1e-3, 1e-2, 0.1, 1]}
 METHODS = {

@@ -345,14 +345,14 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
     def _get_weights(self, bias: float) -> Floats:
         """Return the fitted weights as the solvers' table."""
         coef, intercept = self._get_node_weights()
-        constant = intercept / bias if bias else np.zeros(len(coef))
+        constant = intercept if bias else np.zeros(len(coef))
         rows = [self._unpruned(coef).T, constant, self._checked_pair_weights(coef, intercept)]
         return np.ascontiguousarray(np.vstack(rows), np.float64)
 
     def _set_weights(self, table: Floats, features: NodeFeatures) -> None:
         n_features = features.n_features
         self._forget("kept_features_")
-        self._set_node_weights(table[:n_features].T, features.bias * table[n_features])
+        self._set_node_weights(table[:n_features].T, table[n_features].copy())
         self._set_pair_weights(table[n_features + 1 :].copy())
 
     def _checked_pair_weights(self, coef: Floats, intercept: Floats) -> Floats:

@@ -52,7 +52,7 @@ class SoftmaxMarginClassifier(BaseClassifier):
     class_weight : mapping or "balanced", default=None
         A factor on the weight of each class's samples.
     intercept_scaling : float, default=1.0
-        The value of the constant feature. Raising it weakens the penalty on the intercept.
+        It has no effect, since intercepts are not penalised.
 
     Attributes
     ----------

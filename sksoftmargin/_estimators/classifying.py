@@ -12,7 +12,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from sksoftmargin._core.offsets import object_array
-from sksoftmargin._core.parameters import check_number
 from sksoftmargin._core.probabilities import cheapest, corrected_log_probabilities
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
@@ -21,7 +20,6 @@ from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.choice import make_choice
 from sksoftmargin._input.frames import is_column, is_frame, ordered_categories, to_array
 from sksoftmargin._input.labels import Observations, is_label, observe, require_y
-from sksoftmargin._input.node_features import NodeFeatures
 from sksoftmargin._input.sample_costs import read_cost_table
 from sksoftmargin._input.weights import weigh_classes
 
@@ -56,10 +54,6 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         intercept_scaling: float = 1.0,
     ) -> None:
         self._store_parameters(locals())
-
-    def _node_features(self, inputs: Inputs) -> NodeFeatures:
-        scaling = check_number(self.intercept_scaling, "intercept_scaling", positive=True)
-        return inputs.features._replace(bias=scaling if self.fit_intercept else 0.0)
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
         require_y(y)

@@ -11,7 +11,7 @@ _SHARED = {
         The inverse temperature, any number > 0 or ``numpy.inf``. With no cost, 1 gives a
         conditional random field; ``inf`` gives a structured SVM.
     C : float, default=1.0
-        The inverse strength of the penalty, which covers intercepts too.
+        The inverse strength of the penalty, which spares the intercepts.
     cost : str, float, array, mapping, callable or Cost, default="hamming"
         What each mistake costs: "hamming" (1 each), a number (that many each; 0 or None for no
         cost), an array of shape (n_classes, n_classes) with true labels in rows, a mapping

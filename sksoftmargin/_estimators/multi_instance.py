@@ -29,7 +29,7 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
     class_weight : mapping or "balanced", default=None
         A factor on the weight of each class's bags.
     intercept_scaling : float, default=1.0
-        The value of the constant feature. Raising it weakens the penalty on the intercept.
+        It has no effect, since intercepts are not penalised.
 
     Attributes
     ----------

@@ -55,7 +55,7 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
     beta : float, default=1.0
         The inverse temperature, any number > 0 or ``numpy.inf``.
     C : float, default=1.0
-        The inverse strength of the penalty, which covers intercepts and interactions too.
+        The inverse strength of the penalty, which covers interactions but not intercepts.
     cost : str, float, array, mapping, callable or Cost, default="hamming"
         What each wrong label costs. ``[[0, a], [b, 0]]`` charges a for a false positive and b for
         a false negative.
@@ -236,8 +236,9 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
         )
 
     def _node_features(self, inputs: Inputs) -> NodeFeatures:
-        rows = inputs.features._replace(bias=float(self.fit_intercept)).design_matrix()
-        return pack_features(label_features(rows, len(self.classes_)))
+        rows, n_labels = inputs.features.design_matrix()[:, :-1], len(self.classes_)
+        features = pack_features(label_features(rows, n_labels))
+        return features._replace(bias=float(self.fit_intercept), n_intercepts=n_labels)
 
     def _pair_scorer(self, inputs: Inputs) -> PairScorer:
         return self._graphs().templates.scorer(inputs.layout)
@@ -255,16 +256,16 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
 
     def _get_weights(self, bias: float) -> Floats:
         pair_weights = self._get_pair_weights()
-        rows = np.column_stack([self._unpruned(self.coef_), self.intercept_ * self.fit_intercept])
-        return np.vstack([np.outer(rows, _HALVES), np.zeros(2), pair_weights])
+        rows = np.append(self._unpruned(self.coef_), self.intercept_ * self.fit_intercept)
+        return np.vstack([np.outer(rows, _HALVES), pair_weights])
 
     def _set_weights(self, table: Floats, features: NodeFeatures) -> None:
         self._forget("kept_features_")
-        n_labels, n_rows = len(self.classes_), features.n_features
-        rows = np.diff(table[:n_rows]).reshape(n_labels, -1)
-        self.coef_, self.intercept_ = rows[:, :-1], rows[:, -1]
+        n_labels, n_rows = len(self.classes_), features.n_features + features.n_intercepts
+        coef, self.intercept_ = np.split(np.diff(table[:n_rows]).ravel(), [features.n_features])
+        self.coef_ = coef.reshape(n_labels, -1)
         upper = np.zeros((n_labels, n_labels))
-        upper[*self.edges_.T] = table[n_rows + 1 :].ravel()[: len(self.edges_)]
+        upper[*self.edges_.T] = table[n_rows:].ravel()[: len(self.edges_)]
         self.interaction_ = upper + upper.T
 
     def _finish_fit(self) -> None:

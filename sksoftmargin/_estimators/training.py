@@ -31,7 +31,13 @@ from sksoftmargin._objective.target import Target, without_cost
 from sksoftmargin._solvers.dual.state import SolvedBlocks
 from sksoftmargin._solvers.memory import require_room_for_weights
 from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
-from sksoftmargin._solvers.online import OnlineState, mean_weights, run_pass, start_online
+from sksoftmargin._solvers.online import (
+    OnlineState,
+    mean_weights,
+    resume_stream,
+    run_pass,
+    start_online,
+)
 from sksoftmargin._solvers.solve import Start, random_weights, solve
 from sksoftmargin._solvers.table import check_solver
 
@@ -65,7 +71,8 @@ def fit(
         held_out = _hold_out(model, weight, inputs.offsets, observations, rng)
         X_val, y_val = safe_indexing(inputs.source, held_out), safe_indexing(y, held_out)
         weight[held_out] = 0.0
-    problem = training_problem(model, settings, inputs, observations, weight, reset=True)
+    problem = training_problem(model, settings, inputs, observations, weight, reset=True).centred()
+    require_room_for_weights(problem, settings.solver)
     validation = None if X_val is None else _validation(model, problem, X_val, y_val)
 
     data_key = _data_key(model, problem, inputs) if model.warm_start else ""
@@ -101,14 +108,12 @@ def partial_fit(
     )
     observations = _with_sample_cost(model, inputs, observations, sample_cost)
     problem = training_problem(model, settings, inputs, observations, weight, reset=is_first)
-    if is_first:
-        is_symmetric = model._n_hidden > 1
-        first = (
-            random_weights(problem, make_rng(model)) if is_symmetric else np.zeros(problem.shape)
-        )
-        state = start_online(problem, first, clock=1.0)
-    else:
-        state = _resume_stream(model, problem, inputs, n_seen)
+    require_room_for_weights(problem, settings.solver)
+    table = np.zeros(problem.shape) if is_first else _present_weights(model, problem, inputs)
+    state = _stream_state(model, inputs, problem.examples.scorer.features.n_features)
+    problem, state = resume_stream(problem, table, state, 0 if is_first else n_seen)
+    if is_first and model._n_hidden > 1:
+        state = start_online(problem, random_weights(problem, make_rng(model)), clock=1.0)
     loss, _ = run_pass(problem, state, problem.active, ticks=False)
     weights, monitor = mean_weights(problem, state), Monitor(settings.tol, 1)
     penalty = problem.penalty(weights) if problem.loss.is_penalized else 0.0
@@ -145,7 +150,6 @@ def training_problem(
     problem = make_problem(model, settings, inputs, observations, target, weight)
     if not len(problem.active):
         raise ValueError(f"Every {model._nouns.example} is empty or has a weight of zero.")
-    require_room_for_weights(problem, settings.solver)
     model._n_examples_seen = len(problem.active) + (0 if reset else model._n_examples_seen)
     return problem
 
@@ -191,7 +195,7 @@ def make_problem(
         Examples(structure, scorer, target, weight),
         settings.loss,
         beta,
-        Penalty(settings.C, settings.l1_ratio, scorer.pairs.floor),
+        Penalty(settings.C, settings.l1_ratio, scorer.pairs.floor, scorer.features.intercept_rows),
         model._is_hidden(observations),
         count_threads(model.n_jobs),
     )
@@ -223,7 +227,7 @@ def _present_weights(model: Model, problem: Problem, inputs: Inputs) -> Floats:
         raise ValueError("The shapes of the fitted arrays do not fit the features and labels.")
     if not weights.max(initial=0.0) < np.inf:
         raise ValueError("The fitted arrays hold NaN or infinity.")
-    return weights
+    return problem.centring.from_model(weights)
 
 
 def _hold_out(
@@ -251,7 +255,7 @@ def _validation(
     scorer, candidate = check_scoring(model, model.scoring), model._shallow_copy()
 
     def score(weights: Floats) -> float:
-        candidate._set_weights(weights, problem.examples.scorer.features)
+        candidate._set_weights(problem.centring.to_model(weights), problem.examples.scorer.features)
         return float(scorer(candidate, inputs.source, y_val))
 
     return score
@@ -301,19 +305,17 @@ def stream_classes(model: Model, classes: Any) -> Array | None:
     return given
 
 
-def _resume_stream(model: Model, problem: Problem, inputs: Inputs, n_seen: int) -> OnlineState:
-    weights = _present_weights(model, problem, inputs)
-    if hasattr(model, "_online"):
-        state = OnlineState(**model._online)
-        table, lag = (model._with_new_features(each, inputs) for each in (state.table, state.lag))
-        state = dataclasses.replace(state, table=table, lag=lag)
-        rounding = 1e-10 * np.abs(weights).max()
-        if table.shape == weights.shape and np.allclose(
-            mean_weights(problem, state), weights, rtol=0, atol=rounding
-        ):
-            return state
-    # Weights from a batch solver, or assigned ones, enter the mean as if from the data so far.
-    return start_online(problem, weights, 1.0, n_seen)
+def _stream_state(model: Model, inputs: Inputs, n_features: int) -> OnlineState | None:
+    """Return a copy of the state that the last batch left, with rows for any new features."""
+    if not hasattr(model, "_online"):
+        return None
+    state = OnlineState(**model._online)
+    means = np.zeros(state.table.shape)
+    means[: len(state.means), 0] = state.means
+    table, lag, means = (
+        model._with_new_features(t, inputs) for t in (state.table, state.lag, means)
+    )
+    return dataclasses.replace(state, table=table, lag=lag, means=means[:n_features, 0].copy())
 
 
 def store_result(
@@ -328,7 +330,7 @@ def store_result(
         # The soft maximum that was asked for exceeds the maximum by log |Y| / beta at most.
         slack = problem.statistics.node_weight * math.log(problem.shape[1]) / model._beta
     model._forget("dual_gap_", "_solved", "_online")
-    model._set_weights(weights, features)
+    model._set_weights(problem.centring.to_model(weights), features)
     model.objective_, model.n_iter_ = objective + slack, monitor.n_iter
     model.history_ = monitor.history()
     if monitor.is_convex:

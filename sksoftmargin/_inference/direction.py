@@ -9,7 +9,13 @@ from sksoftmargin._compile.jit import routine, subroutine
 from sksoftmargin._compile.simd import BAND, LANES, load, load_band, prefetch, splat, store, total
 from sksoftmargin._compile.tables import combine, copy, fill, inner, new_table, row_norm
 from sksoftmargin._core.typing import Floats, Ints
-from sksoftmargin._inference.linear import add_to_tail, changed_range, entries_of, first_pair_row
+from sksoftmargin._inference.linear import (
+    add_to_tail,
+    changed_range,
+    entries_of,
+    first_pair_row,
+    intercept_of,
+)
 from sksoftmargin._input.node_features import NodeFeatures
 
 
@@ -113,6 +119,7 @@ def _set_node(direction: Direction, X: NodeFeatures, node: int) -> float:
         value = X.dense[node, column] if column < X.dense.shape[1] else X.bias
         rows.indices[n_rows], rows.values[n_rows, 0] = X.n_sparse + column, value
         norm, n_rows = norm + value * value, n_rows + 1
+    rows.indices[n_rows - 1] = X.n_sparse + intercept_of(X, node)
     rows.n_rows[0] = n_rows
     return norm
 

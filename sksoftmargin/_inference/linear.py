@@ -28,7 +28,10 @@ from sksoftmargin._input.node_features import NodeFeatures
 
 
 class Weights(NamedTuple):
-    """The weights ``scale * shrink(table, threshold)``, formed only where they are read."""
+    """The weights ``scale * shrink(table, threshold)``, formed only where they are read.
+
+    Intercepts do not shrink.
+    """
 
     table: Floats
     threshold: float = 0.0
@@ -37,7 +40,13 @@ class Weights(NamedTuple):
 
 @routine
 def first_pair_row(X: NodeFeatures) -> int:
-    return X.n_sparse + int(X.dense.shape[1]) + 1
+    return X.n_sparse + int(X.dense.shape[1]) + X.n_intercepts
+
+
+# The row of a node's intercept, counted from the first dense feature.
+@routine
+def intercept_of(X: NodeFeatures, node: int) -> int:
+    return int(X.dense.shape[1]) + (node % X.n_intercepts if X.n_intercepts > 1 else 0)
 
 
 # Unsigned, or each use as an index would be checked for counting from the end.
@@ -72,7 +81,7 @@ def _score_nodes(
         for k in range(0, scores.shape[1], BAND):
             sums = splat_band(0.0)
             if X.bias:
-                sums = X.bias * shrink(load_band(table, first_pair_row(X) - 1, k), threshold)
+                sums = X.bias * load_band(table, X.n_sparse + intercept_of(X, start + t), k)
             for p in entries:
                 row = shrink(load_band(table, X.indices[p], k), threshold)
                 if len(X.factors):
@@ -104,17 +113,19 @@ def changed_range(nodes: Floats) -> tuple[int, int]:
     return first, last
 
 
-# tail (n_dense + 1, K) += [dense features and the constant].T @ nodes
+# tail (n_dense + n_intercepts, K) += [dense features and the constants].T @ nodes
 @subroutine
 @routine
 def add_to_tail(X: NodeFeatures, start: int, nodes: Floats, tail: Floats) -> None:
-    n_dense, (first, last) = X.dense.shape[1], changed_range(nodes)
+    first, last = changed_range(nodes)
     add_product(tail, X.dense[start + first : start + last].T, nodes[first:], 0.0)
-    for k in range(0, nodes.shape[1], BAND):
-        sums = load_band(tail, n_dense, k)
-        for t in range(first, last):
-            sums += X.bias * load_band(nodes, t, k)
-        store(tail, n_dense, k, sums)
+    for turn in range(first, min(first + X.n_intercepts, last)):
+        row = intercept_of(X, start + turn)
+        for k in range(0, nodes.shape[1], BAND):
+            sums, t = load_band(tail, row, k), turn
+            while t < last:
+                sums, t = sums + X.bias * load_band(nodes, t, k), t + X.n_intercepts
+            store(tail, row, k, sums)
 
 
 # table += [X[start : start + T].T @ nodes; pairs]

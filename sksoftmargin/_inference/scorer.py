@@ -1,7 +1,7 @@
 """The scorer seam: from features and weights to the scores of parts, and back.
 
 All weights are one table with a column for each label. Its rows are the sparse features, the dense
-features, the intercept, and then the pair weights. Nodes are scored by ``linear.py``. A *pair
+features, the intercepts, and then the pair weights. Nodes are scored by ``linear.py``. A *pair
 scorer* says how the pair weights score an example's pairs.
 
 Every step reads and changes all the pair weights. Weights of pairs that are many, and that an
@@ -98,7 +98,7 @@ class Scorer(NamedTuple):
     def shape(self) -> tuple[int, int]:
         """The shape of the table of weights."""
         n_pair_rows, n_states = self.pairs.floor.shape
-        return self.features.n_features + 1 + n_pair_rows, n_states
+        return self.features.n_features + self.features.n_intercepts + n_pair_rows, n_states
 
     @property
     def most_parts(self) -> tuple[int, int]:

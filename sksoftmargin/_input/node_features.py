@@ -13,6 +13,9 @@ class NodeFeatures(NamedTuple):
     """The features of all nodes: a CSR block, a dense block and a constant.
 
     The values of both blocks are float32 if they came so. All arithmetic on them is in float64.
+
+    With several intercepts, nodes take turns: node t has the constant of intercept
+    ``t % n_intercepts``, and features only in that one of as many equal ranges of columns.
     """
 
     indptr: Ints
@@ -20,13 +23,19 @@ class NodeFeatures(NamedTuple):
     values: Array  # empty if all are 1
     n_sparse: int
     dense: Array
-    bias: float
+    bias: float  # the value of the constant; 0 if there are no intercepts
+    n_intercepts: int = 1
     # For the dual solver: a factor on the weights of each sparse feature, or empty.
     factors: Floats = frozen([])
 
     @property
     def n_features(self) -> int:
         return self.n_sparse + int(self.dense.shape[1])
+
+    @property
+    def intercept_rows(self) -> slice:
+        """The rows of the weights that hold intercepts, if the constant is not zero."""
+        return slice(self.n_features, self.n_features + self.n_intercepts * bool(self.bias))
 
     def sparse_block(self) -> Matrix:
         values = np.asarray(self.values if len(self.values) else np.ones(len(self.indices)), float)
@@ -41,10 +50,37 @@ class NodeFeatures(NamedTuple):
 
     def design_matrix(self) -> Matrix:
         """Return all columns, the constant last; sparse if any block is."""
-        dense = np.column_stack([self.dense, np.full(len(self.dense), self.bias)])
+        constants = self._by_turns(self.bias * sp.eye_array(self.n_intercepts))
         if not self.n_sparse:
-            return dense
-        return sp.hstack([self.sparse_block(), sp.csr_array(dense)], format="csr")
+            return np.hstack([self.dense, constants.toarray()])
+        return sp.hstack([self.sparse_block(), sp.csr_array(self.dense), constants], format="csr")
+
+    def subtract(self, means: Floats) -> "NodeFeatures":
+        """Subtract from the nodes of each intercept its row of ``means``, in its columns."""
+        sparse, dense = np.split(means.ravel(), [self.n_sparse])
+        centred = self
+        if dense.any():
+            block = np.subtract(self.dense, dense, out=np.empty_like(self.dense))
+            centred = centred._replace(dense=frozen(block, block.dtype))
+        if len(columns := np.flatnonzero(sparse)):
+            entries = sparse[columns], (columns // means.shape[1], columns)
+            shifts = sp.csr_array(entries, shape=(self.n_intercepts, self.n_sparse))
+            centred = pack_features(self.sparse_block() - self._by_turns(shifts), centred.dense)
+        return centred._replace(bias=self.bias, n_intercepts=self.n_intercepts)
+
+    def column_sums(self, token_weight: Floats) -> Floats:
+        """Return the weighted sum and number of non-zeros of each column: (n_columns, 2).
+
+        For a dense column that number is inf. The constants come last, and count as 1.
+        """
+        entries = np.repeat(token_weight, np.diff(self.indptr))
+        sparse = [
+            np.bincount(self.indices, entries * values if len(values) else entries, self.n_sparse)
+            for values in (self.values, self.values != 0)
+        ]
+        dense = np.einsum("t,tf->f", token_weight, self.dense), np.full(self.dense.shape[1], np.inf)
+        constants = np.full((2, self.n_intercepts), token_weight.sum() / self.n_intercepts)
+        return np.hstack([sparse, dense, constants]).T
 
     def column_squares(self, token_weight: Floats) -> Floats:
         """Return sum_t token_weight[t] x[t, f]^2 for every column f, the constant last."""
@@ -53,7 +89,12 @@ class NodeFeatures(NamedTuple):
             entries *= np.square(self.values, dtype=np.float64)
         sparse = np.bincount(self.indices, entries, self.n_sparse)
         dense = np.einsum("t,tf,tf->f", token_weight, self.dense, self.dense)
-        return np.concatenate([sparse, dense, [self.bias**2 * token_weight.sum()]])
+        constants = token_weight.reshape(-1, self.n_intercepts).sum(axis=0)
+        return np.concatenate([sparse, dense, self.bias**2 * constants])
+
+    def _by_turns(self, rows: Matrix) -> Matrix:
+        """Return for each node the row of its intercept."""
+        return sp.csr_array(rows)[np.arange(len(self.dense)) % self.n_intercepts]
 
 
 def pack_features(matrix: Matrix, dense: Matrix | None = None, bias: float = 0.0) -> NodeFeatures:

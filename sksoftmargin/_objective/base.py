@@ -1,5 +1,6 @@
 """The objective seam: F and its derivatives, as the solvers see them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.losses import Loss
 from sksoftmargin._objective.penalty import Penalty, dot
 
@@ -65,6 +67,7 @@ class Objective(ABC):
     penalty: Penalty
     is_hidden: bool  # Some observation allows more than one labelling.
     n_threads: int = 1
+    centring: Centring = Centring()  # between the solvers' weights and the model's
 
     @property
     @abstractmethod
@@ -80,8 +83,8 @@ class Objective(ABC):
         """Return sum_t weight[t] x_t x_t' over the nodes, or a rough stand-in for it."""
         return np.diag(self.statistics.column_squares)
 
-    def hessian(self, weights: Floats, beta: float, ridge: float, free: Array) -> Hessian:
-        """Return the loss's Hessian plus a ridge, over the free weights. It needs "covariance"."""
+    def hessian(self, weights: Floats, beta: float, ridge: Floats, free: Array) -> Hessian:
+        """Return the Hessian plus each row's ridge, over the free weights. Needs "covariance"."""
         raise NotImplementedError
 
     def __call__(self, weights: Floats, beta: float | None = None) -> float:
@@ -91,6 +94,10 @@ class Objective(ABC):
     @property
     def shape(self) -> tuple[int, int]:
         return self.statistics.shape
+
+    @property
+    def largest_cost(self) -> float:
+        return self.statistics.largest_cost
 
     @property
     def has_gold(self) -> bool:
@@ -103,5 +110,14 @@ class Objective(ABC):
     @property
     def mild_beta(self) -> float:
         """A beta at which the cost does not yet put kinks in the loss."""
-        cost = self.statistics.largest_cost
+        cost = self.largest_cost
         return min(self.beta, 1 / cost) if cost else self.beta
+
+    def constant_for(self, node_weight: float) -> float:
+        """Return the value of the constant feature, whose square divides the intercepts' ridge.
+
+        It keeps that ridge far below the curvature of so many nodes' losses, however small C is.
+        """
+        if self.loss.is_online_rule:
+            return 1.0
+        return math.sqrt(max(1.0, 10 / (self.penalty.C * self.mild_beta * node_weight)))

@@ -47,7 +47,7 @@ class NodeHessian:
             self._norms = np.asarray((self._design * self._design).sum(axis=1)).ravel()
 
     def inverse(
-        self, marginals: Floats, beta: float, ridge: float, free: Array
+        self, marginals: Floats, beta: float, ridge: Floats, free: Array
     ) -> Callable[[Floats], Floats]:
         """Return r -> H^-1 r over the ``free`` weights of the nodes, all of shape (F, K)."""
         n_states = marginals.shape[1]
@@ -59,7 +59,7 @@ class NodeHessian:
             return lambda residual: residual / diagonal
         if self._kind == "blocks":
             solvers = [
-                _factorize(self._gram(variances[:, k], ridge), ridge, free[:, k])
+                _factorize(self._gram(variances[:, k], ridge), ridge.ravel(), free[:, k])
                 for k in range(n_states)
             ]
             return lambda residual: np.column_stack(
@@ -74,12 +74,13 @@ class NodeHessian:
                 # Summed from the others, which stays exact where a marginal rounds to 1.
                 hessian[k, :, k] += block
                 hessian[other, :, other] += block
-        solve = _factorize(hessian.reshape(free.size, free.size), ridge, free.T.ravel())
+        ridges = np.tile(ridge.ravel(), n_states)
+        solve = _factorize(hessian.reshape(free.size, free.size), ridges, free.T.ravel())
         return lambda residual: solve(residual.T.ravel()).reshape(n_states, -1).T
 
-    def _gram(self, curvature: Floats, ridge: float) -> Floats:
+    def _gram(self, curvature: Floats, ridge: Floats) -> Floats:
         """Return sum_t weight[t] curvature[t] x_t x_t', over the nodes where it matters."""
-        rows = np.flatnonzero(curvature * self._norms > 1e-3 * ridge)
+        rows = np.flatnonzero(curvature * self._norms > 1e-3 * ridge.max())
         return weighted_gram(self._design[rows], curvature[rows] * self._node_weight[rows])
 
 
@@ -89,7 +90,7 @@ def weighted_gram(design: Matrix, weight: Floats) -> Floats:
     return np.asarray(gram.toarray() if sp.issparse(gram) else gram)
 
 
-def _factorize(hessian: Floats, ridge: float, free: Array) -> Callable[[Floats], Floats]:
+def _factorize(hessian: Floats, ridge: Floats, free: Array) -> Callable[[Floats], Floats]:
     hessian[np.diag_indices_from(hessian)] = (1 + _JITTER) * hessian.diagonal() + ridge
     if not free.all():
         hessian = hessian[np.ix_(free, free)]

@@ -14,6 +14,7 @@ from sksoftmargin._inference.base import NO_LABEL, Parts, covariance, scale_part
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._inference.scorer import add_gradient, fit_buffer, score_parts
 from sksoftmargin._objective.base import Evaluation, Hessian, Objective, Statistics
+from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, make_workspace
 from sksoftmargin._objective.losses import (
     LOSSES,
@@ -36,6 +37,7 @@ class Problem(Objective):
     penalty: Penalty
     is_hidden: bool = False
     n_threads: int = 1
+    centring: Centring = Centring()  # noqa: RUF009, for it is immutable
 
     @functools.cached_property
     def statistics(self) -> Statistics:
@@ -62,6 +64,10 @@ class Problem(Objective):
     @property
     def shape(self) -> tuple[int, int]:
         return self.examples.scorer.shape
+
+    @property
+    def largest_cost(self) -> float:
+        return float(self.examples.target.largest_cost)
 
     @functools.cached_property
     def lengths(self) -> Ints:
@@ -91,6 +97,23 @@ class Problem(Objective):
         return [
             (self.examples.fork(), make_workspace(self.examples.scorer)) for _ in range(n_threads)
         ]
+
+    def find_centring(self, node_weight: float | None = None) -> Centring:
+        """Return the centring that suits the examples, or a stream of so many nodes like theirs."""
+        features = self.examples.scorer.features
+        if not features.bias:
+            return Centring()
+        bias = self.constant_for(node_weight or self.node_weight.sum() / features.n_intercepts)
+        if not len(features.values) + features.dense.size:  # All are zeros and ones.
+            return Centring(np.zeros(features.n_features).reshape(features.n_intercepts, -1), bias)
+        sums = features.column_sums(self.node_weight)
+        return Centring.of(sums, features.n_intercepts, bias)
+
+    def centred(self, centring: Centring | None = None) -> "Problem":
+        """Return the problem to train on. Its ``centring`` turns its weights into the model's."""
+        scorer, centring = self.examples.scorer, centring or self.find_centring()
+        scorer = scorer._replace(features=centring.apply(scorer.features))
+        return replace(self, examples=self.examples._replace(scorer=scorer), centring=centring)
 
     def with_target(self, target: Target, **changes: Any) -> "Problem":
         return replace(self, examples=self.examples._replace(target=target), **changes)
@@ -160,15 +183,16 @@ class Problem(Objective):
     def _node_hessian(self) -> NodeHessian:
         return NodeHessian(self.examples.scorer.features, self.node_weight, self.statistics)
 
-    def hessian(self, weights: Floats, beta: float, ridge: float, free: Array) -> Hessian:
+    def hessian(self, weights: Floats, beta: float, ridge: Floats, free: Array) -> Hessian:
         n_node_rows, n_states = len(self.statistics.column_squares), self.shape[1]
         marginals = self.posterior(weights, beta)
-        invert_nodes = self._node_hessian.inverse(marginals, beta, ridge, free[:n_node_rows])
+        of_nodes = ridge[:n_node_rows], free[:n_node_rows]
+        invert_nodes = self._node_hessian.inverse(marginals, beta, *of_nodes)
         # An example that is sure of its labelling adds no curvature.
         variance = np.sum(marginals * (1 - marginals), axis=1)
         n_unsure = np.concatenate([[0], np.cumsum(variance > 0)])[self.examples.scorer.offsets]
         unsure = self.active[np.diff(n_unsure)[self.active] > 0]
-        pair_curvature = ridge + beta * dot(self.node_weight, variance) / n_states**2
+        pair_curvature = ridge[n_node_rows:] + beta * dot(self.node_weight, variance) / n_states**2
 
         def multiply(vector: Floats) -> Floats:
             arguments = Weights(weights), beta, Weights(vector)

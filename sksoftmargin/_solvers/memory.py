@@ -14,7 +14,7 @@ def table_bytes(problem: Objective) -> int:
 
 def peak_bytes(problem: Objective, solver: str) -> float:
     if solver == "online":
-        n_tables = 6.2 if problem.loss.is_online_rule else 9.2
+        n_tables = 6.2 if problem.loss.is_online_rule else 10.2
     elif solver == "lbfgs" or not problem.is_convex:
         n_tables = 11 + 2 * history_length(problem)
     elif solver == "newton":

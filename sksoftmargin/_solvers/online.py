@@ -8,23 +8,29 @@ in its dual-averaging form: after ``clock`` passes the weights are
 so the penalty is applied where a weight is read and a step costs only the example's non-zeros.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksoftmargin._compile.jit import kernel
-from sksoftmargin._compile.tables import inner
+from sksoftmargin._compile.tables import blend, inner
 from sksoftmargin._compile.threads import run_shares
 from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import inner_parts
 from sksoftmargin._inference.direction import Direction, add_direction
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._inference.scorer import fit_buffer, score_parts, set_gradient
+from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.losses import example_loss
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.monitor import Monitor
+
+# A stream's intercepts take steps that suit about so many nodes, since its length is unknown.
+_STREAM_NODES = 50
+# A stream's features are centred anew until their means come from so many examples.
+_CENTRING_EXAMPLES = 10
 
 
 @dataclass
@@ -37,6 +43,10 @@ class OnlineState:
     n_steps: int = 0
     clock: float = 0.0
     mean_clock: float = 0.0
+    # The centring of the features, and the number of examples that it came from.
+    means: Floats = field(default_factory=lambda: np.empty(0))
+    bias: float = 1.0
+    n_centred: int = _CENTRING_EXAMPLES
 
 
 class _Rule(NamedTuple):
@@ -63,8 +73,40 @@ def start_online(problem: Problem, weights: Floats, clock: float, n_steps: int =
     rate = 2 / (max(problem.statistics.mean_square, 1.0) * problem.mild_beta)
     rule = _rule_for(problem, rate, 0.0)
     table = weights * (rule.inverse_rate + clock * rule.ridge)
-    table += np.sign(weights) * clock * rule.lasso
-    return OnlineState(table, np.zeros(table.shape), rate, n_steps, clock, clock)
+    table += problem.penalty.signs(weights) * clock * rule.lasso
+    centring = problem.centring.means.ravel(), problem.centring.bias, len(problem.active)
+    return OnlineState(table, np.zeros(table.shape), rate, n_steps, clock, clock, *centring)
+
+
+def resume_stream(
+    batch: Problem, table: Floats, state: OnlineState | None, n_seen: int
+) -> tuple[Problem, OnlineState]:
+    """Centre a batch as its stream is, and return it with a state whose mean is the model's table.
+
+    The weights enter the mean as if from ``n_seen`` examples if ``state`` does not give them: they
+    may have been assigned, or come from another solver.
+    """
+    features, n_centred = batch.examples.scorer.features, len(batch.active)
+    centring = batch.find_centring(_STREAM_NODES)
+    if state is not None and state.table.shape == table.shape:
+        means = state.means.reshape(centring.means.shape) if features.bias else centring.means
+        if state.n_centred >= _CENTRING_EXAMPLES or not means.any():
+            problem = batch.centred(Centring(means, state.bias))
+            mean = problem.centring.to_model(mean_weights(problem, state))
+            if np.allclose(mean, table, rtol=0, atol=1e-10 * np.abs(table).max()):
+                return problem, state
+        else:
+            n_centred += state.n_centred
+            blended = means + (centring.means - means) * len(batch.active) / n_centred
+            # A sparse column stays centred only while every batch asks for that.
+            blended.flat[
+                np.flatnonzero((means * centring.means).flat[: features.n_sparse] == 0)
+            ] = 0
+            centring = centring._replace(means=blended)
+    problem = batch.centred(centring)
+    state = start_online(problem, centring.from_model(table), 1.0, n_seen)
+    state.n_centred = n_centred
+    return problem, state
 
 
 def mean_weights(problem: Problem, state: OnlineState) -> Floats:
@@ -98,10 +140,11 @@ def solve_online(
 ) -> None:
     monitor.solver = "online"
     # Each pass is a dual point, and so is their mean, in which later passes count for more.
-    descent, value, n_passes = np.zeros(problem.shape), 0.0, 0
+    # The mean of those means has less noise, to which the intercepts' part of the gap is prone.
+    descents, values, n_passes = np.zeros((2, *problem.shape)), np.zeros(2), 0
     recent = [np.inf] * 5
     while not monitor.is_done:
-        before = state.table.copy() if problem.is_convex else descent
+        before = state.table.copy() if problem.is_convex else state.table
         loss, pass_value = run_pass(problem, state, rng.permutation(problem.active), ticks=True)
         n_passes += 1
         if problem.loss.is_online_rule:
@@ -112,14 +155,22 @@ def solve_online(
         monitor.offer(weights, problem(weights))
         if problem.is_convex:
             share = 3 / (n_passes + 2)
-            descent += share * (state.table - before - descent)
-            value += share * (pass_value - value)
-            monitor.prove(problem.penalty.dual_value(value, descent))
+            descent, value = state.table - before, pass_value
+            for i in 0, 1:
+                blend(descents[i], 1 - share, share, descent)
+                values[i] += share * (value - values[i])
+                descent, value = descents[i], values[i]
+                monitor.prove(problem.penalty.dual_value(value, descent))
         else:
             recent = [*recent[1:], monitor.objective]
             tolerance = monitor.tolerance(monitor.objective, monitor.objective)
             monitor.is_stationary = recent[0] - recent[-1] <= tolerance
         monitor.end_pass(monitor.weights)
+        # Give the intercepts back what the pass's share of the ridge took from them.
+        rows, penalty = problem.penalty.intercepts, problem.penalty
+        refund = (penalty.ridge - penalty.intercept_ridge) * weights[rows]
+        state.table[rows] += refund
+        state.lag[rows] += state.n_steps * refund
         if n_passes & (n_passes - 1) == 0 and not monitor.is_done:
             # Start the mean anew whenever the passes have doubled, to forget the early weights.
             state.lag[:], state.n_steps = 0.0, 0

@@ -52,7 +52,7 @@ class ShardedDualState:
         (table, threshold, scale), n = weights, self.n_shards
         offers, self._offers = self._offers, []
         # Each shard multiplies the part beyond the threshold by its own stiffness again.
-        within = np.clip(table, -threshold, threshold)
+        within = self._objective.penalty.clip(table, threshold)
         tables = [(table - within) / self.stiffness + within / n, *(each for _, each in offers)]
         seed = int(self._rng.integers(2**63))
         numbers, descent = self._objective.exchange(

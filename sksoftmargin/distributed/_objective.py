@@ -3,12 +3,14 @@
 import operator
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.base import Evaluation, Objective, Statistics
+from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin.distributed import _shard
 from sksoftmargin.distributed._cluster import Cluster, reduce, task
@@ -27,6 +29,8 @@ class ShardedObjective(Objective):
     ) -> None:
         self.loss, self.beta, self.penalty = model.loss, model.beta, model.penalty
         self.is_hidden, self._cluster, self._on_round = False, cluster, on_round
+        if model.examples.scorer.features.bias:
+            shards = self._centre(model, cluster.start(shards))
         rows = [task(_shard.rows_of, shard) for shard in shards]
         survey = reduce(_shard.add_sums, [task(_shard.survey, shard) for shard in shards])
         described = [task(_shard.describe, shard) for shard in shards]
@@ -41,6 +45,17 @@ class ShardedObjective(Objective):
         self._loss_at_zero = float(sums.numbers[0])
         self.stiffness = np.zeros((self.shape[0], 1))
         self.stiffness[sums.rows] = sums.table[:, 1:]
+
+    def _centre(self, model: Problem, shards: list[Any]) -> list[Any]:
+        """Find the means of all shards' features, and return tasks that subtract them."""
+        parts = [task(_shard.column_sums, shard) for shard in shards]
+        (total,) = self._cluster.fetch(self._cluster.start([reduce(_shard.add_sums, parts)]))
+        n_features = int(total.rows[-1])
+        sums = np.zeros((n_features + 1, 2))
+        sums[total.rows] = total.table
+        self.centring = Centring.of(sums, 1, model.constant_for(sums[-1, 0] or 1.0))
+        self.penalty = replace(self.penalty, intercepts=slice(n_features, n_features + 1))
+        return [task(_shard.centre, shard, self.centring) for shard in shards]
 
     @property
     def statistics(self) -> Statistics:

@@ -4,6 +4,7 @@ No task changes its arguments, so Dask may run it twice, move it, or spill what 
 """
 
 import copy
+import dataclasses
 import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from sksoftmargin._estimators.training import Model, make_problem
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._input.labels import Observations
 from sksoftmargin._objective.base import Statistics
+from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.dual.blocks import Blocks
 from sksoftmargin._solvers.dual.state import DualState, stiffness_of
@@ -98,6 +100,28 @@ def _digest(*arrays: Array) -> str:
     return digest.hexdigest()
 
 
+def column_sums(shard: Shard) -> Sums:
+    features = shard.problem.examples.scorer.features
+    sums = features.column_sums(shard.problem.node_weight)
+    return Sums(np.empty(0), shard.rows[: len(sums)], sums)
+
+
+def centre(shard: Shard, centring: Centring) -> Shard:
+    """Centre a shard as all are. It then uses every sparse column that has a mean."""
+    problem, (means,) = shard.problem, centring.means
+    scorer, features = problem.examples.scorer, problem.examples.scorer.features
+    added = np.setdiff1d(np.flatnonzero(means), shard.rows)
+    rows = np.insert(shard.rows, features.n_sparse, added)
+    features = features._replace(n_sparse=features.n_sparse + len(added))
+    problem = dataclasses.replace(
+        problem,
+        examples=problem.examples._replace(scorer=scorer._replace(features=features)),
+        penalty=dataclasses.replace(problem.penalty, intercepts=features.intercept_rows),
+    ).centred(centring._replace(means=means[np.newaxis, rows[: features.n_features]]))
+    _ = problem.statistics  # Computed now, it is kept for all rounds.
+    return Shard(shard.index, problem, rows, shard.digest)
+
+
 def rows_of(shard: Shard) -> Ints:
     return shard.rows
 
@@ -165,7 +189,7 @@ def sweep(
     state = DualState(problem, rng, 0.0, blocks, stiffness / last)
     if has_entropy:
         state.add_entropy()
-    within = np.clip(tables[0], -threshold, threshold)
+    within = problem.penalty.clip(tables[0], threshold)
     state.sweep(Weights((tables[0] - within) * stiffness + within, threshold, scale / last))
     losses = total_loss(shard, digest, tables[1:], problem.beta).numbers
     numbers = np.array([state.value(), state.stale_gap(), *losses])

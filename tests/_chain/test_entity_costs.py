@@ -29,7 +29,7 @@ from tests._estimators.enumeration import (
     enumerate_labellings,
     objective,
     set_weights,
-    total_loss,
+    smooth_gradient,
     weights_of,
 )
 
@@ -144,7 +144,7 @@ def test_the_gap_is_never_below_the_true_one(scheme, solver, beta):
     model = tagger(scheme, beta=beta, solver=solver, tol=0.05).fit(X, y)
     best = assert_gap_is_a_proof(model, X, y)
     if beta < 10:
-        assert_allclose(total_loss(best, X, y)[1], -weights_of(best), atol=5e-3)
+        assert_allclose(smooth_gradient(best, X, y), 0, atol=5e-3)
 
 
 @pytest.mark.parametrize("scheme", ["bio", "iob1"])

@@ -246,7 +246,43 @@ def total_loss(model, X, y, sample_weight=None):
     return [weight @ np.array(column) for column in zip(*terms)]
 
 
+def intercept_ridge(model, n_nodes):
+    """Return the ridge that doc/methods.rst gives the score of an average node."""
+    cost = model.cost_.max() * (model.loss not in ("log_likelihood", "perceptron"))
+    if isinstance(model.cost, EntityErrors):
+        cost = model.cost.false_positive + model.cost.false_negative
+    beta = np.inf if model.loss == "max_margin" else model.beta
+    of_nodes = np.inf if model.loss == "mira" else 1e-4 * n_nodes / max(1 / beta, cost)
+    return min(1e-3 / model.C, of_nodes)
+
+
+def intercept_penalty(model, X, sample_weight=None):
+    """Return the intercepts' penalty on dense X, its gradient, and which weights they are."""
+    rows = [np.atleast_2d(x.features if isinstance(x, FactorGraph) else x) for x in X]
+    weight = np.ones(len(X)) if sample_weight is None else sample_weight
+    weight = np.repeat(weight, list(map(len, rows)))
+    means, ridge = weight @ np.vstack(rows) / weight.sum(), intercept_ridge(model, weight.sum())
+    arrays = _arrays(model)
+    scores = arrays["intercept_"] + np.tensordot(arrays["coef_"], means, (1, 0))
+    scores *= model.fit_intercept
+    gradients = {"intercept_": scores, "coef_": np.einsum("k...,f->kf...", scores, means)}
+    gradient = [np.ravel(gradients.get(name, 0 * array)) for name, array in arrays.items()]
+    is_intercept = [np.full(array.size, name == "intercept_") for name, array in arrays.items()]
+    return ridge / 2 * np.sum(scores**2), ridge * np.hstack(gradient), np.hstack(is_intercept)
+
+
+def smooth_gradient(model, X, y):
+    """Return the gradient of the objective without its l1 norm."""
+    _, gradient, is_intercept = intercept_penalty(model, X)
+    gradient += (1 - model.l1_ratio) / model.C * weights_of(model) * ~is_intercept
+    return gradient + total_loss(model, X, y)[1]
+
+
+def penalty(model, X, sample_weight=None):
+    value, _, is_intercept = intercept_penalty(model, X, sample_weight)
+    w, ratio = weights_of(model)[~is_intercept], model.l1_ratio
+    return value + ((1 - ratio) / 2 * w @ w + ratio * np.abs(w).sum()) / model.C
+
+
 def objective(model, X, y, sample_weight=None):
-    w, ratio = weights_of(model), model.l1_ratio
-    penalty = ((1 - ratio) / 2 * w @ w + ratio * np.abs(w).sum()) / model.C
-    return total_loss(model, X, y, sample_weight)[0] + penalty
+    return total_loss(model, X, y, sample_weight)[0] + penalty(model, X, sample_weight)

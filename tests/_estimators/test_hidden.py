@@ -12,7 +12,13 @@ from sksoftmargin import (
     SoftmaxMarginClassifier,
     SoftmaxMarginSearchCV,
 )
-from tests._estimators.enumeration import KINDS, make_data, objective, total_loss, weights_of
+from tests._estimators.enumeration import (
+    KINDS,
+    make_data,
+    objective,
+    smooth_gradient,
+    weights_of,
+)
 
 HIDDEN = [("classifier", 2), ("tagger", 1), ("tagger", 2), ("bags", 1), ("bags", 2)]
 
@@ -42,7 +48,7 @@ def test_the_objective_never_rises_and_has_no_gap(kind, n_hidden_states, beta, s
 def test_a_soft_fit_is_stationary(kind, n_hidden_states, solver):
     X, y = hidden_data(kind)
     model = KINDS[kind](n_hidden_states=n_hidden_states, solver=solver, tol=1e-10, random_state=0)
-    assert_allclose(total_loss(model.fit(X, y), X, y)[1], -weights_of(model), atol=1e-3)
+    assert_allclose(smooth_gradient(model.fit(X, y), X, y), 0, atol=1e-3)
 
 
 @pytest.mark.parametrize("beta", [1, np.inf])

@@ -14,7 +14,7 @@ from tests._estimators.enumeration import (
     make_data,
     random_model,
     set_weights,
-    total_loss,
+    smooth_gradient,
     weights_of,
 )
 
@@ -103,7 +103,7 @@ def test_posterior_matches_enumeration(kind, beta, n_hidden_states):
 def test_weights_equal_their_dual_expression(kind, solver):
     X, y = make_data(kind)
     model = KINDS[kind](beta=2, C=0.5, solver=solver, tol=1e-12, random_state=0).fit(X, y)
-    assert_allclose(weights_of(model), -model.C * total_loss(model, X, y)[1], atol=1e-5)
+    assert_allclose(model.C * smooth_gradient(model, X, y), 0, atol=1e-5)
     gold = np.eye(3)[np.hstack(y)]
     residuals = gold - np.vstack(list(model.posterior(X, y)))
     assert_allclose(model.coef_, model.C * residuals.T @ np.vstack(X), atol=1e-5)

@@ -13,6 +13,7 @@ from tests._estimators.enumeration import (
     enumerate_labellings,
     make_data,
     objective,
+    penalty,
     set_weights,
     weights_of,
 )
@@ -25,6 +26,8 @@ ONLINE_LOSSES = ["perceptron", "mira", "softmax_margin", "max_margin", "risk"]
 @pytest.mark.parametrize(("loss", "C"), [("perceptron", 1), ("mira", 0.1), ("mira", 100)])
 def test_update_rules_match_their_definition(kind, loss, C):
     X, y = make_data(kind, n=31)
+    mean = np.vstack(X).mean(axis=0)
+    X = [x - mean for x in X]  # The rules step on centred features.
     # A cost without equal sums and a first step on one token leave few ties to break.
     cost = np.sqrt([[0, 2, 3], [5, 0, 7], [11, 13, 0]])
     model = KINDS[kind](loss=loss, C=C, cost=cost).partial_fit(X, y)
@@ -85,8 +88,7 @@ def test_a_stream_approaches_the_fit_on_all_of_it(kind):
     for start in range(0, 1500, 300):
         model.partial_fit(X[start : start + 300], y[start : start + 300])
         sizes.add(len(pickle.dumps(model)))
-    w = weights_of(model)
-    reached = model.example_losses(X, y).sum() + w @ w / (2 * model.C)
+    reached = model.example_losses(X, y).sum() + penalty(model, X)
     assert reached < 1.1 * clone(model).fit(X, y).objective_
     assert max(sizes) < 1.02 * min(sizes)
 

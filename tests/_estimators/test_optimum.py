@@ -11,11 +11,18 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wi
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin.datasets import load_ocr_letters, make_digit_dates
-from tests._estimators.enumeration import ALL_KINDS, make_data, objective, total_loss, weights_of
+from tests._estimators.enumeration import (
+    ALL_KINDS,
+    intercept_penalty,
+    make_data,
+    objective,
+    smooth_gradient,
+    weights_of,
+)
 
 BETAS = [0.01, 0.1, 1, 10, 100, 1e6, np.inf]
 convex_kinds = pytest.mark.parametrize("kind", ["classifier", "tagger", "graph", "label sets"])
@@ -89,11 +96,16 @@ def test_risks_descend_from_the_likelihood_to_a_stationary_point(kind, loss):
     X, y = make_data(kind)
     model = ALL_KINDS[kind](loss=loss, tol=1e-10, random_state=0).fit(X, y)
     assert_allclose(model.objective_, objective(model, X, y))
-    assert_allclose(total_loss(model, X, y)[1], -weights_of(model), atol=1e-4)
+    assert_allclose(smooth_gradient(model, X, y), 0, atol=1e-4)
     start = ALL_KINDS[kind](loss="log_likelihood", tol=1e-10).fit(X, y).set_params(loss=loss)
     assert model.history_["objective"][0] < objective(start, X, y)
     assert not hasattr(model, "dual_gap_")
-    online = clone(model).set_params(solver="online", tol=1e-4).fit(X, y)
+    # Free intercepts make flat valleys, in which two solvers end at different places.
+    online = (
+        clone(model.set_params(fit_intercept=False).fit(X, y))
+        .set_params(solver="online", tol=1e-4)
+        .fit(X, y)
+    )
     assert_allclose(online.objective_, model.objective_, rtol=0.02)
 
 
@@ -102,8 +114,9 @@ def test_risks_descend_from_the_likelihood_to_a_stationary_point(kind, loss):
 def test_l1_meets_the_conditions_of_optimality(kind, l1_ratio):
     X, y = make_data(kind, n_features=8)
     model = ALL_KINDS[kind](C=0.5, l1_ratio=l1_ratio, tol=1e-7, random_state=0).fit(X, y)
-    w = weights_of(model)
-    force = -model.C * total_loss(model, X, y)[1] - (1 - l1_ratio) * w
+    force, is_intercept = -model.C * smooth_gradient(model, X, y), intercept_penalty(model, X)[2]
+    assert_allclose(force[is_intercept], 0, atol=2e-3)
+    w, force = weights_of(model)[~is_intercept], force[~is_intercept]
     assert 0 < np.count_nonzero(w) < len(w)
     assert_allclose(force[w != 0], l1_ratio * np.sign(w[w != 0]), atol=2e-3)
     assert np.abs(force[w == 0]).max() <= l1_ratio + 2e-3
@@ -128,11 +141,17 @@ def test_classifier_equals_logistic_regression(n_classes, container):
 def test_classifier_equals_crammer_singer(n_classes):
     X, y = load_iris(return_X_y=True)
     X, y = scale(X)[y >= 3 - n_classes], y[y >= 3 - n_classes]
-    shared = {"C": 0.3, "intercept_scaling": 2, "class_weight": {1: 2}, "tol": 1e-9}
+    shared = {"C": 0.3, "fit_intercept": False, "class_weight": {1: 2}, "tol": 1e-9}
     model = SoftmaxMarginClassifier(beta=np.inf, **shared).fit(X, y)
     peer = LinearSVC(multi_class="crammer_singer", max_iter=10**6, **shared).fit(X, y)
     assert_allclose(model.coef_, peer.coef_, atol=1e-3)
-    assert_allclose(model.intercept_, peer.intercept_, atol=1e-3)
+
+
+def test_with_an_intercept_it_equals_the_support_vector_machine():
+    X, y = load_iris(return_X_y=True)
+    model = SoftmaxMarginClassifier(beta=np.inf, C=0.3, tol=1e-9).fit(X[y > 0], y[y > 0])
+    peer = SVC(kernel="linear", C=0.6, tol=1e-9).fit(X[y > 0], y[y > 0])
+    assert_allclose(model.decision_function(X), peer.decision_function(X), atol=1e-3)
 
 
 @pytest.mark.parametrize("c1", [0, 0.1])
@@ -190,8 +209,11 @@ def ocr_folds(data_dir):
 
 @pytest.mark.parametrize(("C", "cost", "optimum"), [(1, 0, 1666.86), (1 / 3, 1, 3945.51)])
 def test_known_optima_on_ocr(ocr_folds, C, cost, optimum):
-    model = ChainSoftmaxMarginTagger(C=C, cost=cost, tol=1e-6, random_state=0).fit(*ocr_folds[0])
-    assert_allclose(model.objective_, optimum, rtol=0, atol=0.01)
+    """They penalise the intercepts, and the weights of the first and the last letter."""
+    X, y = ocr_folds[0]
+    X = [np.column_stack([x, np.ones(len(x)), np.eye(len(x))[:, [0, -1]]]) for x in X]
+    model = ChainSoftmaxMarginTagger(C=C, cost=cost, fit_intercept=False, tol=1e-6, random_state=0)
+    assert_allclose(model.fit(X, y).objective_, optimum, rtol=0, atol=0.01)
 
 
 @pytest.mark.slow

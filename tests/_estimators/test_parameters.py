@@ -142,7 +142,6 @@ def test_bad_values_are_refused_by_name(kind, name, values):
         ({"class_weight": [1, 2, 3]}, "mapping by label"),
         ({"class_weight": {0: -1}}, "-1 for 0"),
         ({"class_weight": dict.fromkeys(range(3), 0)}, "weight of zero"),
-        ({"intercept_scaling": 0}, "intercept_scaling"),
     ],
 )
 def test_bad_pairings_costs_and_class_weights(parameters, message):

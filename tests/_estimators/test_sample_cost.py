@@ -66,7 +66,7 @@ def test_losses_and_posterior_match_enumeration(kind, beta, n_hidden_states):
 @pytest.mark.parametrize("solver", ["dual", "newton", "lbfgs"])
 def test_the_gap_bounds_the_true_one_also_after_a_warm_start(kind, solver):
     X, y = make_data(kind, max_length=3)
-    model = KINDS[kind](beta=2, solver=solver, warm_start=True, random_state=0)
+    model = KINDS[kind](beta=2, solver=solver, fit_intercept=False, warm_start=True, random_state=0)
     for costs in [5 * table for table in random_costs(y, 1)], random_costs(y, 2):
         model.fit(X, y, sample_cost=costs)
     terms = [
@@ -106,7 +106,8 @@ def test_multi_label_takes_the_cost_of_getting_each_label_wrong():
     model = MultiLabelSoftmaxMarginClassifier(graph=[], tol=1e-9).fit(X, y, sample_cost=costs)
     margins = (2 * y - 1) * (X @ model.coef_.T + model.intercept_)
     losses = np.logaddexp(0, costs - margins).sum(axis=1)
-    penalty = (np.sum(model.coef_**2) + np.sum(model.intercept_**2)) / 4
+    at_mean, ridge = model.coef_ @ X.mean(axis=0) + model.intercept_, 1e-3
+    penalty = (np.sum(model.coef_**2) + ridge * np.sum(at_mean**2)) / 4
     assert_allclose(model.objective_, losses.sum() + penalty)
     by_state = costs[..., np.newaxis] * (1 - np.eye(2))[y]
     assert_allclose(model.example_losses(X, y, sample_cost=by_state), losses)

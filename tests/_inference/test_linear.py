@@ -47,6 +47,7 @@ def test_scores_gradients_and_directions(
     norm = forwards_and_back(features, 7, weights, scores, nodes, pairs, gradient, direction, moved)
 
     shrunk = np.sign(table) * np.maximum(abs(table) - threshold, 0)
+    shrunk[-4] = table[-4]  # the intercepts
     expected = np.vstack([design.T @ nodes, pairs])
     assert_allclose(scores, 3 * design @ shrunk[:-3], atol=1e-12)
     assert_allclose(gradient, 1 + expected, atol=1e-12)

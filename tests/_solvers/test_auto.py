@@ -60,7 +60,7 @@ def test_a_step_within_the_orthant_ends_at_the_minimum_of_its_face(seed):
 @pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs"])
 def test_the_lasso_on_unscaled_wine(solver):
     model = SoftmaxMarginClassifier(l1_ratio=1, solver=solver).fit(*load_wine(return_X_y=True))
-    assert_allclose(model.objective_, 34.13, atol=0.04)
+    assert_allclose(model.objective_, 23.13, atol=0.03)  # as scipy's L-BFGS-B finds
     assert model.n_iter_ < 150
 
 

@@ -22,7 +22,7 @@ def state_of(model, X, y, **parameters):
 @pytest.mark.parametrize("kind", ["classifier", "tagger"])
 @pytest.mark.parametrize("beta", [2, np.inf])
 def test_passes_raise_the_dual_and_never_beyond_the_primal(kind, beta):
-    problem, state = state_of(KINDS[kind](beta=beta, C=0.1), *make_data(kind))
+    problem, state = state_of(KINDS[kind](beta=beta, C=0.1, fit_intercept=False), *make_data(kind))
     table, bounds = state.descent(), [0.0]
     for _ in range(60):
         state.sweep(Weights(table, 0.0, 0.1))

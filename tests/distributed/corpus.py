@@ -5,6 +5,8 @@ from itertools import pairwise
 import dask
 import numpy as np
 
+from tests._estimators.enumeration import intercept_ridge
+
 NAMES = {"PER": ["Ann", "Bo", "Rose", "Åsa", "Will"], "LOC": ["Oslo", "Lima", "Bath", "Rose"]}
 OTHERS = ["the", "will", "rose", "saw", "in", "a", "bath", "of", "left", "12"]
 
@@ -46,12 +48,16 @@ def cut(X, y, *bounds):
     return as_shards(*[(X[i:j], y[i:j]) for i, j in pairwise([0, *bounds, len(y)])])
 
 
-def objective(model, X, y, weight=1.0):
-    """Compute F from the fitted attributes, in this process."""
-    names = "coef_", "intercept_", "transition_", "start_", "end_"
+def objective(model, X, y):
+    """Compute F of a tagger of sparse features from the fitted attributes, in this process."""
+    names = "coef_", "transition_", "start_", "end_"
     w = np.concatenate([np.ravel(getattr(model, name, [])) for name in names])
     penalty = (1 - model.l1_ratio) / 2 * w @ w + model.l1_ratio * np.abs(w).sum()
-    return np.sum(weight * model.example_losses(X, y)) + penalty / model.C
+    rows = (model.vocabulary_.encode(X) if hasattr(model, "vocabulary_") else X).matrix.toarray()
+    is_centred = (np.mean(rows != 0, axis=0) > 0.5) & ~np.isin(rows, [0, 1]).all(axis=0)
+    scores = model.intercept_ + model.coef_ @ (is_centred * rows.mean(axis=0))
+    of_intercepts = intercept_ridge(model, len(rows)) / 2 * scores @ scores
+    return model.example_losses(X, y).sum() + penalty / model.C + of_intercepts
 
 
 def assert_same_optimum(sharded, alone):

@@ -71,7 +71,7 @@ def test_uneven_shards_that_lack_labels_give_the_optimum_of_one_fit(inline, para
 @pytest.mark.parametrize(
     ("form", "parameters"),
     [
-        (np.asarray, {"class_weight": {"setosa": 0, "virginica": 3}, "intercept_scaling": 5}),
+        (np.asarray, {"class_weight": {"setosa": 0, "virginica": 3}}),
         (sp.csr_array, {"class_weight": "balanced"}),
         (lambda X: pd.DataFrame(X, columns=list("abcd")), {"beta": np.inf, "tol": 0.01}),
     ],
@@ -84,6 +84,15 @@ def test_the_classifier(inline, form, parameters):
     assert vars(model).keys() == vars(alone).keys()
     assert model.classes_.dtype == alone.classes_.dtype
     assert np.mean(model.predict(X) == alone.predict(X)) > 0.95
+
+
+@pytest.mark.parametrize("solver", ["dual", "lbfgs"])
+def test_shards_centre_a_column_that_one_of_them_lacks(inline, solver):
+    X, y = dicts()
+    X[5:] = [[token | {"age": 9 + len(x)} for token in x] for x in X[5:]]
+    model = fit_sharded(tagger(solver=solver, C=0.1), cut(X, y, 5, 30))
+    assert_same_optimum(model, tagger(C=0.1).fit(X, y))
+    assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ def test_a_class_has_the_score_of_decision_function(container, n_hidden_states):
 
 def test_each_of_two_classes_stands_against_the_other():
     X, y = load_iris(return_X_y=True, as_frame=True)
-    model = SoftmaxMarginClassifier(intercept_scaling=3).fit(X, y == 2)
+    model = SoftmaxMarginClassifier().fit(X, y == 2)
     margin = model.decision_function(X)[0]
     assert total(explain_prediction(model, X, y=True)) == approx(margin)
     assert total(explain_prediction(model, X, y=False)) == approx(-margin)

@@ -75,13 +75,13 @@ def _prove(problem: Objective, monitor: Monitor, planes: deque[Evaluation]) -> F
     costs = np.array([plane.expected_cost for plane in planes])
     gradients = np.array([plane.gradient for plane in planes])
     shortfalls = monitor.objective - penalty(weights) - costs - np.tensordot(gradients, weights, 2)
-    free = (weights != 0) | (penalty.l1_ratio == 0)
-    slopes = (gradients + penalty.ridge * weights + penalty.lasso * np.sign(weights))[:, free]
+    free = ~penalty.at_zero(weights) | (penalty.l1_ratio == 0)
+    slopes = gradients + penalty.ridge_gradient(weights) + penalty.lasso * penalty.signs(weights)
     floors = -np.eye(free.sum())[penalty.project(-np.ones(weights.shape))[free] == 0]
-    ridge = max(penalty.ridge, 1e-4 / penalty.C)
+    ridge = np.broadcast_to(penalty.ridges(len(weights), least=1e-4 / penalty.C), weights.shape)
     rows = np.vstack(
         [
-            np.vstack([slopes, floors]).T / np.sqrt(ridge * unit),
+            (np.vstack([slopes[:, free], floors]) / np.sqrt(ridge[free] * unit)).T,
             np.concatenate([np.ones(len(planes)), np.zeros(len(floors))]),
             np.concatenate([1 - shortfalls / unit, floors @ weights[free] / unit]),
         ]

@@ -5,6 +5,7 @@ stages. The posteriors of any stage are a dual point of the problem that was ask
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,23 +32,23 @@ class Point(NamedTuple):
         """Mark the weights to move. Of those at a kink, most would only come back to it."""
         if penalty.is_smooth:
             return np.ones(self.weights.shape, bool)
-        is_off = self.weights != 0
+        is_off = ~penalty.at_zero(self.weights)
         pull = np.where(is_off, 0.0, np.abs(self.slope))
         n_new = min(max(is_off.sum() // 4, 30), pull.size)
-        least = np.partition(pull, -n_new, axis=None)[-n_new] if is_off.any() else 0.0
+        least = np.partition(pull, -n_new, axis=None)[-n_new] if self.weights.any() else 0.0
         return np.asarray(is_off | ((pull > 0) & (pull >= least)))
 
     def downhill_at_kinks(self, direction: Floats, penalty: Penalty) -> Floats:
         """Let a weight at a kink leave it only downhill, in place."""
         if not penalty.is_smooth:
-            direction[(self.weights == 0) & (direction * self.slope >= 0)] = 0
+            direction[penalty.at_zero(self.weights) & (direction * self.slope >= 0)] = 0
         return direction
 
     def secant(self, previous: "Point", penalty: Penalty) -> tuple[Floats, Floats]:
         """Return the step to here, and the change that it made in the smooth part's gradient."""
         step = self.weights - previous.weights
         change = self.evaluation.gradient - previous.evaluation.gradient
-        change += penalty.ridge * step
+        change += penalty.ridge_gradient(step)
         return step, change
 
 
@@ -116,10 +117,13 @@ def descent_steps(
 def stage_for(problem: Objective, weights: Floats) -> float:
     """Return the stage at which these weights prove the most, for a warm start to skip to."""
     beta, bound = problem.mild_beta, -np.inf
+    # With their own faint ridge, the least error in the intercepts would drown all else.
+    penalty = replace(problem.penalty, intercepts=slice(0))
     while beta < min(problem.beta, 1e6 * problem.mild_beta):
         following = min(problem.beta, _STAGE_FACTOR * beta)
         evaluation = problem.evaluate(weights, following)
-        bound, previous = _dual_value(problem, weights, following, evaluation)[0], bound
+        value = _dual_terms(problem, weights, following, evaluation)[0]
+        bound, previous = penalty.dual_value(value, -evaluation.gradient), bound
         if bound <= previous:
             break
         beta = following
@@ -143,7 +147,7 @@ def _search_line(problem: Objective, point: Point, direction: Floats) -> tuple[P
     for n_trials in range(1, _MAX_BACKTRACKS if derivative < 0 else 0):
         weights = penalty.project(point.weights + length * direction)
         if penalty.l1_ratio:
-            weights[weights * point.weights < 0] = 0
+            weights[weights * penalty.signs(point.weights) < 0] = 0
         trial = _point_at(problem, weights, point.beta)
         change = trial.objective - point.objective
         if change <= 1e-4 * length * derivative + ROUND_OFF * point.objective:
@@ -165,16 +169,16 @@ def _prove(problem: Objective, monitor: Monitor, point: Point) -> tuple[float, f
     """Tell the monitor G; return it, and what smoothing adds to the gap."""
     if not problem.is_convex:
         return 0.0, 0.0
-    bound, smoothing = _dual_value(problem, point.weights, point.beta, point.evaluation)
+    value, smoothing = _dual_terms(problem, point.weights, point.beta, point.evaluation)
+    bound = problem.penalty.dual_value(value, -point.evaluation.gradient)
     monitor.prove(bound)
     return max(bound, 0.0), smoothing
 
 
-def _dual_value(
+def _dual_terms(
     problem: Objective, weights: Floats, beta: float, evaluation: Evaluation
 ) -> tuple[float, float]:
-    """Return G for the posteriors of a stage, and the entropy that they lose at the true beta."""
+    """Return E[D] + H / beta for a stage's posteriors, and what it loses at the true beta."""
     entropy_term = evaluation.entropy_term(weights)
     smoothing = entropy_term * (1 - beta / problem.beta) if beta < problem.beta else 0.0
-    value = evaluation.expected_cost + entropy_term - smoothing
-    return problem.penalty.dual_value(value, np.negative(evaluation.gradient)), smoothing
+    return evaluation.expected_cost + entropy_term - smoothing, smoothing

@@ -25,7 +25,8 @@ class Newton:
 
     def direction(self, point: Point) -> Floats:
         problem, penalty = self._problem, self._problem.penalty
-        ridge = max(penalty.ridge, 1e-4 / penalty.C)  # The lasso alone leaves flat directions.
+        # The lasso alone leaves flat directions.
+        ridge = penalty.ridges(problem.shape[0], least=1e-4 / penalty.C)
         free = point.free(penalty)
         multiply, precondition = problem.hessian(point.weights, point.beta, ridge, free)
         self.work += problem.statistics.pass_work + factorization_work(problem.statistics)

@@ -53,13 +53,13 @@ class _Point:
 class DualAscent:
     def __init__(self, problem: Objective, state: State) -> None:
         self.problem, self.state, self._table = problem, state, state.descent()
-        self._proximal: Proximal | None = None
         self._ridge = problem.penalty.ridge  # that the steps see, with the proximal term
         self._mean: _Point | None = None  # of the passes, and often better than any of them
         self._last: Floats | None = None
         self._progress: list[Progress] = []  # with the best guess at the gap after each pass
         self._work = self._best_value = 0.0
         self._next_tuning, self._next_polish = 8, 0
+        self._per_centre = _PASSES_PER_CENTRE
 
     def run(self, monitor: Monitor) -> None:
         for _ in self.steps(monitor):
@@ -69,6 +69,9 @@ class DualAscent:
         """Ascend until the monitor is done, and pause after each pass."""
         state, progress = self.state, self._progress
         monitor.prove(self.problem.penalty.dual_value(state.value(), self._table))
+        self._proximal = Proximal(self.problem.penalty, monitor.weights, covers_all=False)
+        self._proximal.make_up(self._ridge)
+        self._add_pull(1.0)
         if np.ndim(state.stiffness) or self._ridge < self._least_ridge / 2:
             self._set_ridge(self._easy_ridge, monitor.weights)
         next_check, optimism = 0, 1.0
@@ -77,24 +80,30 @@ class DualAscent:
             self._sweep()
             bound = self._update_dual_bound()
             # Stale gaps only decide when to look. They say nothing of a proximal term's share.
-            gap = max(monitor.objective - bound, 0.0) if self._proximal else state.stale_gap()
+            gap = (
+                max(monitor.objective - bound, 0.0)
+                if self._proximal.covers_all
+                else state.stale_gap()
+            )
             progress.append(Progress(self._work, gap))
             target = monitor.tolerance(bound + gap, bound)
             is_slow = self._passes_left(target) > _MANY_PASSES
-            is_due = n_passes >= next_check and (self._proximal or gap * optimism <= target)
+            is_due = n_passes >= next_check and (
+                self._proximal.covers_all or gap * optimism <= target
+            )
             is_overdue = n_passes >= 20 + 1.25 * next_check
             estimate: tuple[float, float] | None = bound + gap, gap
             if is_due or is_overdue or monitor.n_iter + 1 >= monitor.max_iter:
                 self._certify(monitor)
                 optimism = min(1.0, monitor.gap / gap) if gap else 1.0
                 next_check, estimate = n_passes + 1 + n_passes // 20, None
-                if self._proximal:
+                if self._proximal.covers_all:
                     progress[-1] = Progress(self._work, monitor.gap)
                     next_check += round(min(self._passes_left(monitor.target), 3))
             monitor.end_pass(
                 self._formed() if monitor.early_stopping else monitor.weights, estimate
             )
-            if not self._proximal:
+            if not self._proximal.covers_all:
                 has_room = fits_in_memory(PROXIMAL_TABLES * self._table.nbytes)
                 if is_slow and has_room and self._easy_ridge > 2 * self._ridge:
                     self._set_ridge(self._easy_ridge, self._centre())
@@ -106,7 +115,19 @@ class DualAscent:
                     self._tune_ridge(monitor)
             elif estimate is None and not state.has_entropy and n_passes >= self._next_tuning:
                 self._loosen_coupling(monitor)
+            if self._proximal.covers_all and n_passes >= 128 and n_passes.bit_count() == 1:
+                self._escape_stall()
             yield progress[-1]
+
+    def _escape_stall(self) -> None:
+        """Act if the later half of the passes has not halved the gap."""
+        gaps = [each.gap for each in self._progress]
+        if min(gaps) < 0.5 * min(gaps[: len(gaps) // 2]):
+            return
+        if self.state.stale_gap() < 0.01 * min(gaps):
+            self._set_ridge(self._ridge / 8)  # The centre holds the weights back.
+        else:
+            self._per_centre *= 2  # The passes lag behind it, and its momentum goes in circles.
 
     def _sweep(self) -> None:
         self.state.sweep(Weights(self._table, self.problem.penalty.lasso, 1 / self._ridge))
@@ -149,13 +170,12 @@ class DualAscent:
 
     def _set_ridge(self, ridge: float, centre: Floats | None = None) -> None:
         """Make up the ridge with a proximal term: a new one, if there is a centre."""
-        own, self._last = self.problem.penalty.ridge, None
+        self._last = None
         self._add_pull(-1.0)
         self._ridge = max(min(ridge, self._most_ridge), self._least_ridge)
         if centre is not None:
-            self._proximal = Proximal(own, centre.copy())
-        if self._proximal:
-            self._proximal.set_strength(self._ridge * self.state.stiffness - own)
+            self._proximal = Proximal(self.problem.penalty, centre, covers_all=True)
+        self._proximal.make_up(self._ridge * self.state.stiffness)
         self._add_pull(1.0)
 
     def _tune_ridge(self, monitor: Monitor) -> None:
@@ -191,7 +211,7 @@ class DualAscent:
         while len(gaps) < 14 or gaps[-1] < 0.7 * gaps[-7]:
             self._ridge *= 0.7
             pull = self._ridge * state.stiffness * monitor.weights
-            self._table += pull
+            self._table += pull - penalty.ridge_gradient(monitor.weights)
             self._sweep()
             self._table = state.descent()
             bound = penalty.dual_value(state.value(), self._table)
@@ -206,22 +226,30 @@ class DualAscent:
 
     def _add_pull(self, sign: float) -> None:
         """Add the proximal term's part of the table, or take it out."""
-        if self._proximal:
-            blend(self._table, 1.0, sign, self._proximal.pull)
+        blend(self._table[self._proximal.rows], 1.0, sign, self._proximal.pull)
 
     def _update_dual_bound(self) -> float:
         """Return a dual value after a pass; move the mean and the centre."""
         penalty, n_passes = self.problem.penalty, len(self._progress) + 1
-        if not self._proximal and self.state.has_entropy:
-            return max(penalty.dual_value(self.state.value(), self._table), 0.0)
+        if not self._proximal.covers_all and self.state.has_entropy:
+            intercepts = self._table[penalty.intercepts] / self._ridge
+            self._add_pull(-1.0)
+            bound = penalty.dual_value(self.state.value(), self._table)
+            self._proximal.follow(intercepts)
+            self._add_pull(1.0)
+            return max(bound, 0.0)
         weights = self._formed()
         self._add_pull(-1.0)
         now = _Point(weights, self.state.value(), self._table)
         self._mean = self._mean or _Point(weights.copy(), now.value, self._table.copy())
         self._mean.approach(now, min(1.0, 8 / n_passes))
         bounds = [penalty.dual_value(point.value, point.descent) for point in (now, self._mean)]
-        if self._proximal and (self.state.coupling > 1 or n_passes % _PASSES_PER_CENTRE == 0):
-            self._proximal.follow(weights)
+        if (
+            not self._proximal.covers_all
+            or self.state.coupling > 1
+            or n_passes % self._per_centre == 0
+        ):
+            self._proximal.follow(weights[self._proximal.rows])
         self._add_pull(1.0)
         return max(*bounds, 0.0)
 

@@ -10,26 +10,39 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._core.typing import Floats
-from sksoftmargin._objective.penalty import dot
+from sksoftmargin._objective.penalty import Penalty, dot
 
 
 class Proximal:
-    pull: Floats  # its part of the table
+    """It covers all rows, or only the intercepts, whose own ridge is too faint to step with."""
 
-    def __init__(self, ridge: float, centre: Floats) -> None:
-        self._ridge, self._centre, self._previous, self._n_moves = ridge, centre, centre, 0
+    pull: Floats  # its part of those rows of the table
 
-    def set_strength(self, strength: Any) -> None:
-        root = np.sqrt(self._ridge / (self._ridge + strength))
-        self._strength, self._most_momentum = strength, (1 - root) / (1 + root)
-        self.pull = strength * self._centre
+    def __init__(self, penalty: Penalty, weights: Floats, covers_all: bool) -> None:
+        self.covers_all, self._penalty = covers_all, penalty
+        self.rows = slice(None) if covers_all else penalty.intercepts
+        self._centre = self._previous = weights[self.rows].copy()
+        self._n_moves = 0
+
+    def make_up(self, ridge: Any) -> None:
+        """Add to the penalty's ridge what it lacks of this one: a number, or one for each row."""
+        own = self._penalty.ridge if self.covers_all else self._penalty.intercept_ridge
+        root = np.sqrt(own / ridge) if np.any(ridge) else 1.0
+        self._ridge, self._most_momentum = ridge, (1 - root) / (1 + root)
+        self._set_pull()
 
     def follow(self, weights: Floats) -> None:
-        """Move the centre to the weights, and beyond for as long as they keep their course."""
+        """Move the centre to its rows of the weights, and beyond while they keep their course."""
         course = weights - self._previous
         has_turned = dot(self._centre, course) > dot(weights, course)
         self._n_moves = 0 if has_turned else self._n_moves + 1
         course *= np.minimum(self._most_momentum, self._n_moves / (self._n_moves + 3))
         course += weights
         self._centre, self._previous = course, weights
-        np.multiply(self._strength, course, out=self.pull)
+        self._set_pull()
+
+    def _set_pull(self) -> None:
+        penalty, centre = self._penalty, self._centre
+        rows = penalty.intercepts if self.covers_all else slice(None)
+        self.pull = (self._ridge - penalty.ridge) * centre
+        self.pull[rows] += (penalty.ridge - penalty.intercept_ridge) * centre[rows]
