@@ -132,10 +132,6 @@ class EntityErrors(Cost):
         self.false_positive = false_positive
         self.false_negative = false_negative
 
-    def _prices(self) -> tuple[float, float]:
-        false_positive = check_number(self.false_positive, "false_positive")
-        return false_positive, check_number(self.false_negative, "false_negative")
-
     def matrix(self, classes: Array, counts: Floats) -> Floats:
         try:
             roles = np.array([split_tag(label)[0] for label in np.asarray(classes).tolist()])
@@ -144,8 +140,14 @@ class EntityErrors(Cost):
                 "EntityErrors needs a ChainSoftmaxMarginTagger and tags such as 'B-PER' and 'O', "
                 f"but the labels are {np.asarray(classes).tolist()!r:.200}."
             ) from None
-        false, missed = np.outer(self._prices(), roles != OUTSIDE)
+        false, missed = np.outer(entity_prices(self), roles != OUTSIDE)
         return np.asarray((missed[:, np.newaxis] + false) * (1 - np.eye(len(roles))))
+
+
+def entity_prices(cost: EntityErrors) -> tuple[float, float]:
+    """Return the checked costs of a false and of a missed entity."""
+    false_positive = check_number(cost.false_positive, "false_positive")
+    return false_positive, check_number(cost.false_negative, "false_negative")
 
 
 class Ordinal(Cost):

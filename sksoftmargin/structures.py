@@ -1,11 +1,13 @@
 """Structures for :class:`~sksoftmargin.StructuredSoftmaxMarginEstimator`, in plain Python."""
 
 import copy
+import hashlib
 import numbers
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator
@@ -168,8 +170,9 @@ class Candidates(Structure):
     """The choice of one among some candidates, as in reranking an n-best list.
 
     x is an array or sparse matrix of shape (n_candidates, n_features), y is each candidate's cost,
-    and a prediction is an index. The least cost is subtracted, and its first candidate is the true
-    one. y may also be the true index, and every other candidate then costs 1.
+    and a prediction is an index. The least cost is subtracted, and a candidate that has it is the
+    true one. Among several, a hash of their features decides, so that their order does not matter.
+    y may also be the true index, and every other candidate then costs 1.
 
     Its inference is compiled, and allows every loss and solver. That also holds for a subclass
     that overrides ``features``.
@@ -191,7 +194,10 @@ class Candidates(Structure):
 
     def encode(self, x: Any, y: Any) -> Array:
         costs = self.cost(x, y)
-        return np.asarray(np.arange(len(costs)) == np.argmin(costs))
+        best = np.flatnonzero(costs == costs.min())
+        if len(best) > 1:
+            best = best[_draw_row(read_features(self, [x], None)[0][best])]
+        return np.asarray(np.arange(len(costs)) == best)
 
     def decode(self, x: Any, parts: Array) -> int:
         return int(np.argmax(parts))
@@ -229,6 +235,17 @@ class Candidates(Structure):
                 f"true one, but y is {y!r:.60}."
             )
         return np.asarray(costs - costs.min())
+
+
+def _draw_row(matrix: Any) -> int:
+    """Choose a row as if at random, in a way that depends only on the set of rows."""
+    rows = sp.csr_array(matrix, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    entries = np.column_stack([rows.indices, rows.data])
+    contents = [each.tobytes() for each in np.split(entries, rows.indptr[1:-1])]
+    salt = hashlib.sha256(b"".join(sorted(contents))).digest()
+    return min(range(len(contents)), key=lambda i: hashlib.sha256(salt + contents[i]).digest())
 
 
 def check_structure(structure: Structure, X: Any, y: Any) -> None:

@@ -17,6 +17,7 @@ from sklearn.base import clone
 from workloads import snakes
 
 from sksoftmargin import GraphSoftmaxMarginTagger, grid_graph
+from sksoftmargin._estimators.tools import score_examples
 
 N_SWEEPS = 10
 
@@ -66,10 +67,10 @@ def time_inference():
     print(f"{'size':>5}{'sweep':>8}{'cut':>8}{'PyMaxflow':>11}{'its flow':>10}{'predict':>9}")
     for size in 64, 128, 256, 512:
         X = [grid_graph(make_image(size, seed=1)[0])]
-        scored, flow_times = tagger._scored(X), []
+        scored, flow_times = score_examples(tagger, X), []
         gains = np.diff(scored.scores).reshape(size, size)
         peer = gains, -tagger.template_weights_["edges"][0], flow_times
-        if not np.array_equal(scored.best()[0], peer_cut(*peer).ravel()):
+        if not np.array_equal(scored.best(), peer_cut(*peer).ravel()):
             raise SystemExit(f"The two cuts differ at size {size}.")
         times = [
             least_time(scored.marginals, 1.0) / N_SWEEPS,

@@ -81,15 +81,14 @@ def pairwise_marginals(scored: ScoredExamples, beta: float) -> Iterator[Floats]:
         yield softmax(beta * edges, axis=(1, 2)) if len(edges) else edges
 
 
-def entity_probabilities(
-    scored: ScoredExamples, beta: float, rules: SpanRules
-) -> EntityProbabilities:
-    """Return what gives the probability of any entity, and finds the probable ones."""
-    forward, backward, _ = _messages(scored, beta)
-    tables = beta * scored.scores, beta * forward, beta * backward
-    return EntityProbabilities(
-        rules, scored.offsets, *tables, lambda rows: beta * step_scores(scored, rows)
-    )
+class ScoredChains(ScoredExamples):
+    def entities(self, beta: float, rules: SpanRules) -> EntityProbabilities:
+        """Return what gives the probability of any entity, and finds the probable ones."""
+        forward, backward, _ = _messages(self, beta)
+        tables = beta * self.scores, beta * forward, beta * backward
+        return EntityProbabilities(
+            rules, self.offsets, *tables, lambda rows: beta * step_scores(self, rows)
+        )
 
 
 @kernel

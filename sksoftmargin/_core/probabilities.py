@@ -6,7 +6,7 @@ Q[y, k] = softmax_k(beta (s[k] + D[y, k])). So p is the stationary distribution 
 
 import numpy as np
 
-from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._core.typing import Floats
 
 _ENTRIES_PER_BATCH = 2**20
 
@@ -62,8 +62,3 @@ def _log_stationary(log_q: Floats) -> Floats:
     for k in range(1, n_classes):
         log_p[:, k] = _logsumexp(log_p[:, :k] + log_q[:, :k, k])
     return log_p
-
-
-def cheapest(expected_cost: Floats) -> Array:
-    """Mark the classes whose expected cost is the least of their row, to within rounding."""
-    return np.asarray(expected_cost <= expected_cost.min(axis=1, keepdims=True) * (1 + 1e-9))

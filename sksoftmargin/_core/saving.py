@@ -6,10 +6,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 Class = TypeVar("Class", bound=type)
+Instance = TypeVar("Instance")
 
 # Raise this, and extend the classes' _migrate, whenever the meaning of a saved state changes.
 FORMAT_VERSION = 3
+_ITEMS = "sksoftmargin items"
 
 
 def public(module: str = "sksoftmargin") -> Callable[[Class], Class]:
@@ -29,6 +33,13 @@ def public(module: str = "sksoftmargin") -> Callable[[Class], Class]:
     return rename
 
 
+def shallow_copy(instance: Instance) -> Instance:
+    """Return an object with the same attributes. ``copy.copy`` would save and load them."""
+    copy = object.__new__(type(instance))
+    vars(copy).update(vars(instance))
+    return copy
+
+
 class Versioned:
     """Saves an estimator with the number of its format, and reads all earlier formats."""
 
@@ -37,7 +48,9 @@ class Versioned:
 
     def __getstate__(self) -> dict[str, Any]:
         state: Any = super().__getstate__()
-        return dict(state, _format_version=FORMAT_VERSION)
+        names = inspect.signature(type(self)).parameters.keys() & state.keys()
+        packed = {name: _without_bool_keys(state[name]) for name in names}
+        return dict(state, **packed, _format_version=FORMAT_VERSION)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -51,6 +64,34 @@ class Versioned:
             self._migrate(state, version)
         # Parameters added since it was saved take their defaults.
         for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:
-                state.setdefault(name, parameter.default)
+            if name in state:
+                state[name] = _with_bool_keys(state[name])
+            elif parameter.default is not parameter.empty:
+                state[name] = parameter.default
         super().__setstate__(state)  # type: ignore[misc]
+
+
+def _map_containers(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to the dicts and lists in a dict or list; copy it only if one changes."""
+    items = (
+        value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
+    )
+    results = ((key, each, function(each)) for key, each in items if type(each) in (dict, list))
+    if changes := [(key, new) for key, old, new in results if new is not old]:
+        value = value.copy()
+        for key, new in changes:
+            value[key] = new
+    return value
+
+
+def _without_bool_keys(value: Any) -> Any:
+    """skops would read the key False back as True, so such a dict is saved as its items."""
+    value = _map_containers(_without_bool_keys, value)
+    if type(value) is dict and any(isinstance(key, bool | np.bool_) for key in value):
+        return {_ITEMS: list(map(list, value.items()))}
+    return value
+
+
+def _with_bool_keys(value: Any) -> Any:
+    value = _map_containers(_with_bool_keys, value)
+    return dict(value[_ITEMS]) if type(value) is dict and _ITEMS in value else value

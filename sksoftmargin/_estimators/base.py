@@ -1,54 +1,58 @@
-"""The estimator seam: the one base of all estimators."""
+"""The one base of all estimators."""
 
-import contextlib
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from itertools import product
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.nouns import Nouns
-from sksoftmargin._core.parameters import check_number, check_option, count_threads
+from sksoftmargin._core.parameters import check_number
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._estimators import training
 from sksoftmargin._estimators.cost_matrix import cost_matrix
-from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.saving import SavedEstimator
-from sksoftmargin._estimators.settings import Settings, has_temperature
-from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.prediction import ScoredExamples, node_scores
-from sksoftmargin._inference.scorer import PairScorer, SharedPairs
-from sksoftmargin._input.labels import MAX_LABELS, Observations, check_class_count
-from sksoftmargin._input.node_features import NodeFeatures
-from sksoftmargin._input.sample_costs import cost_sums, mean_costs, stack_cost_tables
-from sksoftmargin._input.weights import check_weights
-from sksoftmargin._objective.target import NodeCosts, Target
+from sksoftmargin._estimators.data import Columns, Data, Inputs
+from sksoftmargin._estimators.fitted import FittedAttributes
+from sksoftmargin._estimators.objective import (
+    Components,
+    WeightBlocks,
+    fitted_problem,
+    read_data,
+)
+from sksoftmargin._estimators.settings import (
+    Settings,
+    check_decoder,
+    check_settings,
+    has_temperature,
+)
+from sksoftmargin._estimators.training import Solution, train, train_online
+from sksoftmargin._input.labels import MAX_LABELS, check_class_count, observe
+from sksoftmargin._input.sample_costs import cost_sums, mean_costs
 from sksoftmargin.costs import EntityErrors
 
 # Beyond this beta * cost, the scores tell the margin and next to nothing of the probabilities.
 _MAX_PROBABLE_SHARPNESS = 20
 
-
+Estimator = TypeVar("Estimator", bound="BaseStructuredEstimator")
 Term = tuple[int | None, Any, str, float]  # a position, its state, a name and a score
 
 
-class Outline(NamedTuple):
-    """An output for one example, as far as the model must say how it is scored."""
+class ScoreBreakdown(NamedTuple):
+    """What makes up the score of one example's output."""
 
     prediction: Any
-    states: dict[int, int]  # at each position that takes part, a row of ``_state_weights``
+    states: dict[int, int]  # at each position that takes part, one of the model's state_names
     terms: list[Term]  # those that are not a node's own
 
 
-def has_probabilities(model: Any) -> bool:
-    """Whether a model, or the one that fitting would give, has a finite temperature."""
-    is_finite = model._beta < np.inf if hasattr(model, "_beta") else has_temperature(model)
-    if not is_finite:
+def has_probabilities(estimator: Any) -> bool:
+    """Whether the fitted model, or the one that fitting would give, has a finite temperature."""
+    is_fitted = estimator.__sklearn_is_fitted__()
+    if not (estimator.model_.beta < np.inf if is_fitted else has_temperature(estimator)):
         raise AttributeError(
             "There are no probabilities at beta=inf, nor for max-margin, the perceptron or MIRA. "
             "CalibratedTagger and scikit-learn's CalibratedClassifierCV supply them."
@@ -56,30 +60,40 @@ def has_probabilities(model: Any) -> bool:
     return True
 
 
-class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
-    """Holds the parameters, and fits, scores and saves.
+def warn_if_too_sharp(model: Model) -> None:
+    sharpness = model.beta * np.max(model.cost)
+    is_biased = model.loss_name == "softmax_margin" and not model.is_calibrated
+    if is_biased and sharpness > _MAX_PROBABLE_SHARPNESS:
+        warnings.warn(
+            f"beta times the largest cost is {sharpness:.4g}, which is too large for "
+            "probabilities, and so for decoder='min_cost'. Divide the costs by a common factor "
+            "or lower beta until the product is about 5, train with loss='log_likelihood', "
+            "or calibrate the model.",
+            stacklevel=4,
+        )
 
-    A model supplies how X and y are read, its structure, scorer and target, and how the table of
-    weights appears as fitted attributes. The defaults suit nodes that take labels, with no pairs.
+
+class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
+    """Holds the parameters, and the last model that training has returned.
+
+    A subclass fills in eight hooks, none of which changes the estimator:
+
+    - ``_read_X`` and ``_read_y`` check and encode the data;
+    - ``_new_model`` learns all of the model but its weights;
+    - ``_components`` gives the structure, the features and the target to train with;
+    - ``_pack`` and ``_unpack`` move the weights between a model and the solvers' table;
+    - ``_score`` prepares the inference for prediction, and ``_explain`` takes one score apart.
     """
 
     _nouns = Nouns()
-    _takes_entity_errors = False
     _decoders: tuple[str, ...] = ("map", "min_cost")
-    # What a model that lacks these parameters does.
+    # What an estimator that lacks these parameters does.
     n_hidden_states = n_init = 1
-    early_stopping, validation_fraction, n_iter_no_change, scoring = False, 0.1, 5, None
+    early_stopping, validation_fraction, n_iter_no_change = False, 0.1, 5
+    scoring = class_weight = None
 
     classes_: Array
-    cost_: Floats
     coef_: Floats
-    intercept_: Floats
-    _beta: float
-    _loss_name: str
-    _n_hidden: int
-    _counts: Floats  # how often each label has occurred in training, by weight
-    _order: list[Any] | None = None  # of the labels, if y was an ordered categorical
-    _n_examples_seen: int
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Set an attribute for each of the ``locals()`` of ``__init__``."""
@@ -121,9 +135,12 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         self
             The fitted estimator.
         """
-        with self._restored_on_failure():
-            training.fit(self, X, y, sample_weight, X_val, y_val, sample_cost)
-        return self
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together.")
+        settings, start = check_settings(self), self._solution() if self.warm_start else None
+        data = read_data(self, X, y, sample_weight, sample_cost, grow=start is not None)
+        validation = None if X_val is None else (X_val, y_val)
+        return adopt(self, train(self, settings, data, start, validation))
 
     def partial_fit(
         self,
@@ -157,9 +174,12 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         self
             The updated estimator. ``objective_`` is the loss met on this batch plus the penalty.
         """
-        with self._restored_on_failure():
-            training.partial_fit(self, X, y, classes, sample_weight, sample_cost)
-        return self
+        settings, start = check_settings(self, streams=True), self._solution()
+        classes = self._stream_classes(classes)
+        data = read_data(
+            self, X, y, sample_weight, sample_cost, classes=classes, reset=start is None, grow=True
+        )
+        return adopt(self, train_online(self, settings, data, start))
 
     def example_losses(
         self, X: Any, y: Any, loss: str | None = None, *, sample_cost: Any = None
@@ -182,7 +202,7 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         ndarray of shape (n_examples,)
             The losses, without weights or penalty.
         """
-        problem, weights = training.fitted_problem(self, X, y, loss, sample_cost)
+        problem, weights = fitted_problem(self, X, y, loss, sample_cost)
         return problem.losses(weights, problem.beta)
 
     def prune(self, threshold: float = 0.0) -> Self:
@@ -203,307 +223,128 @@ class BaseStructuredEstimator(SavedEstimator, BaseEstimator, ABC):
         self
             The smaller model.
         """
-        self._require_fitted()
-        used = self._zero_small_weights(check_number(threshold, "threshold"))
-        self._keep_features(used)
-        self.coef_ = np.asfortranarray(self.coef_[..., used])
-        self._forget("_solved", "_online")
+        model = self.model_.without_small_weights(check_number(threshold, "threshold"))
+        n_features, _, vocabulary = self.columns_
+        used = model.used_features(n_features)
+        if vocabulary is None:
+            self.model_ = model.pruned(used)
+        else:
+            self.model_ = model.selected(used)
+            self.columns_ = Columns.of_vocabulary(vocabulary.select(used))
+        self._set_attributes({"_solver_state": None, "_online": None})
         return self
 
-    # Reading X and y
+    # The hooks
 
     @abstractmethod
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
-        """Check and pack X. ``reset`` forgets the features seen so far; ``grow`` admits more."""
+        """Encode X. ``reset`` ignores the features of the last fit; ``grow`` adds to them."""
 
     @abstractmethod
-    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
-        """Return what is observed at each node, and y in a form that can be indexed."""
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None, sample_cost: Any) -> Data:
+        """Encode y and any costs of its own, by the classes if they are given."""
 
-    def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool, grow: bool
-    ) -> tuple[Inputs, Observations, Any, Floats]:
-        inputs = self._read_X(X, reset=reset, grow=grow)
-        observations, y = self._read_y(y, inputs, classes)
-        weight = check_weights(sample_weight, len(inputs.offsets) - 1, self._nouns.example)
-        return inputs, observations, y, weight
-
-    def _stream_classes(self, classes: Any) -> Any:
-        """Check the ``classes`` of ``partial_fit``, and return them for ``_read_training_data``."""
-        return training.stream_classes(self, classes)
-
-    def _read_sample_cost(
-        self, sample_cost: Any, offsets: Ints, observations: Observations
-    ) -> Floats:
-        """Return a row of costs for each node."""
-        return stack_cost_tables(sample_cost, offsets, observations.classes, self._nouns)
-
-    def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
-        """Refuse observations that no labelling of the structure fits."""
-
-    def _learn_labels(
-        self, inputs: Inputs, observations: Observations, weight: Floats, reset: bool
-    ) -> Floats:
-        """Note the labels and their cost. Return the examples' weights, with any class weights."""
+    def _new_model(self, settings: Settings, data: Data, previous: Any) -> Any:
+        """Return the model, but for its weights. ``previous`` has seen earlier batches."""
+        observations, n_hidden = data.observations, int(self.n_hidden_states)
         check_class_count(observations.classes)
-        if isinstance(self.cost, EntityErrors) and not self._takes_entity_errors:
+        if isinstance(self.cost, EntityErrors) and "entities" not in self._decoders:
             raise ValueError(
                 f"EntityErrors is a cost for ChainSoftmaxMarginTagger, not {type(self).__name__}. "
                 "PrecisionRecall charges for false and missed labels one by one."
             )
-        if len(observations.classes) * self.n_hidden_states > MAX_LABELS:
+        if len(observations.classes) * n_hidden > MAX_LABELS:
             raise ValueError(f"Labels times n_hidden_states may be at most {MAX_LABELS:,}.")
-        if not reset and self.n_hidden_states != self._n_hidden:
+        if previous and previous.n_hidden != n_hidden:
             raise ValueError("n_hidden_states cannot change between calls to partial_fit.")
-        self._labels, self._n_hidden = observations.classes, int(self.n_hidden_states)
-        if reset or observations.order:
-            self._order = observations.order
-        label_weights = self._label_weights(weight, np.diff(inputs.offsets))
-        counts_before = np.zeros(len(self._labels)) if reset else self._counts
-        self._counts = counts_before + observations.counts(label_weights)
-        if observations.node_costs is None:
-            self.cost_ = self._present_cost()
-        else:
-            sums = cost_sums(observations.node_costs, observations, label_weights)
-            sums += 0.0 if reset else counts_before[:, np.newaxis] * self.cost_
-            self.cost_ = mean_costs(sums, self._counts)
-        return weight
-
-    def _present_cost(self) -> Any:
-        """Return the ``cost`` parameter as ``_target`` takes it."""
-        return cost_matrix(self.cost, self._labels, self._counts, self._order)
-
-    def _label_weights(self, weight: Floats, lengths: Ints) -> Floats:
-        """Return how much each node's label counts."""
-        return np.repeat(weight, lengths)
-
-    @property
-    def _labels(self) -> Array:
-        """The labels that a node can take."""
-        return self.classes_
-
-    @_labels.setter
-    def _labels(self, labels: Array) -> None:
-        self.classes_ = labels
-
-    @property
-    def _n_states(self) -> int:
-        return len(self._labels) * self._n_hidden
-
-    # The structure, the scorer and the target
-
-    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
-        """Learn from the training data whatever ``_structures`` needs."""
-
-    @abstractmethod
-    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        """Return the structure of these examples, and any others for those that it declines."""
-
-    def _training_structure(
-        self, inputs: Inputs, settings: Settings, target: Target
-    ) -> tuple[Structure, float]:
-        """Return the structure to train with, and the beta at which to train it."""
-        return self._structures(inputs)[0], settings.beta
-
-    def _node_features(self, inputs: Inputs) -> NodeFeatures:
-        return inputs.features._replace(bias=float(self.fit_intercept))
-
-    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
-        return SharedPairs.of_shape(0, self._n_states)
-
-    def _target(self, inputs: Inputs, observations: Observations, cost: Floats) -> Target:
-        codes, n_hidden = observations.codes, self._n_hidden
-        clamp = observations.clamp(n_hidden)
-        if observations.node_costs is None:
-            costs = observations.costs(cost, n_hidden)
-            return NodeCosts(inputs.offsets, codes, codes, costs, clamp)
-        costs, own_rows = observations.node_costs, np.arange(len(codes), dtype=codes.dtype)
-        return NodeCosts(inputs.offsets, codes, own_rows, costs.repeat(n_hidden, 1), clamp[codes])
-
-    def _is_hidden(self, observations: Observations) -> bool:
-        return observations.is_partial or self._n_hidden > 1
-
-    # The fitted attributes
-
-    def _weights_key(self) -> Any:
-        """Return what two fits must agree on, beside their features, to share weights."""
-        return self._labels.tolist(), self._n_hidden
-
-    def _get_pair_weights(self) -> Floats:
-        return np.empty((0, self._n_states))
-
-    def _set_pair_weights(self, pair_weights: Floats) -> None:
-        pass
-
-    def _get_node_weights(self) -> tuple[Floats, Floats]:
-        """Return the coefficients and intercepts, with one row for each state."""
-        return self.coef_, self.intercept_
-
-    def _set_node_weights(self, coef: Floats, intercept: Floats) -> None:
-        self.coef_, self.intercept_ = coef, intercept
-
-    def _get_weights(self, bias: float) -> Floats:
-        """Return the fitted weights as the solvers' table."""
-        coef, intercept = self._get_node_weights()
-        constant = intercept if bias else np.zeros(len(coef))
-        rows = [self._unpruned(coef).T, constant, self._checked_pair_weights(coef, intercept)]
-        return np.ascontiguousarray(np.vstack(rows), np.float64)
-
-    def _set_weights(self, table: Floats, features: NodeFeatures) -> None:
-        n_features = features.n_features
-        self._forget("kept_features_")
-        self._set_node_weights(table[:n_features].T, table[n_features].copy())
-        self._set_pair_weights(table[n_features + 1 :].copy())
-
-    def _checked_pair_weights(self, coef: Floats, intercept: Floats) -> Floats:
-        """The fitted arrays can be assigned to, and the kernels index them without looking."""
-        pair_weights, n_states = self._get_pair_weights(), self._n_states
-        if np.ndim(coef) != 2 or {len(coef), np.size(intercept), pair_weights.shape[1]} != {
-            n_states
-        }:
-            raise ValueError("The shapes of the fitted arrays do not agree in their labels.")
-        return pair_weights
-
-    def _finish_fit(self) -> None:
-        """Add any attributes that follow from the others."""
-
-    def _with_new_features(self, table: Floats, inputs: Inputs) -> Floats:
-        """Return a copy of a table like the weights, with rows of zeros for added features."""
-        if inputs.moved is None:
-            return np.array(table, order="C")
-        rows = np.zeros((inputs.features.n_features, table.shape[1]))
-        rows[inputs.moved] = table[: len(inputs.moved)]
-        return np.vstack([rows, table[len(inputs.moved) :]])
-
-    def _zero_small_weights(self, threshold: float) -> Array:
-        """Return which columns of ``coef_`` belong to features that still have a weight."""
-        if threshold:
-            self.coef_ = np.where(np.abs(self.coef_) <= threshold, 0.0, self.coef_)
-        return np.asarray(np.atleast_2d(self.coef_).any(axis=0))
-
-    def _keep_features(self, used: Array) -> None:
-        self.kept_features_: Ints = getattr(self, "kept_features_", np.arange(len(used)))[used]
-
-    def _unprune(self) -> None:
-        self.coef_ = self._unpruned(self.coef_)
-        self._forget("kept_features_")
-
-    def _unpruned(self, coef: Floats) -> Floats:
-        if not hasattr(self, "kept_features_"):
-            return coef
-        full = np.zeros((*coef.shape[:-1], self.n_features_in_))
-        full[..., self.kept_features_] = coef
-        return full
-
-    def _state_names(self) -> list[Any]:
-        """Return the labels, or ``(label, hidden state)`` if there are several of those."""
-        labels: list[Any] = self.classes_.tolist()
-        return labels if self._n_hidden == 1 else list(product(labels, range(self._n_hidden)))
-
-    def _state_weights(self) -> tuple[Floats, Floats]:
-        """Return the coefficients and intercepts that are shown for ``_state_names``."""
-        return self.coef_, self.intercept_
-
-    @abstractmethod
-    def _explain(self, example: Any, y: Any) -> Outline:
-        """Outline the score of the output y, for an X with one example."""
-
-    # Prediction
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
-
-    def _require_fitted(self) -> None:
-        # check_is_fitted builds the tags, which takes as long as tagging a sentence.
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
-
-    def _used_features(self, inputs: Inputs) -> NodeFeatures:
-        """Return the features that ``coef_`` has columns for."""
-        features, n_columns = inputs.features, np.shape(self.coef_)[-1]
-        if hasattr(self, "kept_features_"):
-            features = features.select(self.kept_features_)
-        if inputs.offsets[-1] and n_columns != features.n_features:
-            raise ValueError(f"coef_ has {n_columns} columns for {features.n_features} features.")
-        return features
-
-    def _node_scores(self, inputs: Inputs, n_threads: int) -> tuple[Floats, Floats]:
-        """Return the scores of all nodes, and the pair weights."""
-        coef, intercept = self._get_node_weights()
-        pair_weights = self._checked_pair_weights(coef, intercept)
-        scores = node_scores(self._used_features(inputs), inputs.offsets, coef, n_threads)
-        scores += intercept
-        return scores, pair_weights
-
-    def _scored(self, X: Any) -> ScoredExamples:
-        self._require_fitted()
-        return self._score_inputs(self._read_X(X))
-
-    def _score_inputs(self, inputs: Inputs) -> ScoredExamples:
-        n_threads, pair_scorer = count_threads(self.n_jobs), self._pair_scorer(inputs)
-        scores, pair_weights = self._node_scores(inputs, n_threads)
-        if pair_weights.shape != pair_scorer.floor.shape:
-            raise ValueError("The shapes of the fitted arrays do not agree in their labels.")
-        for name, values in ("coef_ or intercept_", scores), ("A weight of pairs", pair_weights):
-            if not values.max(initial=0.0) < np.inf:
-                raise ValueError(f"{name} holds NaN or infinity, so there are no scores.")
-        structures = self._structures(inputs)
-        tables = inputs.offsets, scores, pair_weights
-        return ScoredExamples(
-            structures[0], pair_scorer, *tables, n_threads, structures[1:], self._nouns.example
+        model = Model(
+            classes=observations.classes,
+            cost=None,
+            n_hidden=n_hidden,
+            beta=settings.beta,
+            loss_name=settings.loss.name,
+            decoder=self.decoder,
+            counts=data.counts() + (previous.counts if previous else 0.0),
+            order=observations.order or (previous and previous.order),
         )
+        if observations.node_costs is None:
+            return replace(model, cost=self._present_cost(model))
+        sums = cost_sums(observations.node_costs, observations, data.node_weights())
+        sums += previous.counts[:, np.newaxis] * previous.cost if previous else 0.0
+        return replace(model, cost=mean_costs(sums, model.counts))
+
+    @abstractmethod
+    def _components(self, settings: Settings, model: Any, data: Data) -> Components:
+        """Return what the objective is made of."""
+
+    def _pack(self, model: Any) -> WeightBlocks:
+        """Return the model's weights, with a column of pair weights for each state."""
+        return WeightBlocks(*model.node_weights(), np.empty((0, model.n_states)))
+
+    def _unpack(self, model: Any, weights: WeightBlocks) -> Any:
+        """Return the model with these weights; the inverse of ``_pack``."""
+        return replace(model, coef=weights.coef, intercept=weights.intercept[0])
+
+    @abstractmethod
+    def _score(self, model: Any, inputs: Inputs) -> Any:
+        """Return the ``ScoredExamples`` of a model whose shapes have been checked."""
+
+    @abstractmethod
+    def _explain(self, model: Any, inputs: Inputs, y: Any) -> ScoreBreakdown:
+        """Take apart the score of the output y, for inputs with one example."""
+
+    # What the methods share
+
+    def _present_cost(self, model: Model) -> Any:
+        return cost_matrix(self.cost, model.labels, model.counts, model.order)
+
+    def _stream_classes(self, classes: Any) -> Any:
+        """Check the ``classes`` of ``partial_fit``, and return them for ``_read_y``."""
+        known = getattr(self, "classes_", None)
+        if classes is None:
+            return known
+        given = observe(list(classes), "position {}".format, name="classes").classes
+        if known is not None and not np.array_equal(given, known):
+            raise ValueError(f"classes={given!r} differs from the earlier classes, {known!r}.")
+        return given
+
+    def _solution(self) -> Solution | None:
+        if not self.__sklearn_is_fitted__():
+            return None
+        states = map(vars(self).get, ("_solver_state", "_online"))
+        return Solution(self.model_, self.columns_, {}, *states)  # type: ignore[arg-type]
+
+    def _inputs(self, X: Any) -> tuple[Any, Inputs]:
+        """Return the checked model, and X encoded, unless a search has done that already."""
+        model = self.model_
+        model.check_shapes()
+        return model, X if isinstance(X, Inputs) else self._read_X(X)
+
+    def _scored(self, X: Any) -> tuple[Any, Any]:
+        model, inputs = self._inputs(X)
+        return model, self._score(model, inputs)
+
+    def _check_decoder(self, model: Model) -> None:
+        """The decoder may have been set after the fit."""
+        if model.decoder != "map":
+            check_decoder(self, model.loss_name, model.beta)
+        if model.decoder == "min_cost":
+            warn_if_too_sharp(model)
 
     def _posterior(self, X: Any, y: Any, sample_cost: Any) -> tuple[Floats, Ints]:
         """Return the nodes' marginals under exp(beta (s + D)), by label, and the offsets."""
-        problem, weights = training.fitted_problem(self, X, y, None, sample_cost)
-        nodes = problem.posterior(weights, problem.beta)
-        return self._by_label(nodes).sum(axis=-1), problem.examples.scorer.offsets
+        problem, weights = fitted_problem(self, X, y, None, sample_cost)
+        nodes = self.model_.by_label(problem.posterior(weights, problem.beta))
+        return nodes.sum(axis=-1), problem.examples.scorer.offsets
 
-    def _by_label(self, by_state: Array) -> Array:
-        """Split a last axis of states into labels and their hidden states."""
-        return by_state.reshape(*by_state.shape[:-1], len(self._labels), self._n_hidden)
 
-    def _decoder(self) -> str:
-        decoder = check_option(self.decoder, "decoder", self._decoders)
-        if decoder != "map" and self._beta == np.inf:
-            raise ValueError(f"decoder={decoder!r} needs predict_proba, which this model lacks.")
-        return decoder
-
-    def _minimizes_cost(self) -> bool:
-        return self._decoder() == "min_cost"
-
-    def _decision_cost(self) -> Floats:
-        return self.cost_ if self.cost_.any() else 1 - np.eye(len(self.cost_))
-
-    def _warn_if_too_sharp(self, largest_cost: float) -> None:
-        sharpness = self._beta * largest_cost
-        if self._loss_name == "softmax_margin" and sharpness > _MAX_PROBABLE_SHARPNESS:
-            warnings.warn(
-                f"beta times the largest cost is {sharpness:.4g}, which is too large for "
-                "probabilities, and so for decoder='min_cost'. Divide the costs by a common factor "
-                "or lower beta until the product is about 5, train with loss='log_likelihood', "
-                "or calibrate the model.",
-                stacklevel=4,
-            )
-
-    # Plumbing
-
-    def _forget(self, *attributes: str) -> None:
-        for attribute in attributes:
-            self.__dict__.pop(attribute, None)
-
-    def _shallow_copy(self) -> Self:
-        """Unlike copy.copy, keep what is not saved."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
-
-    @contextlib.contextmanager
-    def _restored_on_failure(self) -> Iterator[None]:
-        """Undo the assignments of a block that raises. It must not change arrays in place."""
-        before = dict(self.__dict__)
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+def adopt(estimator: Estimator, solution: Solution) -> Estimator:
+    """Make a solution the estimator's fitted attributes. Warnings come first, as they may raise."""
+    if solution.warning:
+        warnings.warn(solution.warning, ConvergenceWarning, stacklevel=3)
+    if solution.model.decoder == "min_cost":
+        warn_if_too_sharp(solution.model)
+    estimator.model_, estimator.columns_ = solution.model, solution.columns
+    states = {"_solver_state": solution.solver_state, "_online": solution.online_state}
+    estimator._set_attributes({"dual_gap_": None} | solution.report | states)
+    return estimator

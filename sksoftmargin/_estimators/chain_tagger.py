@@ -1,6 +1,7 @@
 """The tagger of sequences."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,31 +11,36 @@ from sksoftmargin._chain.constraints import allowed_table, check_paths_exist
 from sksoftmargin._chain.entity_costs import make_entity_costs
 from sksoftmargin._chain.nbest import MAX_NBEST, best_labellings
 from sksoftmargin._chain.queries import (
-    entity_probabilities,
+    ScoredChains,
     max_marginals,
     pairwise_marginals,
 )
 from sksoftmargin._chain.states import make_chain, mask_transitions
-from sksoftmargin._core.entities import EntityProbabilities
+from sksoftmargin._chain.transition_scorer import StepFeatures, TransitionScorer
+from sksoftmargin._core.arrays import frozen
+from sksoftmargin._core.decoders import find_entities
+from sksoftmargin._core.model import ChainModel
 from sksoftmargin._core.offsets import describe_token, object_array, split_rows
-from sksoftmargin._core.parameters import check_count, check_number
-from sksoftmargin._core.schemes import find_all_spans, span_rules
-from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._core.parameters import check_count
+from sksoftmargin._core.typing import Array, Ints
 from sksoftmargin._estimators.base import Term, has_probabilities
+from sksoftmargin._estimators.data import Data, Inputs
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.settings import check_threshold
+from sksoftmargin._estimators.markers import find_markers
+from sksoftmargin._estimators.objective import Components, WeightBlocks, node_costs
+from sksoftmargin._estimators.scoring import linear_scores, scored_examples
+from sksoftmargin._estimators.sequence_input import SequenceInput
+from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.tagging import BaseTagger
-from sksoftmargin._estimators.transition_features import TransitionFeatures
+from sksoftmargin._estimators.transition_features import choose_columns
 from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.prediction import ScoredExamples
+from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._input.labels import Observations
-from sksoftmargin._objective.target import Target
-from sksoftmargin.costs import EntityErrors
+from sksoftmargin.costs import EntityErrors, entity_prices
 
 
 @public_estimator
-class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
+class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     """A linear-chain tagger that runs from a conditional random field to a structured SVM.
 
     X has one element per sequence: an array or sparse matrix of shape (n_tokens, n_features), or
@@ -86,13 +92,12 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
     ['DET', 'NOUN']
     """
 
-    _takes_entity_errors = True
     _decoders = (*BaseTagger._decoders, "entities")
-
-    transition_: Floats
-    start_: Floats
-    end_: Floats
-    _entity_prices = 0.0, 0.0  # of a false and a missed entity, if the fit's cost had any
+    _record = ChainModel
+    _public_fields = (
+        *BaseTagger._public_fields,
+        *("transition", "start", "end", "transition_features", "transition_coef"),
+    )
 
     def __init__(
         self,
@@ -123,90 +128,121 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
     ) -> None:
         self._store_parameters(locals())
 
-    def _learn_labels(
-        self, inputs: Inputs, observations: Observations, weight: Floats, reset: bool
-    ) -> Floats:
-        self._entity_prices = self._prices(observations)
-        return super()._learn_labels(inputs, observations, weight, reset)
+    def _new_model(self, settings: Settings, data: Data, previous: ChainModel | None) -> ChainModel:
+        prices, plain = self._prices(data), super()._new_model(settings, data, previous)
+        earlier = None if previous is None else previous.transition_features
+        columns = choose_columns(self.transition_features, data.inputs, earlier)
+        allowed = allowed_table(self.constraints, plain.classes)
+        return ChainModel(
+            **vars(plain),
+            transition_mask=mask_transitions(allowed, plain.n_hidden),
+            transition_features=columns,
+            transition_coef=np.broadcast_to(0.0, (len(columns), plain.n_states, plain.n_states)),
+            threshold=self.threshold,
+            entity_prices=prices,
+            markers=find_markers(data.inputs, previous and previous.markers),
+        )
 
-    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
-        self._allowed = allowed_table(self.constraints, self.classes_)
-        self._barrier = mask_transitions(self._allowed, self._n_hidden)
-
-    def _check_observations(self, offsets: Ints, observations: Observations, name: str) -> None:
-        check_paths_exist(self._allowed, observations, offsets, self.constraints, name)
-
-    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        tables = inputs.layout and inputs.layout.tables
-        return (make_chain(self._barrier.copy(), inputs.offsets, tables, bool(self.fit_intercept)),)
-
-    def _prices(self, observations: Observations) -> tuple[float, float]:
+    def _prices(self, data: Data) -> tuple[float, float]:
         """Return the present costs of a false and of a missed entity."""
-        if not isinstance(self.cost, EntityErrors) or observations.node_costs is not None:
+        if not isinstance(self.cost, EntityErrors) or data.has_sample_cost:
             return 0.0, 0.0
         if not isinstance(self.constraints, str):
             raise ValueError(
                 "EntityErrors needs the name of a tag scheme as constraints, such as "
                 f"constraints='bio' or 'bioes', not {self.constraints!r:.60}."
             )
-        return self.cost._prices()
+        return entity_prices(self.cost)
 
-    def _target(self, inputs: Inputs, observations: Observations, cost: Floats) -> Target:
-        plain, prices = super()._target(inputs, observations, cost), self._prices(observations)
-        if not any(prices):
-            return plain
-        if observations.is_partial:
-            place = describe_token(inputs.offsets, int(np.argmax(plain.gold >= len(cost))))
+    def _check_labellings(
+        self, model: ChainModel, offsets: Ints, known: Observations, name: str
+    ) -> None:
+        mask, step = model.transition_mask, model.n_hidden
+        allowed = np.isfinite(np.vstack([mask[:-2:step], mask[-2:]])[:, ::step])
+        check_paths_exist(allowed, known, offsets, self.constraints, name)
+
+    def _chain(
+        self, model: ChainModel, offsets: Ints, steps: StepFeatures | None
+    ) -> tuple[Structure, PairScorer]:
+        mask, K = model.transition_mask.copy(), model.n_states
+        chain = make_chain(mask, offsets, steps and steps.tables, bool(self.fit_intercept))
+        return chain, TransitionScorer.of(steps, K) if steps else SharedPairs.of_shape(K + 2, K)
+
+    def _components(self, settings: Settings, model: ChainModel, data: Data) -> Components:
+        inputs, observations, prices = data.inputs, data.observations, self._prices(data)
+        steps, target = _step_features(model, inputs), node_costs(model, data)
+        if any(prices) and observations.is_partial:
+            place = describe_token(inputs.offsets, int(np.argmax(target.gold >= len(model.cost))))
             raise ValueError(
                 f"EntityErrors needs to know the true entities, but y has None or a set at {place}."
                 " For partial labels use a cost on tokens, such as PrecisionRecall."
             )
-        mask = mask_transitions(allowed_table(self.constraints, self.classes_), self._n_hidden)
-        tables = inputs.layout and inputs.layout.tables
-        return make_entity_costs(
-            plain, prices, self.classes_, mask, tables, bool(self.fit_intercept)
+        self._check_labellings(model, inputs.offsets, observations, "y")
+        if any(prices):
+            options = model.transition_mask, steps and steps.tables, bool(self.fit_intercept)
+            target = make_entity_costs(target, prices, model.classes, *options)
+        # The transitions' weights come first in the table, as sparse features that no node has.
+        features, n_rows = inputs.features, len(model.transition_features) * model.n_states
+        if n_rows:
+            indices = frozen(features.indices + n_rows, np.int32)
+            features = features._replace(indices=indices, n_sparse=features.n_sparse + n_rows)
+        structure, pairs = self._chain(model, inputs.offsets, steps)
+        is_hidden = observations.is_partial or model.n_hidden > 1
+        return Components(structure, features, pairs, target, is_hidden)
+
+    def _pack(self, model: ChainModel) -> WeightBlocks:
+        coef = np.vstack([model.transition_coef.reshape(-1, model.n_states), model.coef.T]).T
+        pairs = model.pair_weights()
+        pairs[-2:] *= self.fit_intercept  # The start and the end go with the intercept.
+        return super()._pack(model)._replace(coef=coef, pairs=pairs)
+
+    def _unpack(self, model: ChainModel, weights: WeightBlocks) -> Any:
+        shape = model.transition_coef.shape
+        of_steps, coef = np.split(weights.coef, [shape[0] * shape[1]], axis=1)
+        return replace(
+            super()._unpack(model, weights._replace(coef=coef)),
+            transition_coef=of_steps.T.reshape(shape).copy(),
+            transition=weights.pairs[:-2],
+            start=weights.pairs[-2],
+            end=weights.pairs[-1],
         )
 
-    def _get_pair_weights(self) -> Floats:
-        rows = self.transition_, self.start_[np.newaxis], self.end_[np.newaxis]
-        return np.ascontiguousarray(np.concatenate(rows), np.float64)
+    def _score(self, model: ChainModel, inputs: Inputs) -> ScoredChains:
+        scores, pair_weights = linear_scores(model, inputs, self.n_jobs), model.pair_weights()
+        if (steps := _step_features(model, inputs)) is not None:
+            # Only the features that occur, lest one sentence take a copy of all the weights.
+            present, indices = np.unique(steps.indices, return_inverse=True)
+            rows = np.reshape(model.transition_coef[present], (-1, model.n_states))
+            if not np.isfinite(rows).all():
+                raise ValueError("transition_coef_ holds NaN or infinity, so there are no scores.")
+            steps, pair_weights = steps._replace(indices=indices), np.vstack([rows, pair_weights])
+        structure, pairs = self._chain(model, inputs.offsets, steps)
+        return ScoredChains(
+            *scored_examples(self, inputs, scores, (structure,), pairs, pair_weights)
+        )
 
-    def _get_weights(self, bias: float) -> Floats:
-        table = super()._get_weights(bias)
-        table[-2:] *= bool(bias)  # The start and the end go with the intercept.
-        return table
-
-    def _set_pair_weights(self, pair_weights: Floats) -> None:
-        self.transition_, (self.start_, self.end_) = pair_weights[:-2], pair_weights[-2:]
-
-    def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
-        names = self._state_names()
+    def _pair_terms(self, model: ChainModel, inputs: Inputs, states: Ints) -> Iterator[Term]:
+        names = model.state_names()
         for position, state in enumerate(states):
-            weights = {"<start>": self.start_[state]}
+            weights = {"<start>": model.start[state]}
             if position:
                 before = states[position - 1]
-                weights = {f"<after {names[before]}>": self.transition_[before, state]}
+                weights = {f"<after {names[before]}>": model.transition[before, state]}
             if position == len(states) - 1:
-                weights["<end>"] = self.end_[state]
+                weights["<end>"] = model.end[state]
             for feature, weight in weights.items():
                 yield position, names[state], feature, float(weight)
 
-    def _entities(self, scored: ScoredExamples, scheme: str | None = None) -> EntityProbabilities:
-        rules = span_rules(self.classes_.repeat(self._n_hidden).tolist(), scheme)
-        return entity_probabilities(scored, self._beta, rules)
-
-    def _entity_threshold(self) -> float | None:
-        """Return the threshold by which the decoder chooses entities, if it does."""
-        decoder = self._decoder()
-        if decoder == "min_cost" and any(self._entity_prices):
-            return self._entity_prices[0] / sum(self._entity_prices)
-        return check_threshold(self) if decoder == "entities" else None
-
-    def _states(self, scored: ScoredExamples) -> Ints:
-        if (threshold := self._entity_threshold()) is None:
-            return super()._states(scored)
-        gains = self._entities(scored).label_gains(threshold)
-        return scored.with_costs(-gains).best()[0]
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "transition_" not in state:
+            return
+        if version < 2:
+            state["transition_features_"] = np.empty(0, np.int64)
+            state["transition_coef_"] = np.empty((0, *np.shape(state["transition_"])))
+        if version < 3:
+            state["_transition_mask"] = state.pop("_barrier")
+            for name in "_allowed", "_coef_columns":
+                state.pop(name, None)
 
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
         """Compute max-marginals: the score of the best labelling that gives a token a label.
@@ -223,8 +259,8 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
         ndarray of shape (n_sequences,)
             An array of shape (n_tokens, n_classes) for each sequence.
         """
-        scored = self._limited(X, allowed)
-        return split_rows(self._by_label(max_marginals(scored)).max(axis=-1), scored.offsets)
+        model, scored = self._limited(X, allowed)
+        return split_rows(model.by_label(max_marginals(scored)).max(axis=-1), scored.offsets)
 
     def predict_nbest(self, X: Any, n: int, allowed: Any = None) -> Array:
         """Find the n labellings with the highest scores, exactly.
@@ -244,10 +280,10 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
             For each sequence a list of ``(labels, score)``, best first. With hidden states, a
             labelling has the score of its best states.
         """
-        n = check_count(n, "n", MAX_NBEST)
-        found = best_labellings(self._limited(X, allowed), n, self._n_hidden)
+        n, (model, scored) = check_count(n, "n", MAX_NBEST), self._limited(X, allowed)
         return object_array(
-            list(zip(self.classes_[labels].tolist(), scores.tolist())) for labels, scores in found
+            list(zip(model.classes[labels].tolist(), scores.tolist()))
+            for labels, scores in best_labellings(scored, n, model.n_hidden)
         )
 
     @available_if(has_probabilities)
@@ -267,11 +303,11 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
             An array of shape (n_tokens - 1, n_classes, n_classes) for each sequence. Entry
             ``[t, i, j]`` is the probability of label i at token t and label j at the next.
         """
-        scored = self._limited(X, allowed)
-        by_label = (len(self.classes_), self._n_hidden) * 2
+        model, scored = self._limited(X, allowed)
+        by_label = (len(model.classes), model.n_hidden) * 2
         return object_array(
             edges.reshape(len(edges), *by_label).sum(axis=(2, 4))
-            for edges in pairwise_marginals(scored, self._beta)
+            for edges in pairwise_marginals(scored, model.beta)
         )
 
     @available_if(has_probabilities)
@@ -309,13 +345,17 @@ class ChainSoftmaxMarginTagger(TransitionFeatures, BaseTagger):
             For each sequence a list of named tuples ``(type, start, stop, probability)``, from
             left to right. ``stop`` is the first token after the entity.
         """
-        scored = self._limited(X, allowed)
-        entities = self._entities(scored, scheme)
-        if min_probability is not None:
-            found = entities.at_least(check_number(min_probability, "min_probability", most=1))
-        elif (threshold := self._entity_threshold()) is not None:
-            found = entities.best(threshold)
-        else:
-            spans = find_all_spans(self._labellings(scored), "the prediction", scheme)
-            found = entities.of_spans(spans)
-        return object_array(found)
+        model, scored = self._limited(X, allowed)
+        self._check_decoder(model)
+        return object_array(find_entities(model, scored, min_probability, scheme))
+
+
+def _step_features(model: ChainModel, inputs: Inputs) -> StepFeatures | None:
+    if not len(columns := model.transition_features):
+        return None
+    if not (np.diff(columns, prepend=-1, append=inputs.columns.n_features) > 0).all():
+        raise ValueError("transition_features_ must be columns of X, in increasing order.")
+    # An X without tokens need not have the columns.
+    return StepFeatures.of(
+        inputs.features, inputs.offsets, columns[: None if inputs.offsets[-1] else 0]
+    )

@@ -1,42 +1,50 @@
 """The classifier."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_array, validate_data
 
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.nouns import Nouns
 from sksoftmargin._core.offsets import object_array
-from sksoftmargin._core.typing import Floats, Ints
+from sksoftmargin._core.saving import shallow_copy
+from sksoftmargin._core.snapshots import as_yielded
+from sksoftmargin._core.typing import Ints
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.classifying import BaseClassifier
+from sksoftmargin._estimators.data import Columns, Inputs
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.objective import WeightBlocks
 from sksoftmargin._input.frames import column_names, is_frame, is_pandas, standard_form, to_array
 from sksoftmargin._input.matrices import check_finite, check_sparse_indices
 from sksoftmargin._input.node_features import pack_features
 from sksoftmargin._input.sequences import check_n_features, check_same_names
 
 
-def read_rows(model: BaseStructuredEstimator, X: Any, reset: bool) -> tuple[Any, Any]:
-    """Check a table with a row per sample. Return it as an array or CSR matrix, and to index."""
-    X = list(X) if isinstance(X, Iterator) else X
+def read_rows(estimator: BaseStructuredEstimator, X: Any, reset: bool) -> Inputs:
+    """Check a table with a row per sample, each of which is one node."""
+    X = list(as_yielded(X)) if isinstance(X, Iterator) else X
     if sp.issparse(X):
         check_sparse_indices(X, "X")
     X = standard_form(X)
+    fitted = shallow_copy(estimator) if reset else estimator  # validate_data writes to it.
     if (names := column_names(X)) and not is_pandas(X):
         # Whether scikit-learn sees the names of other frames depends on its release, and theirs.
         matrix = check_array(to_array(X), ensure_all_finite=False)
         if reset:
-            model.n_features_in_, model.feature_names_in_ = len(names), object_array(names)
-        check_n_features(len(names), model)
-        check_same_names(names, getattr(model, "feature_names_in_", ()), "X", "the training data")
+            fitted.n_features_in_, fitted.feature_names_in_ = len(names), object_array(names)
+        check_n_features(len(names), fitted)
+        check_same_names(names, getattr(fitted, "feature_names_in_", ()), "X", "the training data")
     else:
-        matrix = validate_data(model, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        matrix = validate_data(fitted, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     check_finite(matrix, "sample {}".format)
-    return matrix, X if is_frame(X) else matrix
+    columns = Columns(matrix.shape[1], getattr(fitted, "feature_names_in_", None))
+    offsets = np.arange(matrix.shape[0] + 1, dtype=np.int64)
+    return Inputs(pack_features(matrix), offsets, X if is_frame(X) else matrix, columns)
 
 
 @public_estimator
@@ -83,25 +91,13 @@ class SoftmaxMarginClassifier(BaseClassifier):
         return tags
 
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
-        matrix, source = read_rows(self, X, reset)
-        return Inputs(pack_features(matrix), np.arange(matrix.shape[0] + 1, dtype=np.int64), source)
+        return read_rows(self, X, reset)
 
-    def _get_node_weights(self) -> tuple[Floats, Floats]:
-        if len(self.coef_) > 1:
-            return self.coef_, self.intercept_
-        # Of all pairs of rows with this difference, the penalty prefers these.
-        halves = np.array([-0.5, 0.5])
-        return (self.coef_.T * halves).T, halves * self.intercept_
-
-    def _set_node_weights(self, coef: Floats, intercept: Floats) -> None:
+    def _unpack(self, model: Model, weights: WeightBlocks) -> Model:
+        coef, (intercept,), _ = weights
         if len(coef) == 2:
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
-        self.coef_, self.intercept_ = coef, intercept
-
-    def _state_weights(self) -> tuple[Floats, Floats]:
-        coef, intercept = self._get_node_weights()
-        factor = len(coef) // len(self.coef_)  # Each of two classes stands against the other.
-        return factor * coef, factor * intercept
+        return replace(model, coef=coef, intercept=intercept)
 
     def predict_states(self, X: Any) -> Ints:
         """Find the best hidden state of each sample's predicted class.
@@ -116,8 +112,9 @@ class SoftmaxMarginClassifier(BaseClassifier):
         ndarray of shape (n_samples,)
             State ``k * n_hidden_states + h`` is hidden state h of ``classes_[k]``.
         """
-        X = list(X) if isinstance(X, Iterator) else X
-        predicted = self.predict(X)
-        classes = np.searchsorted(self.classes_, predicted)
-        by_state = self._by_label(self._scored(X).scores)[np.arange(len(classes)), classes]
-        return np.asarray(classes * self._n_hidden + by_state.argmax(axis=1))
+        model, inputs = self._inputs(X)
+        classes = np.searchsorted(model.classes, self.predict(inputs))
+        by_state = model.by_label(self._score(model, inputs).scores)[
+            np.arange(len(classes)), classes
+        ]
+        return np.asarray(classes * model.n_hidden + by_state.argmax(axis=1))

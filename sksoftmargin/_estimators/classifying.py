@@ -11,17 +11,28 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from sksoftmargin._core import decoders
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.offsets import object_array
-from sksoftmargin._core.probabilities import cheapest, corrected_log_probabilities
-from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._core.snapshots import as_yielded
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._estimators.base import (
+    BaseStructuredEstimator,
+    ScoreBreakdown,
+    has_probabilities,
+    warn_if_too_sharp,
+)
+from sksoftmargin._estimators.data import Data, Inputs
+from sksoftmargin._estimators.objective import Components, node_costs
+from sksoftmargin._estimators.scoring import linear_scores, scored_examples
+from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.choice import make_choice
+from sksoftmargin._inference.prediction import ScoredExamples
+from sksoftmargin._inference.scorer import SharedPairs
 from sksoftmargin._input.frames import is_column, is_frame, ordered_categories, to_array
 from sksoftmargin._input.labels import Observations, is_label, observe, require_y
 from sksoftmargin._input.sample_costs import read_cost_table
-from sksoftmargin._input.weights import weigh_classes
 
 
 class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
@@ -55,7 +66,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
     ) -> None:
         self._store_parameters(locals())
 
-    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None, sample_cost: Any) -> Data:
         require_y(y)
         order = ordered_categories(y)
         if is_column(y) or is_frame(y):
@@ -80,60 +91,45 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
                     "label, as a string or a whole number."
                 )
         observations = observe(y.tolist(), self._describe, classes)
-        codes = np.repeat(observations.codes, np.diff(inputs.offsets))
+        lengths, costs = np.diff(inputs.offsets), None
         classes = observations.classes.astype(y.dtype) if classes is None else classes
-        return Observations(classes, codes, observations.allows, order), y
-
-    def _read_sample_cost(
-        self, sample_cost: Any, offsets: Ints, observations: Observations
-    ) -> Floats:
-        lengths, classes = np.diff(offsets), observations.classes
-        costs = read_cost_table(sample_cost, len(lengths), classes, self._nouns.example)
-        return costs.repeat(lengths, axis=0)
+        if sample_cost is not None:
+            costs = read_cost_table(sample_cost, len(y), classes, self._nouns.example)
+            costs = costs.repeat(lengths, axis=0)
+        codes = observations.codes.repeat(lengths)
+        observations = Observations(classes, codes, observations.allows, order, costs)
+        return Data(inputs, observations, y, np.ones(len(y)), shares_label=True)
 
     def _describe(self, row: int) -> str:
         return f"{self._nouns.example} {row}"
 
-    def _label_weights(self, weight: Floats, lengths: Ints) -> Floats:
-        return np.repeat(weight / lengths, lengths)  # The nodes of an example share one label.
+    def _components(self, settings: Settings, model: Model, data: Data) -> Components:
+        structure, pairs = _choice(model, data.inputs), SharedPairs.of_shape(0, model.n_states)
+        target = node_costs(model, data)
+        return Components(structure, data.inputs.features, pairs, target, model.n_hidden > 1)
 
-    def _learn_labels(
-        self, inputs: Inputs, observations: Observations, weight: Floats, reset: bool
-    ) -> Floats:
-        super()._learn_labels(inputs, observations, weight, reset)
-        codes = observations.codes[inputs.offsets[:-1]]
-        return weigh_classes(self.class_weight, self.classes_, codes, weight)
+    def _score(self, model: Model, inputs: Inputs) -> ScoredExamples:
+        scores = linear_scores(model, inputs, self.n_jobs)
+        return scored_examples(self, inputs, scores, (_choice(model, inputs),))
 
-    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        longest = int(np.diff(inputs.offsets).max(initial=0))
-        return (make_choice(self._n_states, longest),)
+    def _class_scores(self, X: Any) -> tuple[Model, Floats]:
+        """Return the model, and A_beta over each class's nodes and hidden states."""
+        model, scored = self._scored(X)
+        by_node = decoders.pool_states(model, scored.scores)
+        return model, decoders.pool_rows(by_node, scored.offsets, model.beta)
 
-    def _class_scores(self, X: Any) -> Floats:
-        """Return A_beta over each class's nodes and hidden states: (n_examples, n_classes)."""
-        scored = self._scored(X)
-        return _pool_rows(self._pool_states(scored.scores), scored.offsets, self._beta)
-
-    def _pool_states(self, scores: Floats) -> Floats:
-        offsets = np.arange(0, scores.shape[1] + 1, self._n_hidden)
-        return _pool_rows(scores.T, offsets, self._beta).T
-
-    def _log_probabilities(self, scores: Floats) -> Floats:
-        self._warn_if_too_sharp(self.cost_.max())
-        cost = self.cost_ * (self._loss_name == "softmax_margin")
-        return corrected_log_probabilities(scores, cost, self._beta)
-
-    def _explain(self, example: Any, label: Any) -> Outline:
-        classes = self.classes_.tolist()
+    def _explain(self, model: Model, inputs: Inputs, label: Any) -> ScoreBreakdown:
+        classes = model.classes.tolist()
         if np.ndim(label) or label not in classes:
             raise ValueError(
                 f"y must be one of the classes, {classes!r:.200}, but is {label!r:.60}."
             )
         k = classes.index(label)
-        scores = self._by_label(self._scored(example).scores)[:, k]
+        scores = model.by_label(self._score(model, inputs).scores)[:, k]
         node, hidden = divmod(int(scores.argmax()), scores.shape[1])
-        surplus = float(self._class_scores(example)[0, k] - scores.max())
+        surplus = float(self._class_scores(inputs)[1][0, k] - scores.max())
         others = None, classes[k], "<other states and instances>", surplus
-        return Outline(classes[k], {node: k * self._n_hidden + hidden}, [others])
+        return ScoreBreakdown(classes[k], {node: k * model.n_hidden + hidden}, [others])
 
     def decision_function(self, X: Any) -> Floats:
         """Compute the score of each class.
@@ -148,7 +144,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         ndarray of shape (n_examples, n_classes) or (n_examples,)
             With two classes, the second's score less the first's.
         """
-        scores = self._class_scores(X)
+        _, scores = self._class_scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> Array:
@@ -164,11 +160,9 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         ndarray of shape (n_examples,)
             The classes.
         """
-        scores = self._class_scores(X)
-        if self._minimizes_cost():
-            expected_cost = np.exp(self._log_probabilities(scores)) @ self._decision_cost()
-            scores = np.where(cheapest(expected_cost), scores, -np.inf)
-        return np.asarray(self.classes_[scores.argmax(axis=1)])
+        model, scores = self._class_scores(X)
+        self._check_decoder(model)
+        return decoders.best_classes(model, scores)
 
     @available_if(has_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
@@ -184,7 +178,9 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         ndarray of shape (n_examples, n_classes)
             The log-probabilities.
         """
-        return self._log_probabilities(self._class_scores(X))
+        model, scores = self._class_scores(X)
+        warn_if_too_sharp(model)
+        return decoders.class_log_probabilities(model, scores)
 
     @available_if(has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
@@ -202,7 +198,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         ndarray of shape (n_examples, n_classes)
             The probabilities. At a large beta they need calibration.
         """
-        return np.exp(self._log_probabilities(self._class_scores(X)))
+        return np.asarray(np.exp(self.predict_log_proba(X)))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the share of the examples that are classified right.
@@ -221,7 +217,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         float
             The accuracy.
         """
-        y = to_array(y) if is_column(y) else list(y) if isinstance(y, Iterator) else y
+        y = to_array(y) if is_column(y) else list(as_yielded(y)) if isinstance(y, Iterator) else y
         return float(super().score(X, y, sample_weight))
 
     def posterior(self, X: Any, y: ArrayLike, *, sample_cost: Any = None) -> Floats:
@@ -248,12 +244,5 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         return np.asarray(np.add.reduceat(nodes, offsets[:-1]))
 
 
-def _pool_rows(scores: Floats, offsets: Ints, beta: float) -> Floats:
-    """Return A_beta over each run of rows."""
-    if len(scores) == len(offsets) - 1:
-        return scores
-    top = np.maximum.reduceat(scores, offsets[:-1])
-    if beta == np.inf:
-        return np.asarray(top)
-    odds = np.exp(beta * (scores - np.repeat(top, np.diff(offsets), axis=0)))
-    return np.asarray(top + np.log(np.add.reduceat(odds, offsets[:-1])) / beta)
+def _choice(model: Model, inputs: Inputs) -> Structure:
+    return make_choice(model.n_states, int(np.diff(inputs.offsets).max(initial=0)))

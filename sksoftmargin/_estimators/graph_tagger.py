@@ -1,43 +1,37 @@
 """The tagger of factor graphs."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._core.nouns import Nouns
 from sksoftmargin._core.offsets import split_rows
-from sksoftmargin._core.parameters import check_option
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.base import Term
+from sksoftmargin._estimators.data import Data, Inputs
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.factor_graphs import FactorGraphEstimator, has_max_marginals
+from sksoftmargin._estimators.objective import Components, WeightBlocks
+from sksoftmargin._estimators.scoring import linear_scores
 from sksoftmargin._estimators.sequence_input import NodeInput
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._graph.fixed_scores import check_allowed
-from sksoftmargin._graph.graph_batch import GraphBatch, Kind, as_batch
-from sksoftmargin._graph.model import INFERENCES, GraphModel
+from sksoftmargin._graph.graph_batch import GraphBatch, Kind, Layout, as_batch
+from sksoftmargin._graph.inference import INFERENCES, GraphInference
+from sksoftmargin._graph.model import GraphModel
 from sksoftmargin._graph.tying import make_pattern, spread_weights
-from sksoftmargin._inference.base import Structure
 from sksoftmargin._inference.prediction import ScoredExamples
-from sksoftmargin._inference.scorer import PairScorer
 from sksoftmargin._input.frames import is_frame, to_list
 from sksoftmargin._input.labels import Observations
-from sksoftmargin._objective.target import Target
-
-
-def has_max_marginals(tagger: Any) -> bool:
-    if getattr(tagger, "inference_", tagger.inference) not in ("auto", "junction_tree"):
-        raise AttributeError("Max-marginals need inference by a junction tree.")
-    return True
 
 
 @public_estimator
-class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
+class GraphSoftmaxMarginTagger(NodeInput, FactorGraphEstimator, BaseTagger):
     """A tagger of the nodes of factor graphs, from a conditional random field to a structured SVM.
 
     X is a list of :class:`FactorGraph`. y has one list of labels per graph, in which None is an
@@ -90,10 +84,8 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
     """
 
     _nouns = Nouns("graph", "node")
-    inference_: str
-    template_weights_: dict[str, Floats]
-    _kinds: dict[str, tuple[Any, ...]]
-    _patterns: dict[str, Ints]
+    _record, _inferences = GraphModel, INFERENCES
+    _public_fields = (*BaseTagger._public_fields, "template_weights", "inference")
 
     def __init__(
         self,
@@ -126,11 +118,8 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
 
     @property
     def template_tables_(self) -> dict[str, Floats]:
-        self._require_fitted()
-        return {
-            name: spread_weights(self.template_weights_[name], pattern)
-            for name, pattern in self._patterns.items()
-        }
+        weights, patterns = self.model_.template_weights, self.model_.patterns
+        return {name: spread_weights(weights[name], patterns[name]) for name in patterns}
 
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         batch = as_batch(X)
@@ -139,76 +128,65 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
         n_nodes = np.array([each.n_nodes for each in layout.topologies], int)[layout.topology]
         for index in np.flatnonzero(np.diff(inputs.offsets) != n_nodes):
             raise ValueError(f"Graph {index} does not have one row of features for each node.")
+        kinds = {} if reset else self.model_.kinds
         for name, kind in {} if reset else layout.kinds.items():
             place = f"Template {name!r} of graph {layout.first_graph_with(name)}"
-            if name not in self._kinds:
-                raise ValueError(f"{place} was not seen in training, which had {[*self._kinds]}.")
-            if not kind.matches(Kind(*self._kinds[name])):
-                raise ValueError(f"{place} has {kind}, but in training {Kind(*self._kinds[name])}.")
+            if name not in kinds:
+                raise ValueError(f"{place} was not seen in training, which had {[*kinds]}.")
+            if not kind.matches(Kind(*kinds[name])):
+                raise ValueError(f"{place} has {kind}, but in training {Kind(*kinds[name])}.")
         return inputs._replace(source=GraphBatch(inputs.source, layout), layout=layout)
 
-    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
-        observations, y = super()._read_y(y, inputs, classes)
-        check_allowed(inputs.layout, inputs.offsets, observations)
-        return observations, y
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None, sample_cost: Any) -> Data:
+        data = super()._read_y(y, inputs, classes, sample_cost)
+        check_allowed(inputs.layout, inputs.offsets, data.observations)
+        return data
 
-    def _graphs(self, inference: str | None = None) -> GraphModel:
+    def _new_model(self, settings: Settings, data: Data, previous: GraphModel | None) -> Any:
+        plain = super()._new_model(settings, data, previous)
+        if previous is not None:
+            return replace(previous, **vars(plain))
+        kinds = {name: tuple(kind) for name, kind in data.inputs.layout.kinds.items()}
+        patterns = {
+            name: make_pattern(tying, arity, n_features, plain.n_states, name)
+            for name, (arity, n_features, tying) in kinds.items()
+        }
+        model = GraphModel(**vars(plain), kinds=kinds, patterns=patterns)
+        return self._with_inference(settings, model, data)
+
+    def _inference(self, model: GraphModel) -> GraphInference:
         options = self.inference == "junction_tree", self.inference_max_iter, self.inference_tol
-        inference = inference or self.inference_
-        return GraphModel(self._patterns, self._n_states, inference, *options, self._n_hidden)
+        own = model.patterns, model.n_states, model.inference
+        return GraphInference(*own, *options, model.n_hidden)
 
-    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
-        if reset:
-            self._kinds = {name: tuple(kind) for name, kind in inputs.layout.kinds.items()}
-            self._patterns = {
-                name: make_pattern(tying, arity, n_features, self._n_states, name)
-                for name, (arity, n_features, tying) in self._kinds.items()
-            }
-            graphs = self._graphs(check_option(self.inference, "inference", INFERENCES))
-            self.inference_ = graphs.choose_inference(inputs.layout, self._beta, largest_cost)
+    def _layout(self, model: GraphModel, inputs: Inputs) -> Layout:
+        return cast(Layout, inputs.layout)
 
-    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        return self._graphs().for_prediction(inputs.layout)
-
-    def _training_structure(
-        self, inputs: Inputs, settings: Settings, target: Target
-    ) -> tuple[Structure, float]:
-        largest_cost, may_soften = target.largest_cost, not settings.loss.is_online_rule
-        graphs = self._graphs()
-        structure, beta = graphs.for_training(
-            inputs.layout, settings.beta, largest_cost, may_soften
-        )
-        if inputs.layout.has_fixed_scores:
-            self._require_completions(inputs, target)
-        return structure, beta
-
-    def _require_completions(self, inputs: Inputs, target: Target) -> None:
-        """Partial labels may fit each factor, and yet no whole labelling."""
-        is_open = np.isfinite(target.clamp).sum(axis=1) > self._n_hidden
-        if is_open[target.observed].any():
-            scorer, (first, *rest) = self._pair_scorer(inputs), self._structures(inputs)
-            tables = inputs.offsets, target.clamp[target.observed], np.zeros(scorer.floor.shape)
-            clamped = ScoredExamples(first, scorer, *tables, fallbacks=tuple(rest))
+    def _components(self, settings: Settings, model: GraphModel, data: Data) -> Components:
+        components, observations = super()._components(settings, model, data), data.observations
+        if data.inputs.layout.has_fixed_scores and observations.is_partial:
+            # Partial labels may fit each factor, and yet no whole labelling.
+            clamp = observations.clamp(model.n_hidden)[observations.codes]
+            zeros = np.zeros(components.pairs.floor.shape)
+            clamped = self._with_factors(model, data.inputs, clamp, zeros)
             for index in np.flatnonzero(np.isneginf(clamped.log_partitions(1.0))):
                 raise ValueError(f"The fixed scores forbid all that y allows for graph {index}.")
+        return components
 
-    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
-        return self._graphs().templates.scorer(inputs.layout)
+    def _pack(self, model: GraphModel) -> WeightBlocks:
+        pairs = self._inference(model).templates.pack(model.template_weights)
+        return super()._pack(model)._replace(pairs=pairs)
 
-    def _weights_key(self) -> Any:
-        return super()._weights_key(), joblib.hash(self._patterns)
+    def _unpack(self, model: GraphModel, weights: WeightBlocks) -> Any:
+        template_weights = self._inference(model).templates.unpack(weights.pairs)
+        return replace(super()._unpack(model, weights), template_weights=template_weights)
 
-    def _get_pair_weights(self) -> Floats:
-        return self._graphs().templates.pack(self.template_weights_)
+    def _score(self, model: GraphModel, inputs: Inputs) -> ScoredExamples:
+        scores = linear_scores(model, inputs, self.n_jobs)
+        return self._with_factors(model, inputs, scores, self._pack(model).pairs)
 
-    def _set_pair_weights(self, pair_weights: Floats) -> None:
-        self.template_weights_ = self._graphs().templates.unpack(pair_weights)
-
-    def _finish_fit(self) -> None:
-        self.gap_is_proof_ = hasattr(self, "dual_gap_") and self._graphs().is_exact
-
-    def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
-        (graph,) = example
+    def _pair_terms(self, model: GraphModel, inputs: Inputs, states: Ints) -> Iterator[Term]:
+        (graph,) = inputs.source
         tables = self.template_tables_
         for name, template in sorted(graph.templates.items()):
             if len(template.nodes) and template.tying is not None:
@@ -216,8 +194,8 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
                 yield None, None, f"<template {name}>", float(np.vdot(weights.T, template.features))
             if template.fixed is not None:
                 n_factors, arity = template.nodes.shape
-                fixed = np.broadcast_to(template.fixed, (n_factors, *[len(self.classes_)] * arity))
-                scores = fixed[np.arange(n_factors), *states[template.nodes].T // self._n_hidden]
+                fixed = np.broadcast_to(template.fixed, (n_factors, *[len(model.classes)] * arity))
+                scores = fixed[np.arange(n_factors), *states[template.nodes].T // model.n_hidden]
                 yield None, None, f"<fixed scores of {name}>", float(scores.sum())
 
     def _observe(
@@ -262,11 +240,10 @@ class GraphSoftmaxMarginTagger(NodeInput, BaseTagger):
         ndarray of shape (n_graphs,)
             An array of shape (n_nodes, n_classes) for each graph.
         """
-        self._require_fitted()
-        inputs = self._read_X(X)
-        scored = self._limit(self._score_inputs(inputs), allowed)
-        nodes = self._graphs().max_marginals(scored, inputs.layout)
-        return split_rows(self._by_label(nodes).max(axis=-1), scored.offsets)
+        _, inputs = self._inputs(X)
+        model, scored = self._limited(inputs, allowed)
+        nodes = self._inference(model).max_marginals(scored, inputs.layout)
+        return split_rows(model.by_label(nodes).max(axis=-1), scored.offsets)
 
 
 def _row_by_row(y: Any) -> Any:

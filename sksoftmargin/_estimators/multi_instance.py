@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.decoders import pool_states
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.nouns import Nouns
 from sksoftmargin._core.offsets import split_rows
 from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.classifying import BaseClassifier
+from sksoftmargin._estimators.data import Data, Inputs
 from sksoftmargin._estimators.docs import public_estimator
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.objective import Components
 from sksoftmargin._estimators.sequence_input import SequenceInput
-from sksoftmargin._input.labels import Observations
+from sksoftmargin._estimators.settings import Settings
 
 
 @public_estimator
@@ -54,8 +57,8 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
 
     _nouns = Nouns("bag", "instance")
 
-    def _is_hidden(self, observations: Observations) -> bool:
-        return True
+    def _components(self, settings: Settings, model: Model, data: Data) -> Components:
+        return super()._components(settings, model, data)._replace(is_hidden=True)
 
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         inputs = super()._read_X(X, reset=reset, grow=grow)
@@ -76,5 +79,5 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
         ndarray of shape (n_bags,)
             An array of shape (n_instances, n_classes) for each bag.
         """
-        scored = self._scored(X)
-        return split_rows(self._pool_states(scored.scores), scored.offsets)
+        model, scored = self._scored(X)
+        return split_rows(pool_states(model, scored.scores), scored.offsets)

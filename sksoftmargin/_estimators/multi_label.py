@@ -1,20 +1,30 @@
 """The multi-label classifier."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._core.decoders import best_states, label_marginals
+from sksoftmargin._core.model import HALVES
 from sksoftmargin._core.nouns import Nouns
-from sksoftmargin._core.parameters import check_option
 from sksoftmargin._core.saving import public
-from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._estimators.base import (
+    ScoreBreakdown,
+    Term,
+    has_probabilities,
+)
 from sksoftmargin._estimators.classifier import read_rows
-from sksoftmargin._estimators.graph_tagger import has_max_marginals
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.data import Data, Inputs
+from sksoftmargin._estimators.factor_graphs import FactorGraphEstimator, has_max_marginals
+from sksoftmargin._estimators.objective import Components, WeightBlocks
+from sksoftmargin._estimators.scoring import linear_scores
 from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._graph.graph_batch import Layout
+from sksoftmargin._graph.inference import GraphInference
 from sksoftmargin._graph.label_graphs import (
     BOTH_PRESENT,
     check_edges,
@@ -25,24 +35,15 @@ from sksoftmargin._graph.label_graphs import (
     label_layout,
     read_indicators,
 )
-from sksoftmargin._graph.model import GraphModel
-from sksoftmargin._inference.base import Structure
-from sksoftmargin._inference.prediction import node_scores
-from sksoftmargin._inference.scorer import PairScorer
+from sksoftmargin._graph.model import MultiLabelModel
+from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._input.labels import Observations, check_class_count
-from sksoftmargin._input.node_features import NodeFeatures, pack_features
-from sksoftmargin._input.sample_costs import as_costs, read_cost_table
-from sksoftmargin._input.weights import check_weights
-from sksoftmargin._objective.target import Target
-
-# Labels often exclude each other, which a graph cut could not learn.
-_INFERENCES = "auto", "junction_tree", "belief_propagation"
-# Of all weights for "absent" and "present" with a given difference, the penalty prefers these.
-_HALVES = np.array([-0.5, 0.5])
+from sksoftmargin._input.node_features import pack_features
+from sksoftmargin._input.sample_costs import as_costs, read_cost_table, stack_cost_tables
 
 
 @public()
-class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseStructuredEstimator):
+class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, FactorGraphEstimator):
     """A linear multi-label classifier that learns which labels go together.
 
     The score of a set of labels is the sum of their linear scores and of a weight for each pair
@@ -91,7 +92,8 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
     Attributes
     ----------
     classes_ : ndarray of shape (n_labels,)
-        The numbers of the columns of y.
+        The numbers of the columns of y. For a y of one column it is ``[[0, 1]]``, by which
+        scikit-learn's scorers tell that from a binary target.
     coef_ : ndarray of shape (n_labels, n_features)
         The weights of the features, for a label being present rather than absent.
     intercept_ : ndarray of shape (n_labels,)
@@ -130,9 +132,10 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
     """
 
     _nouns = Nouns("sample", "label")
-    edges_: Ints
-    inference_: str
-    interaction_: Floats
+    _record = MultiLabelModel
+    _public_fields = (*FactorGraphEstimator._public_fields, "interaction", "edges", "inference")
+    # Labels often exclude each other, which a graph cut could not learn.
+    _inferences = "auto", "junction_tree", "belief_propagation"
 
     def __init__(
         self,
@@ -164,131 +167,89 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
 
     # Each sample is a factor graph with a node for each label, which is absent or present.
 
-    @property
-    def _labels(self) -> Array:
-        return np.arange(2)
-
-    @_labels.setter
-    def _labels(self, labels: Array) -> None:
-        pass
-
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
-        return self._as_graphs(*read_rows(self, X, reset))
-
-    def _as_graphs(self, matrix: Any, source: Any) -> Inputs:
-        n_samples, n_labels = matrix.shape[0], len(self.classes_)
-        layout = label_layout(check_edges(self.edges_, n_labels), n_labels, n_samples)
-        return Inputs(pack_features(matrix), n_labels * np.arange(n_samples + 1), source, layout)
-
-    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
-        y = read_indicators(y, len(inputs.offsets) - 1)
-        if y.shape[1] != len(self.classes_):
-            raise ValueError(f"y has {y.shape[1]} labels, but the model has {len(self.classes_)}.")
-        return Observations(self._labels, y.astype(np.int32).ravel(), np.eye(2, dtype=bool)), y
+        return read_rows(self, X, reset)
 
     def _stream_classes(self, classes: Any) -> Any:
-        return classes
+        return classes, len(getattr(self, "classes_", ()))
 
-    def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool, grow: bool
-    ) -> tuple[Inputs, Observations, Any, Floats]:
-        matrix, source = read_rows(self, X, reset)
-        y = read_indicators(y, matrix.shape[0])
-        weight = check_weights(sample_weight, len(y), "sample")
-        if classes is not None:
-            check_label_classes(classes, y.shape[1])
-        elif reset:
-            check_class_count(np.unique(y.astype(np.int64)))
-        if reset:
-            self.classes_, self._no_labels = np.arange(y.shape[1]), y[:0].copy()
-            self.edges_ = label_edges(self.graph, y.astype(np.int64), weight)
-        inputs = self._as_graphs(matrix, source)
-        return inputs, *self._read_y(y, inputs, None), weight
+    def _read_y(self, y: Any, inputs: Inputs, classes: Any, sample_cost: Any) -> Data:
+        y, (given, n_known) = read_indicators(y, len(inputs.offsets) - 1), classes or (None, 0)
+        (n_samples, n_labels), codes = y.shape, y.astype(np.int32).ravel()
+        if n_known and n_labels != n_known:
+            raise ValueError(f"y has {n_labels} labels, but the model has {n_known}.")
+        if given is not None:
+            check_label_classes(given, n_labels)
+        elif not n_known:
+            check_class_count(np.unique(codes))
+        inputs, states, costs = _as_graphs(inputs, n_labels), np.arange(2), None
+        if sample_cost is not None and (costs := as_costs(sample_cost)).ndim == 3:
+            # As for a tagger, with columns for "absent" and "present".
+            costs = stack_cost_tables(costs, inputs.offsets, states, self._nouns)
+        elif costs is not None:
+            costs = read_cost_table(costs, n_samples, np.arange(n_labels), "sample")
+            costs = np.where(codes[:, np.newaxis] == states, 0.0, costs.reshape(-1, 1))
+        observations = Observations(states, codes, np.eye(2, dtype=bool), node_costs=costs)
+        return Data(inputs, observations, y, np.ones(n_samples))
 
-    def _read_sample_cost(
-        self, sample_cost: Any, offsets: Ints, observations: Observations
-    ) -> Floats:
-        costs = as_costs(sample_cost)
-        if costs.ndim == 3:  # As for a tagger, with columns for "absent" and "present".
-            return super()._read_sample_cost(costs, offsets, observations)
-        costs = read_cost_table(costs, len(offsets) - 1, self.classes_, "sample")
-        return np.where(observations.allows[observations.codes], 0.0, costs.reshape(-1, 1))
+    def _new_model(self, settings: Settings, data: Data, previous: MultiLabelModel | None) -> Any:
+        n_labels = data.y.shape[1]
+        classes = np.arange(n_labels) if n_labels > 1 else np.array([[0, 1]])
+        plain = vars(super()._new_model(settings, data, previous)) | {"classes": classes}
+        if previous is not None:
+            return replace(previous, **plain)
+        edges = label_edges(self.graph, data.y.astype(np.int64), data.weight)
+        model = MultiLabelModel(**plain, edges=edges, no_labels=data.y[:0].copy())
+        return self._with_inference(settings, model, data)
 
-    def _graphs(self, inference: str | None = None) -> GraphModel:
-        patterns = dict.fromkeys(edge_names(self.edges_), BOTH_PRESENT.tying[np.newaxis])
-        needs_tree = self.inference == "junction_tree"
-        return GraphModel(patterns, 2, inference or self.inference_, needs_tree)
+    def _inference(self, model: MultiLabelModel) -> GraphInference:
+        edges = check_edges(model.edges, len(model.classes))
+        patterns = dict.fromkeys(edge_names(edges), BOTH_PRESENT.tying[np.newaxis])
+        return GraphInference(patterns, 2, model.inference, self.inference == "junction_tree")
 
-    def _learn_structure(self, inputs: Inputs, largest_cost: float, reset: bool) -> None:
-        if reset:
-            graphs = self._graphs(check_option(self.inference, "inference", _INFERENCES))
-            chosen = graphs.choose_inference(inputs.layout, self._beta, largest_cost)
-            self.inference_ = chosen if chosen in _INFERENCES else "belief_propagation"
+    def _layout(self, model: MultiLabelModel, inputs: Inputs) -> Layout:
+        n_labels = len(model.classes)
+        return label_layout(check_edges(model.edges, n_labels), n_labels, len(inputs.offsets) - 1)
 
-    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        return self._graphs().for_prediction(inputs.layout)
-
-    def _training_structure(
-        self, inputs: Inputs, settings: Settings, target: Target
-    ) -> tuple[Structure, float]:
-        return self._graphs().for_training(
-            inputs.layout, settings.beta, target.largest_cost, not settings.loss.is_online_rule
-        )
-
-    def _node_features(self, inputs: Inputs) -> NodeFeatures:
-        rows, n_labels = inputs.features.design_matrix()[:, :-1], len(self.classes_)
+    def _components(self, settings: Settings, model: MultiLabelModel, data: Data) -> Components:
+        rows, n_labels = data.inputs.features.design_matrix()[:, :-1], len(model.classes)
         features = pack_features(label_features(rows, n_labels))
-        return features._replace(bias=float(self.fit_intercept), n_intercepts=n_labels)
+        return super()._components(settings, model, data)._replace(features=features)
 
-    def _pair_scorer(self, inputs: Inputs) -> PairScorer:
-        return self._graphs().templates.scorer(inputs.layout)
+    def _pack(self, model: MultiLabelModel) -> WeightBlocks:
+        coef, intercept = np.outer(HALVES, model.coef), np.outer(model.intercept, HALVES)
+        return WeightBlocks(coef, intercept, self._pair_weights(model))
 
-    def _weights_key(self) -> Any:
-        return len(self.classes_), np.asarray(self.edges_).tolist()
+    def _pair_weights(self, model: MultiLabelModel) -> Floats:
+        templates = self._inference(model).templates
+        weights = np.asarray(model.interaction)[*np.transpose(model.edges), np.newaxis]
+        return templates.pack(dict(zip(templates.patterns, weights)))
 
-    def _get_pair_weights(self) -> Floats:
-        n_labels = len(self.classes_)
-        shapes = np.shape(self.coef_)[:-1], np.shape(self.intercept_), np.shape(self.interaction_)
-        if shapes != ((n_labels,), (n_labels,), (n_labels, n_labels)):
-            raise ValueError("The shapes of the fitted arrays do not agree in their labels.")
-        weights = np.asarray(self.interaction_)[*np.transpose(self.edges_), np.newaxis]
-        return self._graphs().templates.pack(dict(zip(edge_names(self.edges_), weights)))
+    def _unpack(self, model: MultiLabelModel, weights: WeightBlocks) -> MultiLabelModel:
+        upper = np.zeros((len(model.classes),) * 2)
+        upper[*model.edges.T] = weights.pairs.ravel()[: len(model.edges)]
+        coef = np.diff(weights.coef, axis=0).reshape(len(upper), -1)
+        intercept = np.diff(weights.intercept).ravel()
+        return replace(model, coef=coef, intercept=intercept, interaction=upper + upper.T)
 
-    def _get_weights(self, bias: float) -> Floats:
-        pair_weights = self._get_pair_weights()
-        rows = np.append(self._unpruned(self.coef_), self.intercept_ * self.fit_intercept)
-        return np.vstack([np.outer(rows, _HALVES), pair_weights])
+    def _score(self, model: MultiLabelModel, inputs: Inputs) -> ScoredExamples:
+        scores = np.outer(linear_scores(model, inputs, self.n_jobs), HALVES)
+        graphs = _as_graphs(inputs, len(model.classes))
+        return self._with_factors(model, graphs, scores, self._pair_weights(model))
 
-    def _set_weights(self, table: Floats, features: NodeFeatures) -> None:
-        self._forget("kept_features_")
-        n_labels, n_rows = len(self.classes_), features.n_features + features.n_intercepts
-        coef, self.intercept_ = np.split(np.diff(table[:n_rows]).ravel(), [features.n_features])
-        self.coef_ = coef.reshape(n_labels, -1)
-        upper = np.zeros((n_labels, n_labels))
-        upper[*self.edges_.T] = table[n_rows:].ravel()[: len(self.edges_)]
-        self.interaction_ = upper + upper.T
-
-    def _finish_fit(self) -> None:
-        self.gap_is_proof_ = hasattr(self, "dual_gap_") and self._graphs().is_exact
-
-    def _node_scores(self, inputs: Inputs, n_threads: int) -> tuple[Floats, Floats]:
-        pair_weights, rows = self._get_pair_weights(), np.arange(len(inputs.offsets))
-        scores = node_scores(self._used_features(inputs), rows, self.coef_, n_threads)
-        return np.outer(scores + self.intercept_, _HALVES), pair_weights
-
-    def _explain(self, example: Any, labels: Any) -> Outline:
-        if np.shape(labels) != self.classes_.shape:
+    def _explain(self, model: MultiLabelModel, inputs: Inputs, labels: Any) -> ScoreBreakdown:
+        if np.shape(labels) != (len(model.classes),):
             raise ValueError(
-                f"y must have a 0 or 1 for each of the {len(self.classes_)} labels, but is "
+                f"y must have a 0 or 1 for each of the {len(model.classes)} labels, but is "
                 f"{labels!r:.60}."
             )
         (has,) = read_indicators([labels], 1)
         terms: list[Term] = [
-            (k, k, f"<with {other}>", float(self.interaction_[other, k]))
-            for other, k in self.edges_.tolist()
+            (k, k, f"<with {other}>", float(model.interaction[other, k]))
+            for other, k in model.edges.tolist()
             if has[other] and has[k]
         ]
-        return Outline(has.tolist(), {k: k for k in np.flatnonzero(has).tolist()}, terms)
+        return ScoreBreakdown(has.tolist(), {k: k for k in np.flatnonzero(has).tolist()}, terms)
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if "_tagger" in state:  # Format 1 held a graph tagger.
@@ -310,10 +271,10 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
         ndarray of shape (n_samples, n_labels)
             1 where a label is present, in the dtype of y if that is numeric or bool.
         """
-        scored = self._scored(X)
-        if self._minimizes_cost():
-            scored = scored.with_costs(scored.marginals(self._beta)[0] @ self._decision_cost())
-        return scored.best()[0].reshape(-1, len(self.classes_)).astype(self._no_labels.dtype)
+        model, scored = self._scored(X)
+        self._check_decoder(model)
+        is_present = best_states(model, scored).reshape(-1, len(model.classes))
+        return np.asarray(is_present, model.no_labels.dtype)
 
     @available_if(has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
@@ -331,8 +292,8 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
         ndarray of shape (n_samples, n_labels)
             The probabilities that the labels are present.
         """
-        marginals, _ = self._scored(X).marginals(self._beta)
-        return np.minimum(marginals[:, 1], 1.0).reshape(-1, len(self.classes_))
+        model, scored = self._scored(X)
+        return label_marginals(model, scored)[:, 1].reshape(-1, len(model.classes))
 
     @available_if(has_max_marginals)
     def decision_function(self, X: Any) -> Floats:
@@ -350,7 +311,11 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, BaseS
         ndarray of shape (n_samples, n_labels)
             Positive for the labels of the best set.
         """
-        self._require_fitted()
-        inputs = self._read_X(X)
-        nodes = self._graphs().max_marginals(self._score_inputs(inputs), inputs.layout)
-        return np.diff(nodes).reshape(-1, len(self.classes_))
+        model, inputs = self._inputs(X)
+        scored, layout = self._score(model, inputs), self._layout(model, inputs)
+        nodes = self._inference(model).max_marginals(scored, layout)
+        return np.diff(nodes).reshape(-1, len(model.classes))
+
+
+def _as_graphs(rows: Inputs, n_labels: int) -> Inputs:
+    return rows._replace(offsets=n_labels * rows.offsets)

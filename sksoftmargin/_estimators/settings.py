@@ -1,13 +1,15 @@
 """Checking the parameters that all estimators share."""
 
 import math
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import cpu_count
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
-from sksoftmargin._core.parameters import check_count, check_number, check_option, count_threads
+from sksoftmargin._core.parameters import check_count, check_number, check_option
 from sksoftmargin._objective.losses import LOSSES, Loss
 from sksoftmargin._solvers.table import SOLVERS, check_solver
 
@@ -22,6 +24,15 @@ class Settings(NamedTuple):
     l1_ratio: float
     tol: float
     max_iter: int
+    keeps_state: bool  # for a warm start
+
+
+def count_threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, cpu_count() + 1 + int(n_jobs))
 
 
 def has_temperature(estimator: Any) -> bool:
@@ -30,8 +41,15 @@ def has_temperature(estimator: Any) -> bool:
     return (loss is None or loss.uses_beta) and not np.array_equal(estimator.beta, np.inf)
 
 
-def check_threshold(estimator: Any) -> float:
-    return check_number(estimator.threshold, "threshold", most=1)
+def check_decoder(estimator: Any, loss_name: str, beta: float) -> None:
+    decoder = check_option(estimator.decoder, "decoder", estimator._decoders)
+    if decoder != "map" and beta == math.inf:
+        raise ValueError(
+            f"decoder={decoder!r} needs predict_proba, which loss={loss_name!r} with beta={beta} "
+            "lacks; use decoder='map', a finite beta, or calibration."
+        )
+    if hasattr(estimator, "threshold"):
+        check_number(estimator.threshold, "threshold", most=1)
 
 
 def _check_other_parameters(estimator: Any) -> None:
@@ -72,14 +90,7 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
     l1_ratio = check_number(estimator.l1_ratio, "l1_ratio", most=1)
     if l1_ratio and loss.is_online_rule:
         raise ValueError(f"loss={loss.name!r} takes no l1_ratio; loss='max_margin' does.")
-    decoder = check_option(estimator.decoder, "decoder", estimator._decoders)
-    if decoder != "map" and not has_temperature(estimator):
-        raise ValueError(
-            f"decoder={decoder!r} needs predict_proba, which loss={loss.name!r} with beta={beta} "
-            "lacks; use decoder='map', a finite beta, or calibration."
-        )
-    if hasattr(estimator, "threshold"):
-        check_threshold(estimator)
+    check_decoder(estimator, loss.name, beta if loss.uses_beta else math.inf)
     _check_other_parameters(estimator)
     max_iter = _RULE_PASSES if loss.is_online_rule else SOLVERS[solver].max_iter
     return Settings(
@@ -92,4 +103,5 @@ def check_settings(estimator: Any, streams: bool = False) -> Settings:
         max_iter=check_count(
             max_iter if estimator.max_iter is None else estimator.max_iter, "max_iter"
         ),
+        keeps_state=bool(estimator.warm_start),
     )

@@ -2,28 +2,36 @@
 
 import functools
 import numbers
-import pickle
-import uuid
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._core.model import Model, empty
 from sksoftmargin._core.nouns import Nouns
 from sksoftmargin._core.offsets import object_array, split_rows
 from sksoftmargin._core.parameters import check_number
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, has_probabilities
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.base import (
+    BaseStructuredEstimator,
+    ScoreBreakdown,
+    has_probabilities,
+)
+from sksoftmargin._estimators.data import Columns, Data, Inputs
+from sksoftmargin._estimators.objective import Components, WeightBlocks, node_costs
+from sksoftmargin._estimators.scoring import linear_scores, scored_examples
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._inference.base import NO_LABEL, Structure
 from sksoftmargin._inference.callback import Callback
 from sksoftmargin._inference.choice import make_choice
+from sksoftmargin._inference.prediction import ScoredExamples
+from sksoftmargin._inference.scorer import SharedPairs
 from sksoftmargin._input.labels import Observations
 from sksoftmargin._input.node_features import pack_features
+from sksoftmargin._input.sample_costs import stack_cost_tables
 from sksoftmargin._input.user_structure import (
     Example,
     bind_examples,
@@ -33,8 +41,18 @@ from sksoftmargin._input.user_structure import (
     read_features,
 )
 from sksoftmargin._input.weights import check_weights
-from sksoftmargin._objective.target import Target
 from sksoftmargin.structures import Candidates, require_structure
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StructuredModel(Model):
+    """Each part is a node with one state, which it takes if the output has the part."""
+
+    classes: Array = field(default_factory=lambda: np.array(["part"]))
+    intercept: Floats = empty(1)
+
+    def expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"coef": (np.size(self.coef),)}
 
 
 @public()
@@ -81,7 +99,7 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         The number of threads, which share the structure. Python code gains only as far as it
         releases the GIL.
     random_state : int, RandomState instance or None, default=None
-        Seeds the order of the examples and the held-out split.
+        Seeds the order of the examples.
     verbose : int, default=0
         If positive, show a progress bar.
 
@@ -114,10 +132,9 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
     ([1], (2,))
     """
 
-    # Each part is a node with one column, whose label is 0 if the output has it.
     _nouns = Nouns("example", "part")
-    fit_intercept, decoder, _n_hidden = False, "map", 1
-    n_features_in_: int
+    _record, _public_fields = StructuredModel, ("cost", "coef")
+    fit_intercept, decoder = False, "map"
 
     def __init__(
         self,
@@ -147,75 +164,63 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         tags.input_tags.two_d_array, tags.target_tags.required = False, True
         return tags
 
-    @property
-    def _can_sum(self) -> bool:
-        return has_marginals(self.structure)
-
-    @property
-    def _labels(self) -> Array:
-        return np.arange(1)
-
-    @_labels.setter
-    def _labels(self, labels: Array) -> None:
-        pass
-
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         require_structure(self.structure)
         X = list_examples(X, "X")
         matrix, offsets = read_features(self.structure, X, None if reset else self.n_features_in_)
-        if reset:
-            if 0 in matrix.shape:
-                raise ValueError("X has nothing to learn from: no part has any feature.")
-            self.n_features_in_ = matrix.shape[1]
-        layout = _fingerprint(self.structure, X) if reset and self.warm_start else None
-        return Inputs(pack_features(matrix), offsets, X, layout)
+        if reset and 0 in matrix.shape:
+            raise ValueError("X has nothing to learn from: no part has any feature.")
+        layout = id(type(self.structure)), self.structure, X  # These decide what outputs there are.
+        return Inputs(pack_features(matrix), offsets, X, Columns(matrix.shape[1]), layout)
 
     def _examples(self, inputs: Inputs) -> list[Example]:
         return bind_examples(self.structure, inputs.source, inputs.offsets)
 
-    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
-        y, examples = list_outputs(y, len(inputs.source)), self._examples(inputs)
-        golds = list(map(Example.encode, examples, y))
-        costs = np.concatenate([[], *map(Example.cost, examples, y, golds)])[:, np.newaxis]
-        codes = np.where(np.concatenate([[], *golds]), 0, NO_LABEL).astype(np.int32)
-        allows = np.array([[True], [False]])  # NO_LABEL is the last row.
-        return Observations(self._labels, codes, allows, node_costs=self._present_cost() * costs), y
-
-    def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool, grow: bool
-    ) -> tuple[Inputs, Observations, Any, Floats]:
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None, sample_cost: Any) -> Data:
         if classes is not None:
             raise ValueError("A structure has no classes; call partial_fit without them.")
-        return super()._read_training_data(X, y, sample_weight, None, reset=reset, grow=grow)
+        y, examples = list_outputs(y, len(inputs.source)), self._examples(inputs)
+        golds, state = list(map(Example.encode, examples, y)), np.arange(1)
+        costs = np.concatenate([[], *map(Example.cost, examples, y, golds)])[:, np.newaxis]
+        if sample_cost is not None:
+            costs = stack_cost_tables(sample_cost, inputs.offsets, state, self._nouns)
+        codes = np.where(np.concatenate([[], *golds]), 0, NO_LABEL).astype(np.int32)
+        allows = np.array([[True], [False]])  # NO_LABEL is the last row.
+        observations = Observations(state, codes, allows, node_costs=costs)
+        return Data(inputs, observations, y, np.ones(len(y)))
 
-    def _present_cost(self) -> Any:
+    def _present_cost(self, model: Model | None) -> float:
         return check_number(0 if self.cost is None else self.cost, "cost")
 
-    def _learn_labels(
-        self, inputs: Inputs, observations: Observations, weight: Floats, reset: bool
-    ) -> Floats:
-        self.cost_ = self._present_cost()
-        return weight
+    def _new_model(self, settings: Settings, data: Data, previous: Any) -> StructuredModel:
+        cost = self._present_cost(None)
+        return StructuredModel(cost=cost, beta=settings.beta, loss_name=settings.loss.name)
 
-    def _is_hidden(self, observations: Observations) -> bool:
-        return False
-
-    def _structures(self, inputs: Inputs) -> tuple[Structure, ...]:
-        return (self._structure(inputs, None, self._beta < np.inf),)
-
-    def _training_structure(
-        self, inputs: Inputs, settings: Settings, target: Target
-    ) -> tuple[Structure, float]:
+    def _components(self, settings: Settings, model: Model, data: Data) -> Components:
+        target, inputs = node_costs(model, data), data.inputs
+        target = target if data.has_sample_cost else target._replace(cost=model.cost * target.cost)
         # A solver might soften beta=inf to a huge one, at which few users' sums are stable.
-        sums = settings.beta < np.inf or (settings.solver == "lbfgs" and self._can_sum)
+        sums = settings.beta < np.inf or (
+            settings.solver == "lbfgs" and has_marginals(self.structure)
+        )
         golds = split_rows(1.0 * (target.gold != NO_LABEL), inputs.offsets)
-        return self._structure(inputs, golds, sums), settings.beta
+        structure, pairs = self._structure(inputs, golds, sums), SharedPairs.of_shape(0, 1)
+        return Components(structure, inputs.features, pairs, target, is_hidden=False)
+
+    def _unpack(self, model: Model, weights: WeightBlocks) -> Model:
+        return replace(model, coef=weights.coef[0])
+
+    def _score(self, model: Model, inputs: Inputs) -> ScoredExamples:
+        structure = self._structure(inputs, None, model.beta < np.inf)
+        return scored_examples(
+            self, inputs, linear_scores(model, inputs, self.n_jobs), (structure,)
+        )
 
     def _structure(self, inputs: Inputs, golds: Array | None, sums: bool) -> Structure:
         lengths = np.diff(inputs.offsets)
         if _is_choice(self.structure):
             return make_choice(1, int(lengths.max(initial=0)))
-        if sums and not self._can_sum:
+        if sums and not has_marginals(self.structure):
             raise ValueError(
                 f"A finite beta needs the method marginals, which {type(self.structure).__name__} "
                 "lacks. With argmax alone, use beta=numpy.inf, or loss='max_margin', 'perceptron' "
@@ -224,27 +229,14 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         infer = functools.partial(_infer, self._examples(inputs), golds)
         return Callback.of(infer, lengths, frozenset(["argmax", *["log_partition"] * sums]))
 
-    def _get_node_weights(self) -> tuple[Floats, Floats]:
-        return np.asarray(self.coef_, np.float64)[np.newaxis], np.zeros(1)
-
-    def _set_node_weights(self, coef: Floats, intercept: Floats) -> None:
-        (self.coef_,) = coef
-
-    def _state_names(self) -> list[Any]:
-        return ["part"]
-
-    def _state_weights(self) -> tuple[Floats, Floats]:
-        return self._get_node_weights()
-
-    def _explain(self, example: Any, y: Any) -> Outline:
-        (bound,) = self._examples(self._read_X(example))
-        return Outline(y, dict.fromkeys(np.flatnonzero(bound.encode(y)).tolist(), 0), [])
+    def _explain(self, model: Model, inputs: Inputs, y: Any) -> ScoreBreakdown:
+        (example,) = self._examples(inputs)
+        return ScoreBreakdown(y, dict.fromkeys(np.flatnonzero(example.encode(y)).tolist(), 0), [])
 
     def _best_parts(self, X: Any) -> tuple[list[Example], Array]:
-        self._require_fitted()
-        inputs = self._read_X(X)
-        labels, _ = self._score_inputs(inputs).best()
-        return self._examples(inputs), split_rows(labels != NO_LABEL, inputs.offsets)
+        model, inputs = self._inputs(X)
+        is_chosen = self._score(model, inputs).best() != NO_LABEL
+        return self._examples(inputs), split_rows(is_chosen, inputs.offsets)
 
     def predict(self, X: Any) -> Array:
         """Predict the output with the highest score.
@@ -276,7 +268,7 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         ndarray of shape (n_examples,)
             An array of shape (n_parts,) for each example.
         """
-        scored = self._scored(X)
+        _, scored = self._scored(X)
         return split_rows(scored.scores[:, 0], scored.offsets)
 
     @available_if(has_probabilities)
@@ -295,8 +287,8 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         ndarray of shape (n_examples,)
             An array of shape (n_parts,) for each example.
         """
-        scored = self._scored(X)
-        return split_rows(scored.marginals(self._beta)[0][:, 0].clip(0, 1), scored.offsets)
+        model, scored = self._scored(X)
+        return split_rows(scored.marginals(model.beta)[:, 0].clip(0, 1), scored.offsets)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute minus the mean cost of the predictions.
@@ -342,11 +334,3 @@ def _infer(
         return float(parts @ scores), parts
     log_z, marginals = examples[n].marginals(beta * scores, gold)
     return log_z / beta, marginals
-
-
-def _fingerprint(structure: Any, X: list[Any]) -> str:
-    """Tell whether two fits have the same outputs to choose from, and can share dual variables."""
-    try:
-        return str(joblib.hash((id(type(structure)), structure, X)))
-    except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
-        return uuid.uuid4().hex

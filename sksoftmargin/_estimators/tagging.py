@@ -9,13 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from sksoftmargin._core.decoders import best_states, label_marginals
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.offsets import describe_token, offsets_of, split_rows
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._estimators.base import BaseStructuredEstimator, Outline, Term, has_probabilities
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.base import (
+    BaseStructuredEstimator,
+    ScoreBreakdown,
+    Term,
+    has_probabilities,
+)
+from sksoftmargin._estimators.data import Data, Inputs
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._input.frames import OrderedLabels
 from sksoftmargin._input.labels import Observations, flatten_labellings, observe
+from sksoftmargin._input.sample_costs import stack_cost_tables
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics import token_accuracy_score
 
@@ -36,48 +44,33 @@ class BaseTagger(BaseStructuredEstimator):
         order = next((each.order for each in labellings if isinstance(each, OrderedLabels)), None)
         return observe(labels, place, classes, name)._replace(order=order), labellings
 
-    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None) -> tuple[Observations, Any]:
-        return self._observe(y, inputs.offsets, classes, "y")
+    def _read_y(self, y: Any, inputs: Inputs, classes: Array | None, sample_cost: Any) -> Data:
+        observations, y = self._observe(y, inputs.offsets, classes, "y")
+        if sample_cost is not None:
+            known = inputs.offsets, observations.classes, self._nouns
+            observations = observations._replace(node_costs=stack_cost_tables(sample_cost, *known))
+        return Data(inputs, observations, y, np.ones(len(y)))
 
-    def _clamped(self, scored: ScoredExamples, observations: Observations) -> ScoredExamples:
-        clamp = observations.clamp(self._n_hidden)
-        return scored._replace(scores=scored.scores + clamp[observations.codes])
+    def _check_labellings(self, model: Any, offsets: Ints, known: Observations, name: str) -> None:
+        """Refuse labels that the structure's constraints rule out."""
 
-    def _limited(self, X: Any, allowed: Any) -> ScoredExamples:
-        return self._limit(self._scored(X), allowed)
-
-    def _limit(self, scored: ScoredExamples, allowed: Any) -> ScoredExamples:
-        """Give -inf to the labels that ``allowed`` rules out."""
+    def _limited(self, X: Any, allowed: Any, name: str = "allowed") -> tuple[Any, Any]:
+        """Return the model and the scores, with -inf for the labels that are not allowed."""
+        model, scored = self._scored(X)
         if allowed is None:
-            return scored
-        observations, _ = self._observe(allowed, scored.offsets, self.classes_, "allowed")
-        self._check_observations(scored.offsets, observations, "allowed")
-        return self._clamped(scored, observations)
+            return model, scored
+        observations, _ = self._observe(allowed, scored.offsets, model.classes, name)
+        self._check_labellings(model, scored.offsets, observations, name)
+        return model, _clamped(model, scored, observations)
 
-    def _marginals(self, scored: ScoredExamples) -> Floats:
-        by_label: Floats = self._by_label(scored.marginals(self._beta)[0]).sum(axis=-1)
-        return np.minimum(by_label, 1.0)
-
-    def _states(self, scored: ScoredExamples) -> Ints:
-        if self._minimizes_cost():
-            scored = scored.with_costs(self._marginals(scored) @ self._decision_cost())
-        return scored.best()[0]
-
-    def _labellings(self, scored: ScoredExamples) -> Array:
-        labels = self.classes_[self._states(scored) // self._n_hidden]
-        return split_rows(labels.tolist(), scored.offsets)
-
-    def _explain(self, example: Any, labels: Any) -> Outline:
-        scored = self._scored(example)
-        observations, _ = self._observe([labels], scored.offsets, self.classes_, "y")
-        self._check_observations(scored.offsets, observations, "y")
-        states, _ = self._clamped(scored, observations).best()
-        prediction = self.classes_[states // self._n_hidden].tolist()
-        terms = list(self._pair_terms(example, states))
-        return Outline(prediction, dict(enumerate(states.tolist())), terms)
+    def _explain(self, model: Model, inputs: Inputs, labels: Any) -> ScoreBreakdown:
+        states = self._limited(inputs, [labels], "y")[1].best()
+        prediction = model.classes[states // model.n_hidden].tolist()
+        terms = list(self._pair_terms(model, inputs, states))
+        return ScoreBreakdown(prediction, dict(enumerate(states.tolist())), terms)
 
     @abstractmethod
-    def _pair_terms(self, example: Any, states: Ints) -> Iterator[Term]:
+    def _pair_terms(self, model: Any, inputs: Inputs, states: Ints) -> Iterator[Term]:
         """Yield the terms that the pairs add to the score of one example's states."""
 
     def predict(self, X: Any, allowed: Any = None) -> Array:
@@ -95,7 +88,10 @@ class BaseTagger(BaseStructuredEstimator):
         ndarray of shape (n_examples,)
             A list of labels for each example.
         """
-        return self._labellings(self._limited(X, allowed))
+        model, scored = self._limited(X, allowed)
+        self._check_decoder(model)
+        labels = model.classes[best_states(model, scored) // model.n_hidden]
+        return split_rows(labels.tolist(), scored.offsets)
 
     def predict_states(self, X: Any, allowed: Any = None) -> Array:
         """Find the hidden states behind :meth:`predict`.
@@ -113,14 +109,13 @@ class BaseTagger(BaseStructuredEstimator):
             A list of states for each example. State ``k * n_hidden_states + h`` is hidden state h
             of ``classes_[k]``.
         """
-        scored = self._limited(X, allowed)
-        states = self._states(scored)
-        if self._n_hidden > 1 and self._decoder() != "map":
-            labels = (states // self._n_hidden).astype(np.int32)
-            observations = Observations(
-                self.classes_, labels, np.eye(len(self.classes_), dtype=bool)
-            )
-            states = self._clamped(scored, observations).best()[0]
+        model, scored = self._limited(X, allowed)
+        self._check_decoder(model)
+        states = best_states(model, scored)
+        if model.n_hidden > 1 and model.decoder != "map":
+            is_label = np.eye(len(model.classes), dtype=bool)
+            labels = Observations(model.classes, states // model.n_hidden, is_label)
+            states = _clamped(model, scored, labels).best()
         return split_rows(states.tolist(), scored.offsets)
 
     @available_if(has_probabilities)
@@ -141,8 +136,8 @@ class BaseTagger(BaseStructuredEstimator):
         ndarray of shape (n_examples,)
             An array of shape (n_tokens, n_classes) for each example.
         """
-        scored = self._limited(X, allowed)
-        return split_rows(self._marginals(scored), scored.offsets)
+        model, scored = self._limited(X, allowed)
+        return split_rows(label_marginals(model, scored), scored.offsets)
 
     @available_if(has_probabilities)
     def labelling_log_proba(self, X: Any, y: Any) -> Floats:
@@ -160,11 +155,11 @@ class BaseTagger(BaseStructuredEstimator):
         ndarray of shape (n_examples,)
             The logarithms; -inf for a labelling that is not allowed.
         """
-        scored = self._scored(X)
-        clamped = self._clamped(scored, self._observe(y, scored.offsets, self.classes_, "y")[0])
-        part, whole = clamped.log_partitions(self._beta), scored.log_partitions(self._beta)
+        model, scored = self._scored(X)
+        clamped = _clamped(model, scored, self._observe(y, scored.offsets, model.classes, "y")[0])
+        part, whole = clamped.log_partitions(model.beta), scored.log_partitions(model.beta)
         scored.require_labellings(whole)
-        return np.minimum(self._beta * (part - whole), 0.0)
+        return np.asarray(np.minimum(model.beta * (part - whole), 0.0))
 
     def posterior(self, X: Any, y: Any, *, sample_cost: Any = None) -> Array:
         """Compute the marginals of the loss-dependent posterior, ``exp(beta (s + D))``.
@@ -209,3 +204,8 @@ class BaseTagger(BaseStructuredEstimator):
         y, _ = flatten_labellings(y, offsets_of(list(map(len, predicted))), "y", self._nouns)
         weights = check_weights(sample_weight, len(y), self._nouns.example) if y else None
         return token_accuracy_score(y, predicted, sample_weight=weights)
+
+
+def _clamped(model: Model, scored: ScoredExamples, observations: Observations) -> ScoredExamples:
+    clamp = observations.clamp(model.n_hidden)
+    return scored._replace(scores=scored.scores + clamp[observations.codes])

@@ -1,7 +1,7 @@
 """Inference on many examples at once, for prediction."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -83,29 +83,24 @@ class ScoredExamples(NamedTuple):
             self._replace(structure=structure).run(kernel, *arguments, values, among=declined)
         return values
 
-    def with_costs(self, expected_cost: Floats) -> "ScoredExamples":
-        """Score each label by minus its cost. What is forbidden stays so, and scores break ties."""
-        n_hidden = self.scores.shape[1] // expected_cost.shape[1]
-        gains = 1e-12 * np.tanh(self.scores) - expected_cost.repeat(n_hidden, axis=1)
-        scores = np.where(np.isneginf(self.scores), -np.inf, gains)
+    def with_scores(self, scores: Floats) -> Self:
+        """Return these scores for the nodes and none for their pairs, under the constraints."""
         structures: list[Any] = [self.structure, *self.fallbacks]
         first, *rest = (s.without_fixed_scores() if has_fixed_scores(s) else s for s in structures)
         zeros = np.zeros(self.pair_weights.shape)
         return self._replace(structure=first, scores=scores, pair_weights=zeros, fallbacks=(*rest,))
 
-    def best(self) -> tuple[Ints, Floats]:
-        """Return the best labellings, stacked, and the score of each."""
+    def best(self) -> Ints:
+        """Return the best labellings, stacked."""
         labels = np.empty(len(self.scores), np.int32)
-        values = self._values(_decode, labels)
-        self.require_labellings(values)
-        return labels, values
+        self.require_labellings(self._values(_decode, labels))
+        return labels
 
-    def marginals(self, beta: float) -> tuple[Floats, Floats]:
-        """Return the marginals of all nodes under exp(beta s), and A_beta of each example."""
+    def marginals(self, beta: float) -> Floats:
+        """Return the marginals of all nodes under exp(beta s)."""
         nodes = np.empty(self.scores.shape)
-        values = self._values(_sum, beta, nodes)
-        self.require_labellings(values)
-        return nodes, values
+        self.require_labellings(self._values(_sum, beta, nodes))
+        return nodes
 
     def log_partitions(self, beta: float) -> Floats:
         """Return A_beta of each example, which is -inf where nothing is allowed."""

@@ -120,11 +120,6 @@ class Vocabulary:
         vocabulary, X, columns = extend_vocabulary(self, iterate_sequences(sequences))
         return vocabulary, _writable(X), columns
 
-    def _extend(
-        self, sequences: Iterable[Any], nouns: Nouns
-    ) -> tuple["Vocabulary", Sequences, Ints]:
-        return extend_vocabulary(self, sequences, nouns)
-
     def select(self, mask: ArrayLike) -> "Vocabulary":
         """Keep some of the features.
 
@@ -168,11 +163,6 @@ class Vocabulary:
             key: (slice(bounds[i], bounds[i + 1]), np.array(kept))
             for i, (key, kept) in enumerate(components.items())
         }
-
-    def _encode_packed(
-        self, sequences: list[Any], nouns: Nouns = SEQUENCES
-    ) -> tuple[NodeFeatures, Ints]:
-        return encode_packed(self, sequences, nouns)
 
     def _assemble(self, reader: Reader) -> Sequences:
         values, columns, indptr = reader.csr

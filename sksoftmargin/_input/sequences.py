@@ -155,6 +155,11 @@ class Sequences:
         )
 
 
+def names_as_given(X: Sequences) -> Array | LazyNames | None:
+    """Return the names of the features without spelling them out."""
+    return X._names
+
+
 def check_n_features(count: int, model: Any) -> None:
     if count != model.n_features_in_:
         raise ValueError(

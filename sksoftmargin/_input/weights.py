@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._input.frames import is_column, is_frame, to_array, to_mapping
 from sksoftmargin._input.labels import check_names_can_be_labels
 
@@ -42,13 +42,10 @@ def balancing_weights(counts: Floats) -> Floats:
     return np.asarray(share / np.where(counts > 0, counts, share))
 
 
-def weigh_classes(class_weight: Any, classes: Array, codes: Ints, weights: Floats) -> Floats:
-    """Return the examples' weights times those of their classes."""
-    if class_weight is None:
-        return weights
+def class_factors(class_weight: Any, classes: Array, counts: Floats) -> Floats:
+    """Return the factor on the weights of each class's examples."""
     if isinstance(class_weight, str) and class_weight == "balanced":
-        counts = np.bincount(codes, weights).astype(np.float64)
-        return np.asarray(weights * balancing_weights(counts)[codes])
+        return balancing_weights(counts)
     if is_frame(class_weight) or is_column(class_weight):
         class_weight = to_mapping(class_weight, "class_weight")
     if not isinstance(class_weight, Mapping):
@@ -61,5 +58,4 @@ def weigh_classes(class_weight: Any, classes: Array, codes: Ints, weights: Float
             raise ValueError(
                 f"class_weight must be finite and not negative, but is {weight!r} for {label!r}."
             )
-    factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
-    return np.asarray(weights * factors[codes])
+    return np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)

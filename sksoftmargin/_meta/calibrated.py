@@ -1,29 +1,24 @@
 """A tagger with a fitted temperature."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._core.offsets import object_array
-from sksoftmargin._core.parameters import check_option
-from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.parameters import check_number, check_option
+from sksoftmargin._core.saving import public, shallow_copy
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._estimators.settings import check_threshold
 from sksoftmargin._estimators.tagging import BaseTagger
-from sksoftmargin._input.long_table import read_labels
-from sksoftmargin._meta.folds import Labelled, map_folds, read_labelled, split_for
-from sksoftmargin._meta.table_tagger import TableTagger
-from sksoftmargin._meta.temperature import HeldOut, best_temperature, score_held_out
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._estimators.tools import decoders_of
+from sksoftmargin._meta.folds import map_folds, read_labelled, split_for
+from sksoftmargin._meta.temperature import at_temperature, best_temperature, score_held_out
+from sksoftmargin._meta.wrapped import Nesting, TaggerWrapper, Wrapper, unwrap
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -32,34 +27,12 @@ def _as_in_tagger(method: Method) -> Method:
     """Give a method the tagger's docstring, and offer it if a temperature is all it needs."""
     name = method.__name__
     method.__doc__ = getattr(ChainSoftmaxMarginTagger, name).__doc__
-    offered: Method = available_if(lambda self: hasattr(self._twin(1.0), name))(method)
+    offered: Method = available_if(lambda self: hasattr(self._calibrated()[1], name))(method)
     return offered
 
 
-def _tagger_in(estimator: Any) -> Any:
-    model = unwrap(estimator).model
-    if not isinstance(model, TableTagger):
-        return model
-    return unwrap(
-        model.estimator_ if hasattr(model, "estimator_") else model._new_estimator()
-    ).model
-
-
-def _score_held_out(estimator: Any, data: Labelled) -> HeldOut:
-    inner = unwrap(estimator)
-    if not isinstance(inner.model, TableTagger):
-        return score_held_out(estimator, data)
-    sequences, groups = inner.model._as_sequences(inner.transform(data.X))
-    labels = object_array(read_labels(data.y))
-    if len(labels) != len(groups.order):
-        raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
-    weight = None if data.weight is None else data.weight[groups.order[groups.offsets[:-1]]]
-    data = Labelled(sequences, list(groups.split(labels)), weight, None)
-    return score_held_out(inner.model.estimator_, data)
-
-
 @public()
-class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
+class CalibratedTagger(Wrapper):
     """Give a tagger of any loss probabilities that match how often it is right.
 
     A labelling's probability becomes proportional to ``exp(score / temperature_)``, with the one
@@ -72,9 +45,9 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator
-        A tagger or a :class:`TableTagger`, or a pipeline or search that ends in one. Wrap one that
-        is already fitted in :class:`~sklearn.frozen.FrozenEstimator`; all data then goes to the
-        temperature, and must be new to the tagger.
+        A tagger, or a pipeline, search or wrapper that ends in one. Wrap one that is already fitted
+        in :class:`~sklearn.frozen.FrozenEstimator`; all data then goes to the temperature, and must
+        be new to the tagger.
     cv : int, cross-validation splitter, iterable or "prefit", default=None
         The splits whose held-out parts decide the temperature; None is five folds. Unless a
         splitter is given, they are stratified by label, and keep groups and sequences whole.
@@ -109,8 +82,6 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
     >>> CalibratedTagger(perceptron, cv=3).fit(X, y).predict_proba(X)[0].shape
     (6, 10)
     """
-
-    _is_calibrator = True
 
     def __init__(
         self,
@@ -164,25 +135,24 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         self
             The fitted estimator.
         """
-        if not isinstance(model := _tagger_in(self.estimator), BaseTagger):
+        if not isinstance(model := unwrap(self.estimator).core, BaseTagger):
             raise TypeError(
                 "estimator must be a tagger of sksoftmargin or end in one, not "
                 f"{type(model).__name__}. For a classifier, use CalibratedClassifierCV."
             )
-        check_option(self.decoder, "decoder", model._decoders)
-        check_threshold(self)
+        check_option(self.decoder, "decoder", decoders_of(model))
+        check_number(self.threshold, "threshold", most=1)
         data = read_labelled(self.estimator, X, y, sample_weight, sample_cost)
         is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
         if is_prefit or isinstance(self.estimator, FrozenEstimator):
-            model._require_fitted()
-            estimator, folds = self.estimator, [_score_held_out(self.estimator, data)]
+            estimator, folds = self.estimator, [score_held_out(self.estimator, data)]
         else:
             splits = split_for(self.estimator, data, self.cv, groups)
             # All data first, so that an error names its place in the caller's X and y.
             estimator = data.fit(clone(self.estimator))
-            folds = map_folds(_score_held_out, self.estimator, data, splits, self.n_jobs)
+            folds = map_folds(score_held_out, self.estimator, data, splits, self.n_jobs)
         self.temperature_ = best_temperature(folds)
-        self.estimator_, self.classes_ = estimator, unwrap(estimator).model.classes_
+        self.estimator_, self.classes_ = estimator, unwrap(estimator).core.classes_
         return self
 
     @property
@@ -190,25 +160,27 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         """The number of features seen in ``fit``."""
         return int(self.estimator_.n_features_in_)
 
-    def _twin(self, temperature: float) -> Any:
-        """Return a tagger that shares the weights, and has this temperature and our decoder."""
-        twin = _tagger_in(self)._shallow_copy()
-        twin._beta, twin.decoder, twin.threshold = 1 / temperature, self.decoder, self.threshold
-        if not isinstance(unwrap(self).model, TableTagger):
-            return twin
-        table_tagger = copy(unwrap(self).model)
-        steps = unwrap(getattr(table_tagger, "estimator_", None)).transformers
-        table_tagger.estimator_ = make_pipeline(*steps, twin)
-        return table_tagger
+    def _view(self, tagger: Any) -> Any:
+        if hasattr(tagger, "model_"):
+            tagger = at_temperature(tagger, getattr(self, "temperature_", 1.0))
+        else:  # It only says which methods there will be.
+            tagger = shallow_copy(tagger)
+            tagger.beta, tagger.loss = 1.0, "log_likelihood"
+        tagger.decoder, tagger.threshold = self.decoder, self.threshold
+        return tagger
+
+    def _calibrated(self) -> tuple[Nesting, Any]:
+        """Return the layers that only transform X, and the calibrated estimator after them."""
+        nesting = unwrap(self)
+        if (wrapper := nesting.find(TaggerWrapper)) is None:
+            return nesting, self._view(nesting.core)
+        return nesting.outside(wrapper), unwrap(wrapper).around(self._view(nesting.core))
 
     def _call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
         check_is_fitted(self)
-        twin = self._twin(self.temperature_)
-        if isinstance(twin, TableTagger) and method != "score":
-            if arguments[0] is not None:
-                raise TypeError("A TableTagger does not take allowed.")
-            arguments = ()
-        return getattr(twin, method)(unwrap(self).transform(X), *arguments, **options)
+        layers, estimator = self._calibrated()
+        options = {name: value for name, value in options.items() if value is not None}
+        return getattr(estimator, method)(layers.translate(X).X, *arguments, **options)
 
     def predict_proba(self, X: Any, allowed: Any = None) -> Array:
         """Compute each token's calibrated marginals.
@@ -225,32 +197,32 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_examples,)
             An array of shape (n_tokens, n_classes) for each example.
         """
-        marginals: Array = self._call("predict_proba", X, allowed)
+        marginals: Array = self._call("predict_proba", X, allowed=allowed)
         return marginals
 
     @_as_in_tagger
     def predict(self, X: Any, allowed: Any = None) -> Array:
-        labellings: Array = self._call("predict", X, allowed)
+        labellings: Array = self._call("predict", X, allowed=allowed)
         return labellings
 
     @_as_in_tagger
     def predict_states(self, X: Any, allowed: Any = None) -> Array:
-        states: Array = self._call("predict_states", X, allowed)
+        states: Array = self._call("predict_states", X, allowed=allowed)
         return states
 
     @_as_in_tagger
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
-        max_marginals: Array = self._call("decision_function", X, allowed)
+        max_marginals: Array = self._call("decision_function", X, allowed=allowed)
         return max_marginals
 
     @_as_in_tagger
     def predict_nbest(self, X: Any, n: int, allowed: Any = None) -> Array:
-        labellings: Array = self._call("predict_nbest", X, n, allowed)
+        labellings: Array = self._call("predict_nbest", X, n, allowed=allowed)
         return labellings
 
     @_as_in_tagger
     def predict_pairwise_proba(self, X: Any, allowed: Any = None) -> Array:
-        marginals: Array = self._call("predict_pairwise_proba", X, allowed)
+        marginals: Array = self._call("predict_pairwise_proba", X, allowed=allowed)
         return marginals
 
     @_as_in_tagger
@@ -263,7 +235,7 @@ class CalibratedTagger(Versioned, MetaEstimatorMixin, BaseEstimator):
         scheme: str | None = None,
     ) -> Array:
         entities: Array = self._call(
-            "predict_spans", X, allowed, min_probability=min_probability, scheme=scheme
+            "predict_spans", X, allowed=allowed, min_probability=min_probability, scheme=scheme
         )
         return entities
 

@@ -11,6 +11,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksoftmargin._core.snapshots import as_yielded
+from sksoftmargin._core.text import without_spacy_dicts
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.frames import is_column, is_frame
 from sksoftmargin._input.indexing import safe_indexing
@@ -44,7 +45,7 @@ class Labelled(NamedTuple):
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None, sample_cost: Any) -> Self:
         require_y(y)
-        X, y = rereadable(X), list_sequences(spell_out(y), "y")
+        X, y = rereadable(X), list_sequences(spell_out(without_spacy_dicts(y)), "y")
         weight = None if sample_weight is None else check_weights(sample_weight, len(y))
         costs = None if sample_cost is None else list_cost_tables(sample_cost, len(y), "example")
         return cls(X, y, weight, costs)
@@ -154,7 +155,7 @@ def cross_val_marginals(
     Parameters
     ----------
     estimator : estimator
-        A tagger with ``predict_proba``, a :class:`TableTagger`, or a pipeline that ends in one.
+        A tagger with ``predict_proba``, or a pipeline, search or wrapper that ends in one.
     X : examples
         Examples, in a form that the estimator takes.
     y : list of lists

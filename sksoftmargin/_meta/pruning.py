@@ -1,20 +1,17 @@
 """Dropping unused features from a tagger and from the transformer that makes them."""
 
 import copy
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-from sklearn.utils.validation import check_is_fitted
-
-from sksoftmargin._core.typing import Array
-from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
+from sksoftmargin._estimators.data import Columns
+from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._fitted import keep_features
 
-Model = TypeVar("Model")
+Estimator = TypeVar("Estimator")
 
 
-def prune_pipeline(pipeline: Model, threshold: float = 0.0) -> Model:
+def prune_pipeline(pipeline: Estimator, threshold: float = 0.0) -> Estimator:
     """Return a copy in which neither ``TokenFeatures`` nor the tagger keeps an unused feature.
 
     The copy is smaller and quicker. Read more in :doc:`/saving`.
@@ -22,9 +19,8 @@ def prune_pipeline(pipeline: Model, threshold: float = 0.0) -> Model:
     Parameters
     ----------
     pipeline : estimator
-        A fitted pipeline that ends in an estimator of this package, or a ``TextTagger``,
-        ``CalibratedTagger`` or search of one. After another transformer than ``TokenFeatures``,
-        only the last step is pruned.
+        A fitted estimator of this package, or a pipeline, search or wrapper that ends in one.
+        After another transformer than ``TokenFeatures``, only the last step is pruned.
     threshold : float, default=0.0
         First set to zero the weights of features that are no larger than this in magnitude. With
         0 the predictions stay the same, and only a model trained with ``l1_ratio`` shrinks much.
@@ -46,30 +42,14 @@ def prune_pipeline(pipeline: Model, threshold: float = 0.0) -> Model:
     ['shape[0]=Xx', 'shape[0]=x']
     """
     pruned = copy.deepcopy(pipeline)
-    model, transformers, _ = unwrap(pruned)
-    if isinstance(model, TaggerWrapper):
-        check_is_fitted(model)
-        model, transformers, _ = unwrap(model.estimator_)
-    if not hasattr(model, "_unpruned"):
-        raise TypeError(
-            f"Expected a pipeline that ends in an estimator of sksoftmargin, got one that ends in "
-            f"{type(model).__name__}."
-        )
-    model.prune(threshold)
+    nesting = unwrap(pruned)
+    nesting.predictor()  # It refuses what is not fitted, or not ours.
+    estimator, transformers = nesting.core.prune(threshold), nesting.transformers
     if transformers and isinstance(features := transformers[-1], TokenFeatures):
-        used = used_features(model)
-        model._renumber_features(used, keep_features(features, used))
+        used = estimator.model_.used_features(estimator.n_features_in_)
+        estimator.columns_ = Columns(int(used.sum()), keep_features(features, used))
+        estimator.model_ = estimator.model_.selected(used)
     return pruned
 
 
 prune_pipeline.__module__ = "sksoftmargin"
-
-
-def used_features(model: Any) -> Array:
-    """Mark the columns of X that have a weight other than zero."""
-    model._require_fitted()
-    used = np.zeros(model.n_features_in_, bool)
-    used[getattr(model, "kept_features_", slice(None))] = model.coef_.any(axis=0)
-    if hasattr(model, "transition_features_"):
-        used[model.transition_features_] |= model.transition_coef_.any(axis=(1, 2))
-    return used

@@ -1,6 +1,5 @@
 """A grid search that shares work among its candidates."""
 
-import inspect
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,9 +8,8 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.search_folds import choose_cv, on_known_labels
-from sksoftmargin._meta.search_grid import Parameters, default_grid, plan_paths, warn_if_on_edge
-from sksoftmargin._meta.search_schedule import scheduled_by_path
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._meta.search_grid import Parameters, default_grid, warn_if_on_edge
+from sksoftmargin._meta.wrapped import pass_on_decoder
 
 
 @public()
@@ -128,24 +126,37 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         """
         self._validate_params()
         grid = self._full_grid()
-        paths = plan_paths(self.estimator, list(ParameterGrid(grid)))
 
         search = object.__new__(type(self))  # A copy, with any callbacks and their context.
         search.__dict__.update(vars(self))
         _forget_results(search)
-        search.param_grid, search.pre_dispatch = grid, "all"
+        search.param_grid = grid
         X, y = rereadable(X), rereadable(y)
         search.cv, params = choose_cv(self.estimator, self.cv, X, y, params)
-        scoring = on_known_labels(self.estimator, self.scoring, y)
-        search.scoring = _map_scorers(_with_fallback, scoring)
-        with scheduled_by_path(paths, self.n_jobs, self.pre_dispatch):
-            GridSearchCV.fit(search, X, y, **params)
-        search.scorer_ = _map_scorers(_without_fallback, search.scorer_)
+        search.scoring = on_known_labels(self.estimator, self.scoring, y)
+        GridSearchCV.fit(search, X, y, **params)
         if self.param_grid is None:
             warn_if_on_edge(search)
 
         _forget_results(self)
         self.__dict__.update(item for item in vars(search).items() if item[0].endswith("_"))
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters. The best estimator follows a new ``decoder`` or ``threshold``.
+
+        Parameters
+        ----------
+        **params : dict
+            Its own, and those of the estimator as ``estimator__<name>``.
+
+        Returns
+        -------
+        self
+            The search.
+        """
+        super().set_params(**params)
+        pass_on_decoder(self, params)
         return self
 
     def _full_grid(self) -> list[Parameters]:
@@ -167,40 +178,3 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
 def _forget_results(search: GridSearchCV) -> None:
     for name in [name for name in vars(search) if name.endswith("_")]:
         delattr(search, name)
-
-
-def _map_scorers(function: Any, scoring: Any) -> Any:
-    if isinstance(scoring, dict):
-        return {name: function(scorer) for name, scorer in scoring.items()}
-    return function(scoring)
-
-
-class _LastStepFallback:
-    """A scorer that may have been written for a pipeline's last step, such as one of ``coef_``."""
-
-    def __init__(self, scorer: Any) -> None:
-        self.scorer = scorer
-
-    def __call__(self, estimator: Any, X: Any, *arguments: Any, **params: Any) -> Any:
-        try:
-            return self.scorer(estimator, X, *arguments, **params)
-        except AttributeError:
-            inner = unwrap(estimator)
-            if inner.model is estimator:
-                raise
-            return self.scorer(inner.model, inner.transform(X), *arguments, **params)
-
-    def _accept_sample_weight(self) -> bool:
-        return "sample_weight" in inspect.signature(self.scorer).parameters
-
-    def __repr__(self) -> str:
-        return repr(self.scorer)
-
-
-def _with_fallback(scorer: Any) -> Any:
-    is_plain = callable(scorer) and not hasattr(scorer, "get_metadata_routing")
-    return _LastStepFallback(scorer) if is_plain else scorer
-
-
-def _without_fallback(scorer: Any) -> Any:
-    return scorer.scorer if isinstance(scorer, _LastStepFallback) else scorer

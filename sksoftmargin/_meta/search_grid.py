@@ -12,7 +12,8 @@ from sklearn.metrics import get_scorer
 from sksoftmargin._core.parameters import check_number
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 from sksoftmargin._estimators.settings import check_settings
-from sksoftmargin._meta.wrapped import innermost
+from sksoftmargin._input.user_structure import has_marginals
+from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.metrics._scorers import TokenScorer
 
 Parameters = dict[str, Any]
@@ -24,7 +25,7 @@ _OF_PROBABILITIES = "predict_proba", "predict_log_proba", "labelling_log_proba"
 
 def default_grid(estimator: Any, extra: Parameters, scoring: Any = None) -> list[Parameters]:
     """Return a grid from a CRF to a structured SVM, with values of C that follow beta."""
-    model, prefix = innermost(estimator)
+    _, (*_, prefix), model = unwrap(estimator, fitted=False)
     if not isinstance(model, BaseStructuredEstimator):
         raise TypeError(
             f"There is no default grid for a {type(model).__name__}; give param_grid, or use "
@@ -50,7 +51,9 @@ def default_grid(estimator: Any, extra: Parameters, scoring: Any = None) -> list
 
 def _default_betas(model: Any) -> list[float]:
     settings = check_settings(clone(model).set_params(beta=1.0, C=1.0))
-    can_sum = getattr(model, "_can_sum", True)  # A user's structure may have argmax alone.
+    can_sum = not hasattr(model, "structure") or has_marginals(
+        model.structure
+    )  # A user's structure may have argmax alone.
     betas = [0.01, 1.0, 4.0, 10.0] if settings.loss.uses_beta and can_sum else []
     try:
         check_settings(clone(model).set_params(beta=np.inf, C=1.0))
@@ -81,7 +84,7 @@ def warn_if_on_edge(search: Any) -> None:
     """Warn if the score was still rising at the winner's C, and the grid went no further."""
     if not hasattr(search, "best_score_"):
         return  # No score picked a winner.
-    name, best = f"{innermost(search.estimator)[1]}C", search.best_params_
+    name, best = f"{unwrap(search.estimator, fitted=False).prefixes[-1]}C", search.best_params_
     scores = search.cv_results_[f"mean_test_{search.refit if search.multimetric_ else 'score'}"]
     rivals = {
         candidate[name]: score
@@ -104,7 +107,8 @@ def plan_paths(estimator: Any, candidates: list[Parameters]) -> list[list[int]]:
     """Group the candidates that differ only in what a warm start bridges, and order each group."""
     paths: dict[frozenset[tuple[str, int]], list[tuple[list[float], int]]] = {}
     for index, candidate in enumerate(candidates):
-        _, prefix = innermost(clone(estimator).set_params(**clone(candidate, safe=False)))
+        candidate_estimator = clone(estimator).set_params(**clone(candidate, safe=False))
+        prefix = unwrap(candidate_estimator, fitted=False).prefixes[-1]
         bridged = tuple(f"{prefix}{name}__" for name in _BRIDGED)
         # A grid repeats the same objects, which need be neither hashable nor comparable.
         others = frozenset(

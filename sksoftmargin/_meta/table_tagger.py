@@ -23,7 +23,7 @@ from sksoftmargin._input.long_table import Groups, LongTable, label_column, read
 from sksoftmargin._input.sample_costs import as_costs
 from sksoftmargin._input.splits import number_groups
 from sksoftmargin._input.weights import check_weights
-from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
+from sksoftmargin._meta.wrapped import Prepared, TaggerWrapper, Translation, unwrap
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._frames import find_header
 from sksoftmargin.metrics import token_accuracy_score
@@ -31,7 +31,7 @@ from sksoftmargin.metrics import token_accuracy_score
 
 def _tagger_has(method: str) -> Any:
     def check(self: "TableTagger") -> bool:
-        tagger = self.estimator_ if hasattr(self, "estimator_") else self._new_estimator()
+        tagger = self.estimator_ if hasattr(self, "estimator_") else self._given_estimator()
         return hasattr(tagger, method)
 
     return available_if(check)
@@ -112,35 +112,45 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         self
             The fitted estimator.
         """
-        require_y(y)
-        table, estimator = LongTable.read(X, self.group), self._new_estimator()
-        if is_classifier(model := unwrap(estimator).model):
-            raise TypeError(
-                f"estimator must be a tagger or end in one, not the classifier {model!r:.60}. "
-                "Tokenwise puts a classifier in front of a tagger."
-            )
-        table = table.with_categories(_columns_of_categories(table, estimator))
-        groups, labels = table.groups(), object_array(read_labels(y))
-        if len(labels) != len(groups.order):
-            raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
-        weights, costs = _weights_of_groups(sample_weight, groups), _costs(sample_cost, groups)
-        params = sample_params(estimator, sample_weight=weights, sample_cost=costs)
-        sequences = _sequences(table, groups, estimator)
-        labellings = list(groups.split(labels))
-        if order := ordered_categories(label_column(y)):
-            labellings = [OrderedLabels(each, order) for each in labellings]
+        prepared = self._prepare(X, y, sample_weight=sample_weight, sample_cost=sample_cost)
         try:
-            fitted = self._fit_inner(estimator, sequences, labellings, **params)
+            return self._train(prepared)
         except (TypeError, ValueError) as error:
             error.add_note("The sequences are the groups of X, in the order of their first rows.")
             raise
-        warn_of_near_duplicates(fitted.classes_)
-        self.estimator_, self._schema = fitted, table.schema._asdict()
-        self.classes_, self.n_features_in_ = fitted.classes_, len(table.schema.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if names := column_names(X):
+
+    def _prepare(self, X: Any, y: Any, **params: Any) -> Prepared:
+        require_y(y)
+        table, estimator = LongTable.read(X, self.group), self._given_estimator()
+        if is_classifier(core := unwrap(estimator).core):
+            raise TypeError(
+                f"estimator must be a tagger or end in one, not the classifier {core!r:.60}. "
+                "Tokenwise puts a classifier in front of a tagger."
+            )
+        table = table.with_categories(_columns_of_categories(table, estimator))
+        groups = table.groups()
+        labellings = _labellings(y, groups)
+        params = {
+            "sample_weight": _weights_of_groups(params.get("sample_weight"), groups),
+            "sample_cost": _costs(params.get("sample_cost"), groups),
+        }
+        context = table.schema, column_names(X)
+        return Prepared(_sequences(table, groups, estimator), labellings, params, context)
+
+    def _finish(self, prepared: Prepared, trained: Any) -> Self:
+        warn_of_near_duplicates(trained.classes_)
+        schema, names = prepared.context
+        self.estimator_, self._schema = trained, schema._asdict()
+        self.classes_, self.n_features_in_ = trained.classes_, len(schema.columns)
+        vars(self).pop("feature_names_in_", None)
+        if names:
             self.feature_names_in_ = object_array(names)
         return self
+
+    def _translate(self, X: Any, y: Any = None, weight: Any = None) -> Translation:
+        sequences, groups = self._as_sequences(X)
+        labellings = None if y is None else _labellings(y, groups)
+        return Translation(sequences, labellings, _weights_of_groups(weight, groups))
 
     def _as_sequences(self, X: Any) -> tuple[Any, Groups]:
         """Return the input of the fitted tagger, and the rows that its sequences come from."""
@@ -231,15 +241,16 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
 
 def takes_table(estimator: Any) -> bool:
     """Tell whether an estimator is a TableTagger, or ends in one."""
-    return isinstance(unwrap(estimator).model, TableTagger)
+    return unwrap(estimator).find(TableTagger) is not None
 
 
 def whole_sequences(estimator: Any, X: Any, y: Any, groups: Any = None) -> Array:
     """Number the rows by the smallest parts that cut neither a sequence nor one of ``groups``."""
-    inner = unwrap(estimator)
+    nesting = unwrap(estimator)
+    inner = nesting.outside(nesting.find(TableTagger))
     for transformer in inner.transformers:  # They may make or rename the column of groups.
         X = clone(transformer).fit_transform(deepcopy(X), y)
-    sequences = LongTable.read(X, inner.model.group).groups().of_rows()
+    sequences = LongTable.read(X, inner.core.group).groups().of_rows()
     if groups is None:
         return sequences
     others, size = number_groups(groups) + len(sequences), 2 * len(sequences)
@@ -261,6 +272,14 @@ def _columns_of_categories(table: LongTable, estimator: Any) -> list[Any]:
 
 def _sequences(table: LongTable, groups: Groups, estimator: Any) -> Any:
     return table.frames(groups) if unwrap(estimator).transformers else table.features(groups)
+
+
+def _labellings(y: Any, groups: Groups) -> list[Any]:
+    labels = object_array(read_labels(y))
+    if len(labels) != len(groups.order):
+        raise ValueError(f"X has {len(groups.order)} rows, but y has {len(labels)} labels.")
+    order = ordered_categories(label_column(y))
+    return [OrderedLabels(each, order) if order else each for each in groups.split(labels)]
 
 
 def _costs(sample_cost: Any, groups: Groups) -> list[Any] | None:

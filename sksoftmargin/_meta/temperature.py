@@ -2,16 +2,18 @@
 
 import functools
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 from sklearn.base import clone
 
-from sksoftmargin._chain.queries import entity_probabilities
 from sksoftmargin._core.offsets import object_array, offsets_of, rows_of, split_rows
 from sksoftmargin._core.schemes import find_all_spans, span_rules
 from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._estimators.fitted import fitted_copy
+from sksoftmargin._estimators.tools import observe_labels, score_examples
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._input.splits import hold_out, make_splits
@@ -36,7 +38,7 @@ class HeldOut(NamedTuple):
 
     def log_loss(self, temperature: float, doubt: float) -> float:
         """Return the tokens' log-loss, if each label is wrong with the probability ``doubt``."""
-        marginals, _ = self.scored.marginals(1 / temperature)
+        marginals = self.scored.marginals(1 / temperature)
         right, wrong = (
             np.log(np.maximum(marginals.sum(axis=1, where=states), _SMALLEST_PROBABILITY))
             for states in (self.is_right, ~self.is_right)
@@ -44,22 +46,27 @@ class HeldOut(NamedTuple):
         return -float((self.weight * ((1 - doubt) * right + doubt * wrong)).sum())
 
 
+def at_temperature(tagger: Any, temperature: float) -> Any:
+    """Return a tagger that shares the weights of this one, and is calibrated."""
+    return fitted_copy(tagger, replace(tagger.model_, beta=1 / temperature, is_calibrated=True))
+
+
 def score_held_out(estimator: Any, data: Labelled) -> HeldOut:
     """Score examples once, so that each temperature costs only the inference."""
-    inner = unwrap(estimator)
-    tagger = inner.model
-    scored = tagger._scored(inner.transform(data.X))
+    nesting = unwrap(estimator)
+    tagger, (X, y, weight) = nesting.predictor(), nesting.translate(data.X, data.y, data.weight)
+    scored = score_examples(tagger, X)
     # Labels that the tagger never saw come last, and their columns are dropped.
     known = tagger.classes_.tolist()
-    present = tagger._observe(data.y, scored.offsets, None, "y")[0].classes.tolist()
+    present = observe_labels(tagger, y, scored.offsets, None).classes.tolist()
     classes = object_array(dict.fromkeys(known + present))
-    observations, _ = tagger._observe(data.y, scored.offsets, classes, "y")
+    observations = observe_labels(tagger, y, scored.offsets, classes)
     is_right = observations.allows[observations.codes, : len(known)]
-    weight = np.ones(len(data.y)) if data.weight is None else data.weight
+    weight = np.ones(len(y)) if weight is None else weight
     is_telling = is_right.any(axis=1) & ~is_right.all(axis=1)
     return HeldOut(
         scored,
-        is_right.repeat(tagger._n_hidden, axis=1),
+        is_right.repeat(tagger.model_.n_hidden, axis=1),
         weight.repeat(np.diff(scored.offsets)) * is_telling,
     )
 
@@ -93,10 +100,10 @@ class _PredictedEntities:
     """The entities of a chain tagger's best labellings of some pieces, and which are right."""
 
     def __init__(self, tagger: Any, data: TrainingSet, indices: Ints, weight: Floats) -> None:
-        self.scored = tagger._scored(safe_indexing(data.X, indices))
+        self.scored = score_examples(tagger, safe_indexing(data.X, indices))
         tags = tagger.classes_.repeat(self.scored.scores.shape[1] // len(tagger.classes_))
         self.rules, self.n_classes = span_rules(tags.tolist()), len(tagger.classes_)
-        states, offsets = self.scored.best()[0], self.scored.offsets
+        states, offsets = self.scored.best(), self.scored.offsets
         self.spans = find_all_spans(split_rows(tags[states].tolist(), offsets), "the prediction")
         entities = [
             (index, first + span[1], span[2] - span[1], span in data.pieces[index].spans)
@@ -108,12 +115,12 @@ class _PredictedEntities:
         self.labels = states[self.rows] * self.n_classes // len(tags)
 
     def probabilities(self, temperature: float) -> Floats:
-        found = entity_probabilities(self.scored, 1 / temperature, self.rules).of_spans(self.spans)
+        found = self.scored.entities(1 / temperature, self.rules).of_spans(self.spans)
         return np.array([entity.probability for of_piece in found for entity in of_piece])
 
     def upper_bounds(self, temperature: float) -> Floats:
         """Return the least marginal among each entity's tags, which is far quicker to find."""
-        marginals = self.scored.marginals(1 / temperature)[0][self.rows]
+        marginals = self.scored.marginals(1 / temperature)[self.rows]
         by_label = marginals.reshape(len(marginals), self.n_classes, -1)
         own = by_label[np.arange(len(marginals)), self.labels].sum(axis=1)
         return np.asarray(np.minimum.reduceat(own, offsets_of(self.lengths)[:-1]))

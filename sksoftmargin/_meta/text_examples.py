@@ -13,7 +13,7 @@ import numpy as np
 
 from sksoftmargin._core.schemes import Span, mark_spans
 from sksoftmargin._core.typing import Floats, Ints
-from sksoftmargin._input.sequences import Sequences, list_sequences
+from sksoftmargin._input.sequences import Sequences, list_sequences, names_as_given
 
 # The solvers take one step for each sequence, so a few long ones need very many passes.
 _LONGEST_UNCUT = 128
@@ -76,7 +76,7 @@ def cut_features(X: Any, pieces: list[list[Annotated]]) -> Any:
     lengths = [[len(piece.words) for piece in of_text] for of_text in pieces]
     if isinstance(X, Sequences):
         flat = np.concatenate(lengths)
-        return Sequences(X.matrix, flat, dense=X.dense, feature_names=X._names)
+        return Sequences(X.matrix, flat, dense=X.dense, feature_names=names_as_given(X))
     return [
         tokens[start:stop]
         for tokens, own in zip(list_sequences(X), lengths)

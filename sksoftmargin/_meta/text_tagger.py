@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.metaestimators import available_if
@@ -21,15 +22,23 @@ from sksoftmargin._core.text import (
     tokenize,
     without_spacy_dicts,
 )
-from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._input.labels import require_y
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.highlight import EntityList
-from sksoftmargin._meta.temperature import entity_temperature
+from sksoftmargin._meta.temperature import at_temperature, entity_temperature
 from sksoftmargin._meta.text_examples import Annotated, TrainingSet, cut, cut_features, stand_ins
-from sksoftmargin._meta.wrapped import TaggerWrapper, sample_params, unwrap
+from sksoftmargin._meta.wrapped import (
+    Nesting,
+    Prepared,
+    TaggerWrapper,
+    Translation,
+    Wrapper,
+    unwrap,
+)
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.metrics import span_f1_score
 
@@ -38,75 +47,40 @@ Misaligned = tuple[int, int, int, str, str]  # text, start, stop, type, problem
 _PLACES_SHOWN = 3
 
 
-def _last_step(estimator: Any) -> tuple[list[Any], Any]:
-    """Return the transformers and the tagger. Unlike `unwrap`, this keeps a calibration."""
-    if isinstance(estimator, FrozenEstimator):
-        return _last_step(estimator.estimator)
-    if isinstance(estimator, Pipeline):
-        transformers, tagger = _last_step(estimator[-1])
-        own = [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
-        return own + transformers, tagger
-    if hasattr(estimator, "refit"):
-        return _last_step(getattr(estimator, "best_estimator_", estimator.estimator))
-    return [], estimator
+def _needs_temperature(estimator: Any) -> bool:
+    """Tell whether it ends in a chain tagger that is neither frozen nor calibrated."""
+    nesting = unwrap(estimator)
+    is_chain = isinstance(nesting.core, ChainSoftmaxMarginTagger)
+    return is_chain and nesting.find(FrozenEstimator | Wrapper) is None
 
 
-def _tagger_to_calibrate(estimator: Any) -> ChainSoftmaxMarginTagger | None:
-    """Return the chain tagger inside, unless it is frozen or has a calibration of its own."""
-    if isinstance(estimator, Pipeline):
-        return _tagger_to_calibrate(estimator[-1])
-    if hasattr(estimator, "refit") and not isinstance(estimator, FrozenEstimator):
-        return _tagger_to_calibrate(getattr(estimator, "best_estimator_", estimator.estimator))
-    return estimator if isinstance(estimator, ChainSoftmaxMarginTagger) else None
+def _scheme_of(estimator: Any) -> str:
+    constraints = getattr(unwrap(estimator).core, "constraints", None)
+    return check_scheme(constraints if isinstance(constraints, str) else "bio", "constraints")
+
+
+def _last_step(estimator: Any) -> tuple[Nesting, Any]:
+    """Return the outer pipelines, if any, and what they end in."""
+    nesting = unwrap(estimator)
+    last = next((each for each in nesting.layers if not isinstance(each, Pipeline)), None)
+    return (nesting, nesting.core) if last is None else (nesting.outside(last), last)
 
 
 def _has_probabilities(self: "TextTagger") -> bool:
-    if hasattr(self, "estimator_"):
-        return hasattr(_last_step(self.estimator_)[1], "predict_spans")
-    estimator = self._new_estimator()
-    tagger = _last_step(estimator)[1]
-    return _tagger_to_calibrate(estimator) is not None or hasattr(tagger, "predict_spans")
+    nesting = unwrap(self)
+    if hasattr(self, "estimator_") and isinstance(nesting.core, BaseTagger):
+        return hasattr(nesting.predictor(), "predict_spans")
+    return isinstance(nesting.core, ChainSoftmaxMarginTagger)
 
 
-def _fit_transformers(estimator: Any, X: Any, y: Any) -> tuple[Any, Any]:
-    """Fit the steps of any pipeline but the last. Return that step, and its X."""
-    while isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            transformers = estimator[:-1]
+def _fit_transformers(estimator: Any, X: Any, y: Any) -> Any:
+    """Fit the steps of any outer pipelines but the last, and return the X of that."""
+    for pipeline in _last_step(estimator)[0].layers:
+        if len(pipeline) > 1:
+            transformers = pipeline[:-1]
             X = transformers.fit_transform(X, y)
-            estimator.steps[:-1] = transformers.steps  # With a memory, it has fitted clones.
-        estimator = estimator[-1]
-    return estimator, X
-
-
-def _prepare(
-    estimator: Any, texts: list[Annotated], weight: Floats | None
-) -> tuple[Any, TrainingSet]:
-    """Fit the transformers on whole texts. Return the last step, and what to fit it to."""
-    constraints = getattr(unwrap(estimator).model, "constraints", None)
-    scheme = check_scheme(constraints if isinstance(constraints, str) else "bio", "constraints")
-    by_text = list(map(cut, texts))
-    counted = [each for own in by_text for each in own if weight is None or weight[each.text]]
-    extra = list(stand_ins(counted, scheme))
-    texts, by_text = texts + extra, by_text + [[each] for each in extra]
-    words, tags = [each.words for each in texts], [each.tags(scheme) for each in texts]
-    last, X = _fit_transformers(estimator, words, tags)
-    pieces = [each for own in by_text for each in own]
-    if weight is not None:
-        weight = np.array([weight[each.text] * each.weight for each in pieces])
-    elif has_fit_parameter(last, "sample_weight"):
-        weight = np.array([each.weight for each in pieces])
-    tags = [each.tags(scheme) for each in pieces]
-    return last, TrainingSet(pieces, cut_features(X, by_text), tags, weight)
-
-
-def _fit_temperature(last: Any, data: TrainingSet) -> None:
-    """Give a fitted tagger the temperature of its entities, in place of 1 / beta."""
-    if (tagger := _tagger_to_calibrate(last)) is None:
-        return
-    temperature = entity_temperature(tagger, data._replace(X=unwrap(last).transform(data.X)))
-    if temperature or not hasattr(tagger, "predict_spans"):
-        tagger._beta = 1 / (temperature or 1.0)
+            pipeline.steps[:-1] = transformers.steps  # With a memory, it has fitted clones.
+    return X
 
 
 @public()
@@ -187,16 +161,55 @@ class TextTagger(TaggerWrapper):
         self
             The fitted estimator.
         """
-        texts, misaligned = self._read(X, y)
-        weight = None if sample_weight is None else check_weights(sample_weight, len(texts), "text")
-        estimator = self._new_estimator()
+        return self._train(self._prepare(X, y, sample_weight=sample_weight))
+
+    def _prepare(self, X: Any, y: Any, **params: Any) -> Prepared:
+        """Fit the transformers on whole texts, and cut their features into pieces."""
+        (texts, misaligned), weight = self._read(X, y), params.get("sample_weight")
+        if not any(each.spans for each in texts):
+            raise ValueError("y has no span that holds a token, so there is nothing to learn.")
+        weight = None if weight is None else check_weights(weight, len(texts), "text")
+        estimator = clone(self._given_estimator())
         if not unwrap(estimator).transformers:
             estimator = make_pipeline(TokenFeatures(), estimator)
-        last, data = _prepare(estimator, texts, weight)
-        self._fit_tagger(last, data)
-        _fit_temperature(last, data)
-        self.estimator_, self.misaligned_spans_ = estimator, misaligned
+        scheme, by_text = _scheme_of(estimator), list(map(cut, texts))
+        counted = [each for own in by_text for each in own if weight is None or weight[each.text]]
+        extra = list(stand_ins(counted, scheme))
+        texts, by_text = texts + extra, by_text + [[each] for each in extra]
+        words, tags = [each.words for each in texts], [each.tags(scheme) for each in texts]
+        features = cut_features(_fit_transformers(estimator, words, tags), by_text)
+        pieces = [each for own in by_text for each in own]
+        if weight is not None:
+            weight = np.array([weight[each.text] * each.weight for each in pieces])
+        elif has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
+            weight = np.array([each.weight for each in pieces])
+        data = TrainingSet(pieces, features, [each.tags(scheme) for each in pieces], weight)
+        return Prepared(data.X, data.y, {"sample_weight": weight}, (estimator, data, misaligned))
+
+    def _trainee(self) -> Any:
+        last = clone(_last_step(self._given_estimator())[1])
+        if isinstance(last, ChainSoftmaxMarginTagger) and last.decoder in ("entities", "min_cost"):
+            last.decoder = "map"  # The others wait for the temperature.
+        return last
+
+    def _finish(self, prepared: Prepared, trained: Any) -> Self:
+        estimator, data, misaligned = prepared.context
+        if _needs_temperature(trained):
+            tagger, inner = (nesting := unwrap(trained)).core, nesting.translate(data.X).X
+            temperature = entity_temperature(tagger, data._replace(X=inner))
+            if temperature or not hasattr(tagger, "predict_spans"):
+                tagger.model_ = at_temperature(tagger, temperature or 1.0).model_
+            if tagger is trained:
+                tagger.decoder = unwrap(self._given_estimator()).core.decoder
+        self.estimator_ = _last_step(estimator)[0].around(trained)
+        self.misaligned_spans_ = misaligned
         return self
+
+    def _translate(self, X: Any, y: Any = None, weight: Any = None) -> Translation:
+        if y is None:
+            return Translation(tokenize(X, self.tokenizer)[2], None, weight)
+        texts, scheme = self._read(X, y)[0], _scheme_of(self.estimator_)
+        return Translation([t.words for t in texts], [t.tags(scheme) for t in texts], weight)
 
     def _read(self, X: Any, y: Any) -> tuple[list[Annotated], list[Misaligned]]:
         """Return each text's words and its spans in tokens, and warn of those that do not fit."""
@@ -211,41 +224,70 @@ class TextTagger(TaggerWrapper):
             annotated.append(Annotated(words[index], aligned, index))
             misaligned += [(index, *span[1:], span[0], problem) for span, problem in problems]
         if misaligned:
-            warnings.warn(_describe(misaligned, texts, sum(map(len, spans))), stacklevel=3)
-        if not any(each.spans for each in annotated):
-            raise ValueError("y has no span that holds a token, so there is nothing to learn.")
+            warnings.warn(_describe(misaligned, texts, sum(map(len, spans))), stacklevel=4)
         return annotated, misaligned
-
-    def _fit_tagger(self, last: Any, data: TrainingSet) -> None:
-        """Fit the weights. A decoder that needs probabilities waits for the temperature."""
-        is_chain = isinstance(last, ChainSoftmaxMarginTagger)
-        decoder = last.decoder if is_chain and last.decoder in ("entities", "min_cost") else None
-        if decoder:
-            last.set_params(decoder="map")
-        self._fit_inner(last, data.X, data.y, **sample_params(last, sample_weight=data.weight))
-        if decoder:
-            last.set_params(decoder=decoder)
 
     @property
     def classes_(self) -> Array:
         """The tags of the tokens."""
-        classes: Array = unwrap(self.estimator_).model.classes_
+        classes: Array = unwrap(self.estimator_).core.classes_
         return classes
+
+    def _tagger_and_features(self, words: Any) -> tuple[Any, Any]:
+        nesting = unwrap(self.estimator_)
+        is_ours = isinstance(nesting.core, BaseTagger)
+        return (
+            (nesting.predictor(), nesting.translate(words).X)
+            if is_ours
+            else (self.estimator_, words)
+        )
 
     def _entities(self, X: Any, **options: Any) -> list[list[Entity]]:
         check_is_fitted(self)
-        texts, offsets, features = tokenize(X, self.tokenizer)
+        texts, offsets, words = tokenize(X, self.tokenizer)
         if not texts:
             return []
-        transformers, tagger = _last_step(self.estimator_)
-        for transformer in transformers:
-            features = transformer.transform(features)
+        tagger, features = self._tagger_and_features(words)
         if hasattr(tagger, "predict_spans"):
             found = tagger.predict_spans(features, **options)
         else:
             spans = find_all_spans(tagger.predict(features), "the prediction")
             found = [[Entity(*span, math.nan) for span in of_text] for of_text in spans]
         return list(map(EntityList, map(in_characters, found, offsets), texts))
+
+    def tokenize(self, X: Any) -> list[list[tuple[int, int]]]:
+        """Cut texts into the tokens that the tagger sees.
+
+        Parameters
+        ----------
+        X : iterable of str
+            The texts.
+
+        Returns
+        -------
+        list of list of tuple
+            The ``(start, stop)`` of each text's tokens, in characters.
+        """
+        return [[(int(a), int(b)) for a, b in own] for own in tokenize(X, self.tokenizer)[1]]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Compute the probability of each tag, for each of the tokens of :meth:`tokenize`.
+
+        Parameters
+        ----------
+        X : iterable of str
+            The texts.
+
+        Returns
+        -------
+        ndarray of shape (n_texts,)
+            An array of shape (n_tokens, n_classes) for each text.
+        """
+        check_is_fitted(self)
+        tagger, features = self._tagger_and_features(self._translate(X).X)
+        marginals: Array = tagger.predict_proba(features)
+        return marginals
 
     def predict(self, X: Any) -> list[list[Entity]]:
         """Find the entities that the tagger's ``decoder`` chooses.

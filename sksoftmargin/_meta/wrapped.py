@@ -1,4 +1,4 @@
-"""Finding our estimator inside pipelines, searches and other wrappers."""
+"""The protocol of wrappers, and the one way to look inside any nesting of them."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
@@ -7,28 +7,98 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-from sksoftmargin._core.saving import Versioned
+from sksoftmargin._core.saving import Versioned, shallow_copy
+from sksoftmargin._estimators.base import BaseStructuredEstimator
 
 
-class TaggerWrapper(Versioned, MetaEstimatorMixin, BaseEstimator, ABC):
-    """Turns its input into sequences, and fits one tagger to them as ``estimator_``.
+class Translation(NamedTuple):
+    """Examples in the terms of the estimator inside a wrapper."""
+
+    X: Any
+    y: Any = None
+    weight: Any = None
+
+
+class Prepared(NamedTuple):
+    """A wrapper's training data, which serves any values of its tagger's parameters."""
+
+    X: Any
+    y: Any
+    params: dict[str, Any]  # sample_weight and sample_cost
+    context: Any  # what else the wrapper has learnt
+
+
+class Wrapper(Versioned, MetaEstimatorMixin, BaseEstimator):
+    """Fits a copy of ``estimator`` as ``estimator_``, and predicts through it."""
+
+    estimator: Any
+
+    def _given_estimator(self) -> Any:
+        return self.estimator
+
+    def _view(self, tagger: Any) -> Any:
+        """Return the innermost estimator as this wrapper predicts with it."""
+        return tagger
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters. A tagger's ``decoder`` and ``threshold`` need no new fit.
+
+        Parameters
+        ----------
+        **params : dict
+            Its own, and those of the estimator inside as ``estimator__<name>``.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        is_nested = any(name.startswith("estimator__") for name in params)
+        if is_nested and "estimator" not in params:
+            self.estimator = self._given_estimator()
+        elif is_nested and params["estimator"] is None:
+            self.estimator = params.pop("estimator")
+            return self.set_params(**params)
+        super().set_params(**params)
+        pass_on_decoder(self, params)
+        return self
+
+
+class TaggerWrapper(Wrapper, ABC):
+    """A wrapper whose input is not its tagger's. It fits in three steps, which a search can call.
 
     The parameters of the default tagger can be read and set while ``estimator`` is None.
     """
-
-    estimator: Any
 
     @abstractmethod
     def _default_estimator(self) -> Any:
         """Return the tagger that None stands for."""
 
-    def _new_estimator(self) -> Any:
-        return self._default_estimator() if self.estimator is None else clone(self.estimator)
+    def _given_estimator(self) -> Any:
+        return self._default_estimator() if self.estimator is None else self.estimator
 
-    def _fit_inner(self, estimator: Any, X: Any, y: Any, **params: Any) -> Any:
-        """Fit the tagger. A search steps in here, to share work among its candidates."""
-        return estimator.fit(X, y, **params)
+    @abstractmethod
+    def _translate(self, X: Any, y: Any = None, weight: Any = None) -> Translation:
+        """Turn the fitted wrapper's X, and any y and weights, into those of ``estimator_``."""
+
+    @abstractmethod
+    def _prepare(self, X: Any, y: Any, **params: Any) -> Prepared:
+        """Check the arguments of ``fit``, and turn them into those of ``_trainee``."""
+
+    def _trainee(self) -> Any:
+        """Return a new estimator to fit to the prepared data."""
+        return clone(self._given_estimator())
+
+    @abstractmethod
+    def _finish(self, prepared: Prepared, trained: Any) -> Self:
+        """Set the fitted attributes, and leave the prepared data as it is."""
+
+    def _train(self, prepared: Prepared) -> Self:
+        X, y, params, _ = prepared
+        trainee = self._trainee()
+        return self._finish(prepared, trainee.fit(X, y, **sample_params(trainee, **params)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters of this estimator.
@@ -49,70 +119,128 @@ class TaggerWrapper(Versioned, MetaEstimatorMixin, BaseEstimator, ABC):
             params |= {f"estimator__{name}": value for name, value in defaults.items()}
         return params
 
-    def set_params(self, **params: Any) -> Self:
-        """Set the parameters of this estimator.
 
-        Parameters
-        ----------
-        **params : dict
-            Its own, and those of the tagger as ``estimator__<name>``.
+class Facade:
+    """Offers a fitted ``estimator_``, or else None, under the interface of another library."""
 
-        Returns
-        -------
-        self
-            The estimator.
-        """
-        is_nested = any(name.startswith("estimator__") for name in params)
-        if is_nested and params.get("estimator", self.estimator) is None:
-            params["estimator"] = self._default_estimator()
-        super().set_params(**params)
-        return self
+    estimator_: Any
 
 
-class Unwrapped(NamedTuple):
-    """The innermost estimator, and what its input goes through."""
+class Nesting(NamedTuple):
+    """An estimator, and the pipelines, searches and wrappers around it, from the outside in."""
 
-    model: Any
-    transformers: tuple[Any, ...] = ()
-    prefix: str = ""  # of the model's fit parameters, as pipelines spell them
+    layers: tuple[Any, ...]
+    prefixes: tuple[str, ...]  # of the parameters of each layer, and last of the core's
+    core: Any
 
-    def transform(self, X: Any) -> Any:
-        for transformer in self.transformers:
-            X = transformer.transform(X)
-        return X
+    @property
+    def transformers(self) -> list[Any]:
+        return [step for layer in self.layers for step in transformers_of(layer)]
+
+    def find(self, kind: Any) -> Any:
+        """Return the outermost layer of a class, or None."""
+        return next((layer for layer in self.layers if isinstance(layer, kind)), None)
+
+    def outside(self, layer: Any) -> Self:
+        """Return the part of the nesting that has this layer as its core."""
+        depth = list(map(id, self.layers)).index(id(layer))
+        return type(self)(self.layers[:depth], self.prefixes[: depth + 1], layer)
+
+    def predictor(self) -> Any:
+        """Return the fitted core, with the temperature and the decoder of any calibration."""
+        if not isinstance(core := self.core, BaseStructuredEstimator | Facade):
+            raise TypeError(
+                "Expected an estimator of sksoftmargin, or a pipeline, search or wrapper that ends "
+                f"in one, not {type(core).__name__}."
+            )
+        check_is_fitted(core)
+        for layer in reversed(self.layers):
+            if isinstance(layer, Wrapper):
+                check_is_fitted(layer)
+                core = layer._view(core)
+        return core
+
+    def translate(self, X: Any, y: Any = None, weight: Any = None) -> Translation:
+        """Take examples through all the fitted layers, to the core."""
+        for layer in self.layers:
+            for transformer in transformers_of(layer):
+                X = transformer.transform(X)
+            if isinstance(layer, TaggerWrapper):
+                X, y, weight = layer._translate(X, y, weight)
+        return Translation(X, y, weight)
+
+    def around(self, core: Any) -> Any:
+        """Return a shallow copy of the pipelines and tagger wrappers, with another core."""
+        for layer in reversed(self.layers):
+            if isinstance(layer, Pipeline):
+                inner, core = core, shallow_copy(layer)
+                core.steps = [*layer.steps[:-1], (layer.steps[-1][0], inner)]
+            elif isinstance(layer, TaggerWrapper):
+                inner, core = core, shallow_copy(layer)
+                setattr(core, "estimator_" if hasattr(layer, "estimator_") else "estimator", inner)
+        return core
 
 
-def unwrap(estimator: Any) -> Unwrapped:
-    """Look inside any nesting of wrappers, at their fitted parts where they have them."""
+def unwrap(estimator: Any, *, fitted: bool = True) -> Nesting:
+    """Look inside an estimator: at its fitted parts where it has them, or at the given ones."""
+    layers, prefixes = [], [""]
+    while (inside := _inside(estimator, fitted)) is not None:
+        layers.append(estimator)
+        name, estimator = inside
+        prefixes.append(f"{prefixes[-1]}{name}__")
+    return Nesting(tuple(layers), tuple(prefixes), estimator)
+
+
+def _inside(estimator: Any, fitted: bool) -> tuple[str, Any] | None:
+    """Return the name of the parameter that holds the next estimator, and that estimator."""
     if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator)
+        return ("estimator", estimator.estimator) if fitted else None
     if isinstance(estimator, Pipeline):
-        *earlier, (name, last) = estimator.steps
-        model, transformers, prefix = unwrap(last)
-        own = (step for _, step in earlier if step not in (None, "passthrough"))
-        return Unwrapped(model, (*own, *transformers), f"{name}__{prefix}")
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # any search
-        return unwrap(getattr(estimator, "best_estimator_", estimator.estimator))
-    if getattr(estimator, "_is_calibrator", False):  # It hands on fit parameters itself.
-        return unwrap(getattr(estimator, "estimator_", estimator.estimator))._replace(prefix="")
-    return Unwrapped(estimator)
+        name, last = estimator.steps[-1]
+        return name, last
+    if isinstance(estimator, Wrapper):
+        is_fitted = fitted and hasattr(estimator, "estimator_")
+        return "estimator", estimator.estimator_ if is_fitted else estimator._given_estimator()
+    if isinstance(estimator, Facade) and fitted and estimator.estimator_ is not None:
+        return "estimator", estimator.estimator_
+    if hasattr(estimator, "estimator") and not fitted:
+        return "estimator", estimator.estimator
+    if hasattr(estimator, "estimator") and hasattr(estimator, "refit"):  # any search
+        return "estimator", getattr(estimator, "best_estimator_", estimator.estimator)
+    return None
 
 
-def innermost(estimator: Any) -> tuple[Any, str]:
-    """Return the unfitted model inside any wrappers, and the prefix that sets its parameters."""
-    if isinstance(estimator, Pipeline):
-        name, inner = estimator.steps[-1]
-    elif isinstance(estimator, TaggerWrapper):
-        name, inner = "estimator", estimator._new_estimator()
-    elif hasattr(estimator, "estimator") and not isinstance(estimator, FrozenEstimator):
-        name, inner = "estimator", estimator.estimator
-    else:
-        return estimator, ""
-    model, prefix = innermost(inner)
-    return model, f"{name}__{prefix}"
+def transformers_of(layer: Any) -> list[Any]:
+    steps = layer.steps[:-1] if isinstance(layer, Pipeline) else ()
+    return [step for _, step in steps if step not in (None, "passthrough")]
+
+
+def pass_on_decoder(outer: Any, params: dict[str, Any]) -> None:
+    """Give a decoder or threshold that was set at any depth to the estimator that decides."""
+    given = unwrap(outer, fitted=False)
+    changes = {
+        name: params[prefix + name]
+        for layer, prefix in reversed([*zip([*given.layers, given.core], given.prefixes)])
+        for name in ("decoder", "threshold")
+        if prefix + name in params and _decodes(layer)
+    }
+    for nesting in (given, unwrap(outer)) if changes else ():
+        decider = next(filter(_decodes, [*nesting.layers, nesting.core]), None)
+        for name, value in changes.items() if decider else ():
+            setattr(decider, name, value)
+
+
+def _decodes(estimator: Any) -> bool:
+    return isinstance(estimator, Wrapper | BaseStructuredEstimator) and hasattr(
+        estimator, "decoder"
+    )
 
 
 def sample_params(estimator: Any, **params: Any) -> dict[str, Any]:
-    """Return the fit parameters by which any weights or costs reach the model inside."""
-    prefix = "" if get_config()["enable_metadata_routing"] else unwrap(estimator).prefix
+    """Return the fit parameters by which any weights or costs reach the estimator inside."""
+    prefix = ""
+    for layer in () if get_config()["enable_metadata_routing"] else unwrap(estimator).layers:
+        if isinstance(layer, Wrapper):  # It hands them on itself.
+            break
+        prefix += f"{layer.steps[-1][0]}__" if isinstance(layer, Pipeline) else ""
     return {prefix + name: value for name, value in params.items() if value is not None}

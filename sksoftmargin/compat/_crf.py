@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._meta.wrapped import Facade
 from sksoftmargin.compat._log import holdout_scores, training_log
 from sksoftmargin.compat._reading import read_X, read_y
 from sksoftmargin.compat._training import train
@@ -27,7 +28,7 @@ def _none_until_fitted(view: Callable[[Views], Any]) -> Any:
 
 
 @public("sksoftmargin.compat")
-class CRF(Versioned, BaseEstimator):
+class CRF(Facade, Versioned, BaseEstimator):
     """A conditional random field with the interface of ``sklearn_crfsuite.CRF``.
 
     It fits a :class:`~sksoftmargin.ChainSoftmaxMarginTagger`, which minimises CRFsuite's objective
@@ -191,10 +192,6 @@ class CRF(Versioned, BaseEstimator):
             raise NotFittedError("This CRF is not fitted yet; call fit first.")
         weights = load_weights(self.model_filename)
         return Views(tagger_of(weights), weights.labels)
-
-    def _fitted_chain(self) -> ChainSoftmaxMarginTagger:
-        tagger: ChainSoftmaxMarginTagger = self._views.tagger
-        return tagger
 
     def predict(self, X: Any) -> Array:
         """Predict the best labelling of each sequence.

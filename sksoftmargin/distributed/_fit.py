@@ -7,13 +7,15 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from sksoftmargin._estimators.base import adopt
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
 from sksoftmargin._estimators.settings import Settings, check_settings
-from sksoftmargin._estimators.training import warn_unless_converged
+from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin._objective.losses import LOSSES
 from sksoftmargin._solvers.table import SOLVERS
 from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features._fitted import take_over
 
 Estimator = TypeVar("Estimator")
 
@@ -67,23 +69,22 @@ def fit_sharded(estimator: Estimator, shards: Any, *, client: Any = None) -> Est
     from sksoftmargin.distributed._cluster import connect
     from sksoftmargin.distributed._training import train
 
-    steps = _list_steps(estimator)
-    *transformers, model = copies = [clone(step) for step in steps]
-    settings = _check_supported(model)
-    model.random_state = steps[-1].random_state  # A generator is drawn from, as in fit.
+    *transformers, last = _list_steps(estimator)
+    settings, blank = _check_supported(last), clone(last)
+    blank.random_state = last.random_state  # A generator is drawn from, as in fit.
     with connect(client, shards) as cluster:
-        objective, monitor = train(cluster, next(iter(transformers), None), model, settings, shards)
-    warn_unless_converged(objective, monitor)
-    for step, fitted in zip(steps, copies):
-        step.__dict__ = vars(fitted) | step.get_params(deep=False)
+        features, solution = train(cluster, next(iter(transformers), None), blank, settings, shards)
+    adopt(last, solution)
+    for transformer in transformers:
+        take_over(transformer, features)
     return estimator
 
 
 def _list_steps(estimator: Any) -> list[Any]:
     """Return the model, after its transformer if it has one."""
-    steps = [estimator]
-    if isinstance(estimator, Pipeline):
-        steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+    nesting = unwrap(estimator, fitted=False)
+    is_plain = all(isinstance(layer, Pipeline) for layer in nesting.layers)
+    steps = [*nesting.transformers, nesting.core] if is_plain else [estimator]
     match steps:
         case [SoftmaxMarginClassifier() | ChainSoftmaxMarginTagger()]:
             return steps

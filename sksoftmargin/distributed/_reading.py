@@ -18,9 +18,9 @@ from sksoftmargin._core.arrays import frozen
 from sksoftmargin._core.offsets import describe_token
 from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._estimators.inputs import Inputs
+from sksoftmargin._estimators.data import Inputs
+from sksoftmargin._estimators.objective import Estimator, read_data
 from sksoftmargin._estimators.tagging import BaseTagger
-from sksoftmargin._estimators.training import Model
 from sksoftmargin._input.dicts import Vocabulary, locate_features, merge_vocabularies
 from sksoftmargin._input.labels import Observations, observe
 from sksoftmargin._input.sequences import Sequences, check_same_names
@@ -29,7 +29,7 @@ from sksoftmargin.distributed._cluster import task
 Pair = tuple[Any, Any]
 
 
-class Columns(NamedTuple):
+class ShardColumns(NamedTuple):
     """The features of one shard or of several."""
 
     shard: int  # the first of them
@@ -51,7 +51,7 @@ class Encoded(NamedTuple):
 
     inputs: Inputs
     observations: Observations
-    columns: Columns
+    columns: ShardColumns
     used: Ints  # for each feature of inputs, which of the columns it is
 
 
@@ -116,15 +116,13 @@ def _is_empty(examples: Any) -> bool:
     return has_no_rows(examples) or (is_list and all(map(has_no_rows, examples)))
 
 
-def encode(index: int, model: Model, pair: Pair | None) -> Encoded | None:
+def encode(index: int, estimator: Estimator, pair: Pair | None) -> Encoded | None:
     if pair is None:
         return None
-    model = model._shallow_copy()
     with naming_shard(index):
-        inputs = model._read_X(pair[0], reset=True)
-        observations, y = model._read_y(pair[1], inputs, None)
+        inputs, observations, y, *_ = read_data(estimator, *pair)
         is_partial = observations.codes >= len(observations.classes)
-        if len(observations.classes) == 1 and isinstance(model, BaseTagger):
+        if len(observations.classes) == 1 and isinstance(estimator, BaseTagger):
             # Within this shard, an unknown label could only be that class.
             is_partial = np.array([label is None for labels in y for label in labels])
         for row in np.flatnonzero(is_partial)[:1].tolist():
@@ -132,9 +130,9 @@ def encode(index: int, model: Model, pair: Pair | None) -> Encoded | None:
                 f"y has an unknown label or a set at {describe_token(inputs.offsets, row)}, "
                 "and fit_sharded does not support partial labels."
             )
-    features, vocabulary = inputs.features, getattr(model, "vocabulary_", None)
-    names = getattr(model, "feature_names_in_", None) if vocabulary is None else None
-    columns = Columns(index, features.n_features, names, vocabulary)
+    features, vocabulary = inputs.features, inputs.columns.vocabulary
+    names = inputs.columns.name_array() if vocabulary is None else None
+    columns = ShardColumns(index, features.n_features, names, vocabulary)
 
     is_used = np.arange(features.n_features) >= features.n_sparse
     is_used[features.indices] = True
@@ -144,11 +142,11 @@ def encode(index: int, model: Model, pair: Pair | None) -> Encoded | None:
     return Encoded(inputs, observations, columns, np.flatnonzero(is_used))
 
 
-def columns_of(encoded: Encoded | None) -> Columns | None:
+def columns_of(encoded: Encoded | None) -> ShardColumns | None:
     return encoded and encoded.columns
 
 
-def merge_columns(parts: list[Columns | None]) -> Columns | None:
+def merge_columns(parts: list[ShardColumns | None]) -> ShardColumns | None:
     present = [part for part in parts if part is not None]
     if not present:
         return None
@@ -168,13 +166,13 @@ def merge_columns(parts: list[Columns | None]) -> Columns | None:
     return first._replace(n_features=len(vocabulary), vocabulary=vocabulary)
 
 
-def _describe(columns: Columns) -> str:
+def _describe(columns: ShardColumns) -> str:
     if columns.vocabulary is not None:
         return "feature dicts"
     return f"{columns.n_features} features {'without' if columns.names is None else 'with'} names"
 
 
-def locate(merged: Columns | None, own: Columns | None) -> tuple[Ints | None, int] | None:
+def locate(merged: ShardColumns | None, own: ShardColumns | None) -> tuple[Ints | None, int] | None:
     """Return where a shard's columns are among all, unless they are the same, and their number."""
     if merged is None or own is None:
         return None

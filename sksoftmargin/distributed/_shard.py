@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._estimators.data import Data
+from sksoftmargin._estimators.objective import Estimator, make_problem, with_class_weights
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._estimators.training import Model, make_problem
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._input.labels import Observations
 from sksoftmargin._objective.base import Statistics
@@ -68,21 +70,22 @@ class Shard:
 
 
 def build(
-    model: Model,
+    estimator: Estimator,
     settings: Settings,
-    class_weight: Floats,
+    model: Model,
     encoded: Encoded,
     located: tuple[Ints | None, int],
 ) -> Shard:
     """Give a shard the labels of all shards, which the model knows, and its rows of the weights."""
     inputs, own, (index, *_), used = encoded
-    position = {label: k for k, label in enumerate(model.classes_.tolist())}
+    position = {label: k for k, label in enumerate(model.classes.tolist())}
     codes = np.array([position[label] for label in own.classes.tolist()], np.int32)[own.codes]
-    observations = Observations(model.classes_, codes, np.eye(len(position), dtype=bool))
-    weight = class_weight[codes.take(inputs.offsets[:-1], mode="clip")]
+    observations = Observations(model.classes, codes, np.eye(len(position), dtype=bool))
+    data = Data(inputs, observations, None, np.ones(len(inputs.offsets) - 1))
     with naming_shard(index):
-        target = model._target(inputs, observations, model.cost_)
-        problem = make_problem(model, settings, inputs, observations, target, weight)
+        problem = make_problem(
+            estimator, settings, model, with_class_weights(estimator, model, data)
+        )
     columns, n_features = located
     tail = n_features + np.arange(problem.shape[0] - len(used))
     rows = np.concatenate([used if columns is None else columns[used], tail]).astype(np.int32)

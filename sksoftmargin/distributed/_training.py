@@ -1,25 +1,19 @@
 """The way of a sharded fit, as the client sees it."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.typing import Floats
-from sksoftmargin._estimators.inputs import Inputs
-from sksoftmargin._estimators.sequence_input import NodeInput
+from sksoftmargin._estimators.data import Columns, Data, Inputs
+from sksoftmargin._estimators.objective import new_problem
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._estimators.training import (
-    Model,
-    learn_target,
-    make_problem,
-    make_rng,
-    store_result,
-)
-from sksoftmargin._estimators.transition_features import TransitionFeatures
+from sksoftmargin._estimators.training import Estimator, Solution, make_rng, make_solution
 from sksoftmargin._input.labels import Observations
-from sksoftmargin._input.node_features import NodeFeatures, pack_features
-from sksoftmargin._objective.problem import Problem
+from sksoftmargin._input.node_features import pack_features
 from sksoftmargin._solvers.convex import has_full_memory
 from sksoftmargin._solvers.descent.bfgs import BFGS
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
@@ -33,6 +27,7 @@ from sksoftmargin.distributed._cluster import Cluster, reduce, task
 from sksoftmargin.distributed._dual import ShardedDualState
 from sksoftmargin.distributed._objective import ShardedObjective
 from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features._fitted import names_of
 
 
 class _OutOfRounds(Exception):
@@ -58,24 +53,25 @@ class RoundMonitor(Monitor):
 def train(
     cluster: Cluster,
     transformer: TokenFeatures | None,
-    model: Model,
+    estimator: Estimator,
     settings: Settings,
     shards: Any,
-) -> tuple[ShardedObjective, Monitor]:
-    """Fit the model and its transformer, if any."""
-    monitor = RoundMonitor(settings.tol, settings.max_iter, bool(model.verbose))
-    objective = _set_up(cluster, transformer, model, settings, shards, monitor)
+) -> tuple[Any, Solution]:
+    """Return a fitted copy of the transformer, if any, and the estimator's solution."""
+    monitor = RoundMonitor(settings.tol, settings.max_iter, bool(estimator.verbose))
+    fitted, columns, model, objective = _set_up(
+        cluster, transformer, estimator, settings, shards, monitor
+    )
     if not objective.n_shards:
-        raise ValueError(f"Every {model._nouns.example} has a weight of zero.")
+        raise ValueError("Every sample has a weight of zero.")
     require_room_for_weights(objective)
     with contextlib.closing(monitor):
         monitor.begin(objective)
         with contextlib.suppress(_OutOfRounds):
-            _solve(objective, settings.solver, monitor, make_rng(model))
+            _solve(objective, settings.solver, monitor, make_rng(estimator))
         monitor.end_pass(monitor.weights)
-    model._n_examples_seen = objective.statistics.n_examples
-    store_result(model, objective, _no_nodes(model, model.n_features_in_), monitor)
-    return objective, monitor
+    model = replace(model, n_examples_seen=objective.statistics.n_examples)
+    return fitted, make_solution(estimator, model, columns, objective, monitor)
 
 
 def _solve(
@@ -92,63 +88,36 @@ def _solve(
 def _set_up(
     cluster: Cluster,
     transformer: TokenFeatures | None,
-    model: Model,
+    estimator: Estimator,
     settings: Settings,
     shards: Any,
     monitor: RoundMonitor,
-) -> ShardedObjective:
-    """Have the workers read the shards, and tell the model their labels and features."""
+) -> tuple[Any, Columns, Model, ShardedObjective]:
+    """Have the workers read the shards, and agree on their labels and features."""
     pairs, fitted = _reading.list_shards(shards), None
     if transformer is not None:
         fitted, pairs = _words.fit_transform(transformer, pairs)
-    blank = model._shallow_copy()
-    encoded = [task(_reading.encode, index, blank, pair) for index, pair in enumerate(pairs)]
+    encoded = [task(_reading.encode, index, estimator, pair) for index, pair in enumerate(pairs)]
     own = [task(_reading.columns_of, each) for each in encoded]
     merged = reduce(_reading.merge_columns, own)
     located = [task(_reading.locate, merged, each) for each in own]
     labels = [task(_reading.count_labels, each) for each in encoded]
     summary, *futures = cluster.start([task(tuple, [merged, fitted, labels]), *encoded, *located])
-    columns, fitted, labels = cluster.fetch(summary)
-    if columns is None:
+    found, fitted, labels = cluster.fetch(summary)
+    if found is None:
         raise ValueError("Every shard is empty.")
 
     present = {index: each for index, each in enumerate(labels) if each is not None}
-    problem, class_weight = _learn_labels(model, settings, _reading.merge_labels(present))
-    shared = model._shallow_copy(), settings, class_weight
+    classes, counts, order = _reading.merge_labels(present)
+    columns = Columns(found.n_features, found.names if fitted is None else names_of(fitted))
+    if found.vocabulary is not None:
+        columns = Columns.of_vocabulary(found.vocabulary)
+
+    # The client holds no examples, but knows how often each label occurs.
+    inputs = Inputs(pack_features(np.empty((0, 0))), np.zeros(1, np.int64), None, columns)
+    known = Observations(classes, np.empty(0, np.int32), np.eye(len(classes), dtype=bool), order)
+    data = Data(inputs, known, None, np.empty(0), all_counts=counts)
+    model, problem = new_problem(estimator, settings, data)
+    shared = estimator, settings, model
     built = [task(_shard.build, *shared, futures[i], futures[len(pairs) + i]) for i in present]
-    objective = ShardedObjective(cluster, problem, built, monitor.begin_round)
-
-    names = columns.names if columns.vocabulary is None else columns.vocabulary.names
-    if transformer is not None:
-        transformer.__dict__.update(vars(fitted))
-        names = transformer._names
-    if isinstance(model, NodeInput):
-        model._remember_features(columns.n_features, names, columns.vocabulary)
-    else:
-        model.__dict__.update({} if names is None else {"feature_names_in_": names})
-        model.n_features_in_ = columns.n_features
-    return objective
-
-
-def _learn_labels(
-    model: Model, settings: Settings, labels: _reading.Labels
-) -> tuple[Problem, Floats]:
-    """Return the model's problem on no examples, and the weight of each class.
-
-    To the model, one example of each class that is weighted by its count is as good as the data.
-    """
-    if isinstance(model, TransitionFeatures):
-        model.transition_features_ = np.empty(0, np.int64)
-    classes, counts, order = labels
-    codes, allows = np.arange(len(classes), dtype=np.int32), np.eye(len(classes), dtype=bool)
-    inputs = Inputs(pack_features(np.empty((len(codes), 0))), np.arange(len(codes) + 1), None)
-    each_once = Observations(classes, codes, allows, order)
-    target, weight = learn_target(model, settings, inputs, each_once, counts, reset=True)
-    inputs = Inputs(_no_nodes(model, 0), inputs.offsets[:1], None)
-    nothing = Observations(classes, codes[:0], allows)
-    return make_problem(model, settings, inputs, nothing, target, counts[:0]), weight / counts
-
-
-def _no_nodes(model: Model, n_features: int) -> NodeFeatures:
-    features = pack_features(np.empty((0, n_features)))
-    return model._node_features(Inputs(features, np.zeros(1, np.int64), None))
+    return fitted, columns, model, ShardedObjective(cluster, problem, built, monitor.begin_round)

@@ -6,23 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.model import ChainModel
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._estimators.data import Columns
+from sksoftmargin._estimators.markers import USUAL_MARKERS
 from sksoftmargin._input.dicts import Vocabulary
 from sksoftmargin._input.labels import sorted_classes
+from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.export._crfsuite_format import MAX_WEIGHT, Weights, pack_weights, read_weights
 
-# Only for advice in an error: a name does not prove where a feature occurs.
-_USUAL_MARKERS = {
-    "bias": "bias",
-    "BOS": "first",
-    "__BOS__": "first",
-    "EOS": "last",
-    "__EOS__": "last",
-}
 # CRFsuite exponentiates a token's score, a sum of weights, as it is; exp(710) overflows.
 _LARGE_WEIGHT = 100.0
 _SAFE_PENALTY = 250.0
@@ -77,14 +72,16 @@ def write_crfsuite(
 
     CRFsuite has no intercepts, no start or end weights and no constraints. They are folded into
     the transitions and the weights of a *marker*, a feature with the value 1 on every token, on
-    the first alone or on the last alone. You name it, since a model cannot tell where a feature
-    will occur. Any one marker is enough, and it need not have occurred in training. A model with
-    ``fit_intercept=False`` needs none, unless a tag scheme limits its first or last label.
+    the first alone or on the last alone. Any one marker is enough, and it need not have occurred
+    in training. "bias", "BOS", "EOS", "__BOS__" and "__EOS__" need not be named if they were such
+    markers in all of the training data. A model with ``fit_intercept=False`` needs none, unless a
+    tag scheme limits its first or last label.
 
     Parameters
     ----------
     model : ChainSoftmaxMarginTagger or compat.CRF
-        A fitted model, without hidden states or features on its transitions.
+        A fitted model, without hidden states or features on its transitions; or a search or
+        calibration of one.
     path : str or path-like
         The file, which is replaced only once it is complete.
     bias : str, default=None
@@ -117,15 +114,14 @@ def write_crfsuite(
     >>> model = ChainSoftmaxMarginTagger(constraints="bio").fit(X, [["O", "B-LOC"], ["O"]])
     >>> tagger = pycrfsuite.Tagger()
     >>> with TemporaryDirectory() as folder:
-    ...     write_crfsuite(model, f"{folder}/model.crfsuite", bias="bias")
+    ...     write_crfsuite(model, f"{folder}/model.crfsuite")
     ...     _ = tagger.open(f"{folder}/model.crfsuite")
     >>> tagger.tag(X[0])
     ['O', 'B-LOC']
     """
     save_weights(weights_of(model, bias=bias, first=first, last=last), path)
-    tagger = _plain_chain(model)
-    scores = tagger.coef_, tagger.intercept_
-    largest = tagger._beta * _largest(*scores) if tagger._beta < np.inf else 0.0
+    chain = _plain_chain(model).model_
+    largest = chain.beta * _largest(chain.coef, chain.intercept) if chain.beta < np.inf else 0.0
     if largest > _LARGE_WEIGHT:
         warnings.warn(
             f"Times beta, the weights reach {largest:.3g}. CRFsuite will tag correctly, but its "
@@ -151,32 +147,23 @@ def save_weights(weights: Weights, path: FilePath) -> None:
 
 def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
     """Return the conditional random field that has these weights."""
-    n_labels = len(weights.labels)
-    order = sorted(range(n_labels), key=weights.labels.__getitem__)
-    tagger = ChainSoftmaxMarginTagger(cost=None, fit_intercept=False)
+    K = len(weights.labels)
+    order = sorted(range(K), key=weights.labels.__getitem__)
     vocabulary, listed, _ = Vocabulary().extend([[weights.attributes]])
     rows = np.argsort(listed.matrix.indices)  # A vocabulary sorts its names.
-    # A saved state of format 1, which every release can open whatever its own attributes are.
-    tagger.__setstate__(
-        {
-            "_format_version": 1,
-            "classes_": sorted_classes(weights.labels),
-            "vocabulary_": vocabulary,
-            "_packed_names": None,
-            "n_features_in_": len(weights.attributes),
-            "coef_": weights.state[rows].take(order, axis=1).T,
-            "transition_": weights.transition[np.ix_(order, order)],
-            **{name: np.zeros(n_labels) for name in ("intercept_", "start_", "end_")},
-            "cost_": np.zeros((n_labels, n_labels)),
-            "_allowed": np.ones((n_labels + 2, n_labels), bool),
-            "_barrier": np.zeros((n_labels + 2, n_labels)),
-            "_beta": 1.0,
-            "_n_hidden": 1,
-            "_loss_name": "softmax_margin",
-            "_counts": np.zeros(n_labels),
-            "_n_examples_seen": 0,
-            **tagger.get_params(),
-        }
+    tagger = ChainSoftmaxMarginTagger(cost=None, fit_intercept=False)
+    tagger.columns_ = Columns.of_vocabulary(vocabulary)
+    tagger.model_ = ChainModel(
+        classes=sorted_classes(weights.labels),
+        cost=np.zeros((K, K)),
+        counts=np.zeros(K),
+        coef=weights.state[rows].take(order, axis=1).T,
+        intercept=np.zeros(K),
+        transition=weights.transition[np.ix_(order, order)],
+        start=np.zeros(K),
+        end=np.zeros(K),
+        transition_mask=np.zeros((K + 2, K)),
+        transition_coef=np.zeros((0, K, K)),
     )
     return tagger
 
@@ -184,15 +171,18 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
 def weights_of(model: Any, **given: str | None) -> Weights:
     """Return the weights of a CRFsuite model that gives each labelling the same score."""
     tagger = _plain_chain(model)
-    names, scale = _feature_names(tagger), tagger._beta if tagger._beta < np.inf else 1.0
-    markers = _check_markers(given)
+    chain, names = tagger.model_, _feature_names(tagger)
+    markers, scale = (
+        _check_markers(given) or chain.markers,
+        chain.beta if chain.beta < np.inf else 1.0,
+    )
     state, transition = scale * tagger.coef_.T, scale * (tagger.transition_ + tagger.intercept_)
     start, end = scale * (tagger.start_ + tagger.intercept_), scale * tagger.end_
     largest = _largest(state, transition, start, end)
     if not largest < MAX_WEIGHT / 1e9:
         raise ValueError(f"The model has a weight of {largest}, which cannot be written.")
 
-    is_forbidden, penalty = np.isneginf(tagger._barrier), 1e6 * max(largest, 1.0)
+    is_forbidden, penalty = np.isneginf(chain.transition_mask), 1e6 * max(largest, 1.0)
     # What passes through the transitions is added there and taken away elsewhere.
     mild = _SAFE_PENALTY if largest <= _LARGE_WEIGHT else penalty
     start = start - is_forbidden[-2] * (penalty if "first" in markers else mild)
@@ -215,7 +205,7 @@ def weights_of(model: Any, **given: str | None) -> Weights:
             transition - (start - start[:, np.newaxis]),
         )
     elif np.ptp(start):
-        usual = [f"{role}={name!r}" for name, role in _USUAL_MARKERS.items() if name in names]
+        usual = [f"{role}={name!r}" for name, role in USUAL_MARKERS.items() if name in names]
         raise ValueError(
             "CRFsuite has no intercepts and no weights or constraints for the first and last "
             "label, so a feature must carry them. Name one that is 1 on every token (bias=...), on "
@@ -238,14 +228,13 @@ def _largest(*weights: Array) -> float:
 
 def _plain_chain(model: Any) -> Any:
     """Return the fitted tagger, if CRFsuite can do what it does."""
-    tagger = model._fitted_chain() if hasattr(model, "_fitted_chain") else model
-    if not isinstance(tagger, ChainSoftmaxMarginTagger):
+    nesting = unwrap(model)
+    tagger = nesting.predictor()
+    if nesting.transformers or nesting.find(TaggerWrapper) or not hasattr(tagger, "transition_"):
         raise TypeError(
             f"Expected a ChainSoftmaxMarginTagger or a compat.CRF, not a {type(model).__name__}. "
-            "CRFsuite computes no features: of a pipeline pass the last step, and of a search its "
-            "best_estimator_."
+            "CRFsuite computes no features: of a pipeline pass the last step."
         )
-    check_is_fitted(tagger)
     if len(tagger.coef_) > len(tagger.classes_):
         raise ValueError("CRFsuite has no hidden states. Fit with n_hidden_states=1.")
     if np.size(getattr(tagger, "transition_coef_", ())):

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.decoders import decision_cost, entity_threshold
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
-from sksoftmargin._core.typing import Array, Ints
+from sksoftmargin._core.model import ChainModel, Model
+from sksoftmargin._core.parameters import check_number
+from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
 from sksoftmargin._input.dicts import describe_vocabulary
-from sksoftmargin._meta.calibrated import CalibratedTagger
-from sksoftmargin._meta.pruning import used_features
 from sksoftmargin._meta.text_tagger import TextTagger
-from sksoftmargin._meta.text_tagger import _last_step as last_step
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._fitted import describe_features
@@ -78,15 +77,12 @@ def _rounded(array: Array, dtype: DTypeLike, name: str) -> Array:
 def _describe(model: Any) -> Contents:
     """Return the header and the arrays that doc/format.rst lists."""
     header: dict[str, Any] = {}
-    transformers, estimator = last_step(model)
-    if isinstance(estimator, TextTagger) and not transformers:
-        check_is_fitted(estimator)
-        header["tokenizer"] = _describe_tokenizer(estimator.tokenizer)
-        transformers, estimator = last_step(estimator.estimator_)
-    if isinstance(estimator, CalibratedTagger):
-        check_is_fitted(estimator)
-        transformers += unwrap(estimator).transformers
-        estimator = estimator._twin(estimator.temperature_)
+    nesting = unwrap(model)
+    estimator, transformers = nesting.core, nesting.transformers
+    if (wrapper := nesting.find(TaggerWrapper)) is not None:
+        if not isinstance(wrapper, TextTagger) or nesting.outside(wrapper).transformers:
+            raise TypeError(f"A portable file cannot hold this {type(wrapper).__name__}.")
+        header["tokenizer"] = _describe_tokenizer(wrapper.tokenizer)
     if not isinstance(estimator, SoftmaxMarginClassifier | ChainSoftmaxMarginTagger):
         raise TypeError(
             "A portable file holds a SoftmaxMarginClassifier or a ChainSoftmaxMarginTagger, not a "
@@ -99,7 +95,9 @@ def _describe(model: Any) -> Contents:
                 "Save the last step alone, or use pickle or skops."
             )
 
-    used = used_features(estimator)
+    record = nesting.predictor().model_
+    record.check_shapes()
+    used = record.used_features(estimator.n_features_in_)
     if transformers:
         header["input"], arrays = describe_features(transformers[0], used)
     elif hasattr(estimator, "vocabulary_"):
@@ -110,46 +108,40 @@ def _describe(model: Any) -> Contents:
     columns, names = np.flatnonzero(used), arrays.get("names", [])
     columns[: len(names)] = columns[sorted(range(len(names)), key=names.__getitem__)]
     names.sort()
-    own, weights = _describe_estimator(estimator, columns)
+    places = np.full(len(used), -1)
+    places[columns] = np.arange(len(columns))
+    own, weights = _describe_model(record.moved(places, len(columns)))
     return own | header, arrays | weights
 
 
-def _describe_estimator(estimator: Any, columns: Ints) -> Contents:
-    """Describe the weights of some columns of X, in that order, and how they are decoded."""
-    is_chain, beta = isinstance(estimator, ChainSoftmaxMarginTagger), float(estimator._beta)
-    if estimator.decoder != "map" and beta == math.inf:
-        raise ValueError(f"decoder={estimator.decoder!r} needs probabilities, which this lacks.")
+def _describe_model(model: Model) -> Contents:
+    """Describe the weights, and how they are decoded."""
+    if model.decoder != "map" and model.beta == math.inf:
+        raise ValueError(f"decoder={model.decoder!r} needs probabilities, which this lacks.")
     header = {
-        "model": "chain" if is_chain else "classifier",
+        "model": "chain" if isinstance(model, ChainModel) else "classifier",
         "classes": [
             label.item() if isinstance(label, np.generic) else label
-            for label in estimator.classes_.tolist()
+            for label in model.classes.tolist()
         ],
-        "n_hidden_states": estimator._n_hidden,
-        "beta": beta if beta < math.inf else None,
-        "decoder": estimator.decoder,
+        "n_hidden_states": model.n_hidden,
+        "beta": float(model.beta) if model.beta < math.inf else None,
+        "decoder": model.decoder,
     }
-    coef, intercept = estimator._get_node_weights()
-    arrays = {"weights": estimator._unpruned(coef).T[columns], "intercept": intercept}
-    if is_chain and (threshold := estimator._entity_threshold()) is not None:
-        header |= {"decoder": "entities", "threshold": threshold}
-    elif estimator.decoder == "min_cost":
-        arrays["decision_cost"] = estimator._decision_cost()
-    if is_chain:
-        barrier = estimator._barrier
-        arrays["transition"] = estimator.transition_ + barrier[:-2]
-        arrays["start"], arrays["end"] = (
-            estimator.start_ + barrier[-2],
-            estimator.end_ + barrier[-1],
-        )
-        position = {column: i for i, column in enumerate(estimator.transition_features_)}
-        if rows := [row for row, column in enumerate(columns.tolist()) if column in position]:
-            arrays["transition_weights"] = estimator.transition_coef_[
-                [position[c] for c in columns[rows]]
-            ]
-            arrays["transition_rows"] = np.array(rows)
-    elif beta < math.inf:
-        arrays["training_cost"] = estimator.cost_ * (estimator._loss_name == "softmax_margin")
+    coef, intercept = model.node_weights()
+    arrays = {"weights": coef.T, "intercept": intercept}
+    if (threshold := entity_threshold(model)) is not None:
+        header |= {"decoder": "entities", "threshold": check_number(threshold, "threshold", most=1)}
+    elif model.decoder == "min_cost":
+        arrays["decision_cost"] = decision_cost(model)
+    if isinstance(model, ChainModel):
+        pairs = model.pair_weights() + model.transition_mask
+        arrays |= {"transition": pairs[:-2], "start": pairs[-2], "end": pairs[-1]}
+        if len(model.transition_features):
+            arrays["transition_weights"] = model.transition_coef
+            arrays["transition_rows"] = model.transition_features
+    elif model.beta < math.inf:
+        arrays["training_cost"] = model.cost * (model.loss_name == "softmax_margin")
     return header, arrays
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.typing import Array
 from sksoftmargin._core.words.attributes import EMBEDDING
 from sksoftmargin._core.words.tokens import as_vectors
@@ -14,11 +15,14 @@ from sksoftmargin.features._names import FeatureNames
 from sksoftmargin.features._token_features import TokenFeatures
 
 
-def shallow_copy(features: TokenFeatures) -> TokenFeatures:
-    """Unlike `copy.copy`, do not build the index anew."""
-    twin = object.__new__(type(features))
-    twin.__dict__ = dict(vars(features))
-    return twin
+def names_of(features: TokenFeatures) -> FeatureNames:
+    """Return the names of the features without spelling them out."""
+    return features._names
+
+
+def take_over(features: TokenFeatures, fitted: TokenFeatures) -> None:
+    """Give a transformer what another has learnt."""
+    features.__dict__ = vars(fitted) | features.get_params(deep=False)
 
 
 def keep_features(features: TokenFeatures, mask: Array) -> FeatureNames:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.lexicon import Lexicon, count_words
 from sksoftmargin._core.words.tokens import TokenTable
 from sksoftmargin._input.string_table import StringTable
-from sksoftmargin.features._fitted import shallow_copy
 from sksoftmargin.features._frames import list_tokens
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._symbols import Symbols

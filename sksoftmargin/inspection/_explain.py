@@ -9,15 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from sksoftmargin._chain.transition_scorer import StepFeatures
+from sksoftmargin._core.model import ChainModel, Model
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.typing import Array
+from sksoftmargin._estimators.data import Inputs
+from sksoftmargin._estimators.scoring import kept_features
+from sksoftmargin._estimators.tools import encode, explain
 from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._meta.folds import rereadable
-from sksoftmargin.inspection._names import (
-    column_names,
-    find_model,
-    input_names,
-)
+from sksoftmargin._meta.table_tagger import takes_table
+from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin.inspection._names import input_names, shown_weights
 
 
 @public("sksoftmargin.inspection")
@@ -129,14 +132,15 @@ def explain_prediction(
     Parameters
     ----------
     estimator : estimator
-        A fitted tagger or classifier, or a pipeline or search that ends in one.
+        A fitted tagger or classifier, or a pipeline, search or wrapper that ends in one.
     X : examples
         Examples, as ``predict`` takes them.
     index : int, default=0
-        Which of them to explain.
+        Which of them to explain. For a table it counts the groups, in the order of their first
+        rows. For a text the positions are tokens.
     y : label or list of labels, default=None
         The class or labelling to explain in place of the predicted one. In a labelling, None or a
-        set leaves the choice to the tagger.
+        set leaves the choice to the tagger. For a text it is a list of spans.
     feature_names : array-like of shape (n_features_in_,), default=None
         By default the names that the model or its pipeline knows, or else ``x0``, ``x1``, ...
 
@@ -155,18 +159,21 @@ def explain_prediction(
     >>> explanation.prediction, explanation.contributions[0].feature
     (['B-LOC', 'O'], 'word:Oslo')
     """
-    inner = find_model(estimator)
-    model, example = inner.model, _select(X, index)
-    if y is None:
-        (y,) = estimator.predict(example)
-    example = rereadable(inner.transform(example))
-    prediction, states, others = model._explain(example, y)
+    nesting = unwrap(estimator)
+    core, names = nesting.predictor(), input_names(nesting, feature_names)
+    if takes_table(estimator):
+        example, outputs = _select(nesting.translate(X).X, index), None if y is None else [y]
+    else:
+        example, outputs, _ = nesting.translate(_select(X, index), None if y is None else [y])
+    example = rereadable(example)
+    model, inputs = core.model_, encode(core, example)
+    prediction, states, others = explain(core, example, (outputs or core.predict(inputs))[0])
     terms = [
         Contribution(position, label, name, 1.0, score) for position, label, name, score in others
     ]
-    terms += _node_terms(model, example, states, column_names(inner, feature_names))
-    if len(getattr(model, "transition_features_", ())):
-        terms += _transition_terms(model, example, states, input_names(inner, feature_names))
+    terms += _node_terms(model, inputs, states, names[model.columns])
+    if isinstance(model, ChainModel):
+        terms += _transition_terms(model, inputs, states, names[model.transition_features])
     terms.sort(key=lambda term: (term.position is None, term.position, -abs(term.score)))
     return Explanation(prediction, _total(terms), [term for term in terms if term.score])
 
@@ -187,15 +194,15 @@ def _select(X: Any, index: int) -> Any:
 
 
 def _node_terms(
-    model: Any, example: Any, states: dict[int, int], features: Array
+    model: Model, inputs: Inputs, states: dict[int, int], features: Array
 ) -> Iterator[Contribution]:
     if not states:
         return
-    rows = model._used_features(model._read_X(example))._replace(bias=1.0).design_matrix()
+    rows = kept_features(model, inputs)._replace(bias=1.0).design_matrix()
     matrix = sp.csr_array(rows, copy=True)
     matrix.sum_duplicates()
     features = np.append(features, "<intercept>")
-    names, weights = model._state_names(), np.column_stack(model._state_weights())
+    names, weights = model.state_names(), np.column_stack(shown_weights(model))
     for node, state in states.items():
         row = node % matrix.shape[0]  # The labels of a set all see one row.
         entries = slice(*matrix.indptr[row : row + 2])
@@ -205,14 +212,16 @@ def _node_terms(
 
 
 def _transition_terms(
-    model: Any, example: Any, states: dict[int, int], features: Array
+    model: ChainModel, inputs: Inputs, states: dict[int, int], features: Array
 ) -> Iterator[Contribution]:
-    indptr, indices, values, _ = model._read_X(example).layout
-    names, features = model._state_names(), features[model.transition_features_]
+    if not len(features) or not states:
+        return
+    steps = StepFeatures.of(inputs.features, inputs.offsets, model.transition_features)
+    (indptr, indices, values, _), names = steps, model.state_names()
     for node in range(1, len(states)):
         before, state, entries = states[node - 1], states[node], slice(*indptr[node : node + 2])
         for chosen, value in zip(indices[entries], values[entries].tolist()):
-            score = value * float(model.transition_coef_[chosen, before, state])
+            score = value * float(model.transition_coef[chosen, before, state])
             feature = f"<after {names[before]}> {features[chosen]}"
             yield Contribution(node, names[state], feature, value, score)
 

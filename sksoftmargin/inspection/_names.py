@@ -4,42 +4,32 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._core.model import ChainModel, Model
 from sksoftmargin._core.offsets import object_array
-from sksoftmargin._core.typing import Array
-from sksoftmargin._estimators.base import BaseStructuredEstimator
-from sksoftmargin._meta.wrapped import Unwrapped, unwrap
+from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._meta.wrapped import Nesting, unwrap
 
 
-def find_model(estimator: Any) -> Unwrapped:
-    inner = unwrap(estimator)
-    if not isinstance(inner.model, BaseStructuredEstimator):
-        raise TypeError(
-            "estimator must be one of sksoftmargin's, or a pipeline or search that ends in one, "
-            f"not {type(inner.model).__name__}."
-        )
-    check_is_fitted(inner.model)
-    return inner
-
-
-def find_chain(estimator: Any) -> Any:
-    model = find_model(estimator).model
-    if not hasattr(model, "transition_"):
-        pairs = [name for name in ("template_tables_", "interaction_") if hasattr(model, name)]
+def find_chain(estimator: Any) -> ChainModel:
+    core = unwrap(estimator).predictor()
+    if not isinstance(model := core.model_, ChainModel):
+        pairs = [name for name in ("template_tables_", "interaction_") if hasattr(core, name)]
         advice = f" The weights that join its labels are in {pairs[0]}." if pairs else ""
-        raise TypeError(f"{type(model).__name__} has no transitions; a chain tagger does.{advice}")
+        raise TypeError(f"{type(core).__name__} has no transitions; a chain tagger does.{advice}")
     return model
 
 
-def column_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
-    """Name the columns of ``coef_``."""
-    return input_names(inner, feature_names)[getattr(inner.model, "kept_features_", slice(None))]
+def shown_weights(model: Model) -> tuple[Floats, Floats]:
+    """Return coefficients and intercepts for each state. Of two classes, each opposes the other."""
+    coef, intercept = model.node_weights()
+    factor = len(coef) // len(np.atleast_2d(model.coef))
+    return factor * coef, factor * intercept
 
 
-def input_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
+def input_names(nesting: Nesting, feature_names: ArrayLike | None) -> Array:
     """Name the columns of the model's X."""
-    model, count = inner.model, inner.model.n_features_in_
+    model, count = nesting.core, nesting.core.n_features_in_
     if feature_names is not None:
         names = np.asarray(feature_names, object)
         if names.shape != (count,):
@@ -49,12 +39,12 @@ def input_names(inner: Unwrapped, feature_names: ArrayLike | None) -> Array:
             )
     elif hasattr(model, "feature_names_in_"):
         names = model.feature_names_in_
-    elif len(names := _names_out(inner.transformers)) != count:
+    elif len(names := _names_out(nesting.transformers)) != count:
         names = object_array(f"x{column}" for column in range(count))
     return names
 
 
-def _names_out(transformers: tuple[Any, ...]) -> Array:
+def _names_out(transformers: list[Any]) -> Array:
     names = None
     for transformer in transformers:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sksoftmargin._core.parameters import check_option
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin.inspection._names import find_chain, find_model
+from sksoftmargin.inspection._names import find_chain
 
 # Without this, matplotlib reads a label such as $x$ as mathematics.
 _AS_TEXT = {"parse_math": False, "usetex": False}
@@ -99,13 +99,13 @@ def plot_search(search: Any, *, metric: str | None = None, ax: Any = None) -> An
 
 def _setting(name: str, settings: Mapping[str, Any], search: Any) -> float:
     """Return a candidate's value of a parameter of the model, whether it was searched or not."""
-    inner = unwrap(getattr(search, "estimator", None))
+    inner = unwrap(getattr(search, "estimator", None), fitted=False)
     keys = [key for key in settings if key.rpartition("__")[2] == name]
-    if keys := [key for key in keys if len(keys) == 1 or key.endswith(inner.prefix + name)]:
+    if keys := [key for key in keys if len(keys) == 1 or key.endswith(inner.prefixes[-1] + name)]:
         return float(settings[keys[0]])
-    if not hasattr(inner.model, name):
+    if not hasattr(inner.core, name):
         raise ValueError(f"The search's candidate {settings!r:.200} has no value of {name}.")
-    return float(getattr(inner.model, name))
+    return float(getattr(inner.core, name))
 
 
 def plot_transitions(estimator: Any, *, labels: Iterable[Any] | None = None, ax: Any = None) -> Any:
@@ -116,7 +116,7 @@ def plot_transitions(estimator: Any, *, labels: Iterable[Any] | None = None, ax:
     Parameters
     ----------
     estimator : estimator
-        A fitted chain tagger, or a pipeline or search that ends in one.
+        A fitted chain tagger, or a pipeline, search or wrapper that ends in one.
     labels : list of labels, default=None
         The labels to show, in this order; by default all.
     ax : matplotlib Axes, default=None
@@ -135,13 +135,13 @@ def plot_transitions(estimator: Any, *, labels: Iterable[Any] | None = None, ax:
     >>> ax = plot_transitions(tagger)
     """
     model = find_chain(estimator)
-    classes = model.classes_.tolist()
+    classes = model.classes.tolist()
     labels = classes if labels is None else list(labels)
     if not labels or any(label not in classes for label in labels):
         raise ValueError(f"labels must be some of {classes!r:.200}, but is {labels!r:.200}.")
-    by_label = model._by_label(np.arange(len(model.transition_)))
+    by_label = model.by_label(np.arange(model.n_states))
     states = by_label[[classes.index(label) for label in labels]].ravel()
-    weights = np.ma.masked_invalid(model._get_pair_weights() + model._barrier)[:, states]
+    weights = np.ma.masked_invalid(model.pair_weights() + model.transition_mask)[:, states]
     table = np.ma.masked_array(np.zeros((len(states) + 1,) * 2), mask=True)
     table[0, :-1], table[1:, :-1], table[1:, -1] = weights[-2], weights[states], weights[-1]
 
@@ -150,7 +150,7 @@ def plot_transitions(estimator: Any, *, labels: Iterable[Any] | None = None, ax:
     colours = _pyplot().get_cmap("RdBu_r").with_extremes(bad="0.6")
     image = ax.imshow(table, cmap=colours, vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, label="weight")
-    all_names = model._state_names()
+    all_names = model.state_names()
     names = [str(all_names[state]) for state in states]
     style = {"fontsize": min(10, 240 / len(table)), **_AS_TEXT}
     ax.set_xticks(range(len(table)), [*names, "<end>"], rotation=90, **style)
@@ -174,7 +174,7 @@ def plot_convergence(
     Parameters
     ----------
     estimator : estimator
-        A fitted tagger or classifier, or a pipeline or search that ends in one.
+        A fitted tagger or classifier, or a pipeline, search or wrapper that ends in one.
     quantity : {"dual_gap", "objective", "validation_score"}, default=None
         What to plot. By default the duality gap if the fit has one, or else the objective.
     label : str, default=None
@@ -194,7 +194,7 @@ def plot_convergence(
     >>> from sksoftmargin.inspection import plot_convergence
     >>> ax = plot_convergence(SoftmaxMarginClassifier().fit(*load_iris(return_X_y=True)))
     """
-    history = find_model(estimator).model.history_
+    history = unwrap(estimator).predictor().history_
     recorded = [name for name in _QUANTITIES if name in history]
     quantity = check_option(recorded[0] if quantity is None else quantity, "quantity", recorded)
     is_exact = history["is_exact"] | (quantity == "validation_score")

@@ -7,12 +7,8 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._core.parameters import check_count
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin.inspection._names import (
-    column_names,
-    find_chain,
-    find_model,
-    input_names,
-)
+from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin.inspection._names import find_chain, input_names, shown_weights
 
 
 def top_features(
@@ -27,7 +23,7 @@ def top_features(
     Parameters
     ----------
     estimator : estimator
-        A fitted tagger or classifier, or a pipeline or search that ends in one.
+        A fitted tagger or classifier, or a pipeline, search or wrapper that ends in one.
     n : int or None, default=10
         The most features to list for each label; None lists all. Weights of zero are left out.
     lowest : bool, default=False
@@ -51,10 +47,11 @@ def top_features(
     >>> [feature for feature, weight in top_features(tagger, 1)["B-LOC"]]
     ['word:Oslo']
     """
-    inner = find_model(estimator)
-    names, (coef, _) = column_names(inner, feature_names), inner.model._state_weights()
+    nesting = unwrap(estimator)
+    model = nesting.predictor().model_
+    names, (coef, _) = input_names(nesting, feature_names)[model.columns], shown_weights(model)
     top = {}
-    for state, weights in zip(inner.model._state_names(), coef):
+    for state, weights in zip(model.state_names(), coef):
         columns = _rank(weights, weights != 0, n, lowest)
         top[state] = list(zip(names[columns].tolist(), weights[columns].tolist()))
     return top
@@ -68,7 +65,7 @@ def top_transitions(
     Parameters
     ----------
     estimator : estimator
-        A fitted chain tagger, or a pipeline or search that ends in one.
+        A fitted chain tagger, or a pipeline, search or wrapper that ends in one.
     n : int or None, default=10
         The most transitions to list; None lists all that the constraints allow.
     lowest : bool, default=False
@@ -88,8 +85,8 @@ def top_transitions(
     ('DET', 'NOUN')
     """
     model = find_chain(estimator)
-    states, weights = model._state_names(), model.transition_.ravel()
-    entries = _rank(weights, np.isfinite(model._barrier[:-2]).ravel(), n, lowest)
+    states, weights = model.state_names(), model.transition.ravel()
+    entries = _rank(weights, np.isfinite(model.transition_mask[:-2]).ravel(), n, lowest)
     return [
         (states[row], states[column], weight)
         for row, column, weight in zip(*np.divmod(entries, len(states)), weights[entries].tolist())
@@ -108,7 +105,7 @@ def top_transition_features(
     Parameters
     ----------
     estimator : estimator
-        A fitted chain tagger, or a pipeline or search that ends in one.
+        A fitted chain tagger, or a pipeline, search or wrapper that ends in one.
     n : int or None, default=10
         The most weights to list; None lists all. Weights of zero are left out.
     lowest : bool, default=False
@@ -131,10 +128,10 @@ def top_transition_features(
     ('word:boat', 'DET', 'NOUN')
     """
     model = find_chain(estimator)
-    names = input_names(find_model(estimator), feature_names)[model.transition_features_]
-    states, weights = model._state_names(), model.transition_coef_.ravel()
+    names = input_names(unwrap(estimator), feature_names)[model.transition_features]
+    states, weights = model.state_names(), model.transition_coef.ravel()
     entries = _rank(weights, weights != 0, n, lowest)
-    places = np.unravel_index(entries, model.transition_coef_.shape)
+    places = np.unravel_index(entries, model.transition_coef.shape)
     return [
         (names[feature], states[row], states[column], weight)
         for feature, row, column, weight in zip(*places, weights[entries].tolist())

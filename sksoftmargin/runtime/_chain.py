@@ -1,9 +1,11 @@
-"""Viterbi and forward-backward for one sequence."""
+"""The inference that the decoders need, for one sequence and in numpy."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from sksoftmargin._core.entities import EntityProbabilities
+from sksoftmargin._core.schemes import SpanRules
 from sksoftmargin._core.typing import Floats, Ints
 
 _logsumexp = np.logaddexp.reduce
@@ -12,19 +14,24 @@ _logsumexp = np.logaddexp.reduce
 class Chain(NamedTuple):
     """The scores of a sequence of T >= 1 tokens and K states; -inf forbids."""
 
-    nodes: Floats  # (T, K), with the start and the end
+    scores: Floats  # (T, K), with the start and the end
     transitions: Floats  # (K, K) from row to column, or (T, K, K) for the step into each token
+    number: int  # of the sequence, for errors
+
+    @property
+    def offsets(self) -> Ints:
+        return np.array([0, len(self.scores)])
 
     def steps(self, tokens: Ints | int) -> Floats:
         """Return the scores of the steps into some tokens."""
         return self.transitions if self.transitions.ndim == 2 else self.transitions[tokens]
 
-    def best(self) -> list[int] | None:
-        """Return the states with the highest score, or None if all are forbidden.
+    def best(self) -> list[int]:
+        """Return the states with the highest score, by Viterbi's algorithm.
 
         The time goes into calling numpy, and these calls are the cheapest that do the job.
         """
-        nodes, transitions = self
+        nodes, transitions, _ = self
         n_tokens, n_states = nodes.shape
         paths = np.empty((n_states, n_states))  # to row from column
         flat, row_starts = paths.ravel(), np.arange(0, paths.size, n_states)
@@ -37,30 +44,43 @@ class Chain(NamedTuple):
             best = flat[previous + row_starts] + nodes[t]
         states = [int(best.argmax())]
         if best[states[0]] == -np.inf:
-            return None
+            raise self._no_labelling()
         for previous in reversed(pointers):
             states.append(previous.item(states[-1]))
         return states[::-1]
 
-    def messages(self) -> tuple[Floats, Floats] | None:
-        """Return the (T, K) forward and backward logarithms, or None if all is forbidden.
+    def marginals(self, beta: float) -> Floats:
+        """Return the (T, K) probabilities of the states."""
+        chain, forward, backward = self._messages(beta)
+        logits = forward + backward - np.nan_to_num(chain.scores, neginf=0.0)
+        return np.asarray(np.exp(logits - _logsumexp(logits, axis=1, keepdims=True)))
+
+    def entities(self, beta: float, rules: SpanRules) -> EntityProbabilities:
+        chain, forward, backward = self._messages(beta)
+        tables = chain.scores, forward, backward
+        return EntityProbabilities(rules, self.offsets, *tables, chain.steps)
+
+    def with_scores(self, scores: Floats) -> Self:
+        mask = np.where(np.isneginf(self.transitions), -np.inf, 0.0)
+        return self._replace(scores=scores, transitions=mask)
+
+    def _messages(self, beta: float) -> tuple[Self, Floats, Floats]:
+        """Return the chain times beta, and its (T, K) forward and backward logarithms.
 
         Both hold the token's own score, and each row is shifted to a largest entry of 0.
         """
-        forward, backward = self.nodes.copy(), self.nodes.copy()
+        chain = self._replace(scores=beta * self.scores, transitions=beta * self.transitions)
+        forward, backward = chain.scores.copy(), chain.scores.copy()
         for t, row in enumerate(forward):
             if t:
-                row += _logsumexp(self.steps(t).T + forward[t - 1], axis=1)
+                row += _logsumexp(chain.steps(t).T + forward[t - 1], axis=1)
             if (top := row.max()) == -np.inf:
-                return None
+                raise self._no_labelling()
             row -= top
         for t in reversed(range(len(backward) - 1)):
-            backward[t] += _logsumexp(self.steps(t + 1) + backward[t + 1], axis=1)
+            backward[t] += _logsumexp(chain.steps(t + 1) + backward[t + 1], axis=1)
             backward[t] -= backward[t].max()
-        return forward, backward
+        return chain, forward, backward
 
-
-def marginals(chain: Chain, forward: Floats, backward: Floats) -> Floats:
-    """Return the (T, K) probabilities of the states."""
-    logits = forward + backward - np.nan_to_num(chain.nodes, neginf=0.0)
-    return np.asarray(np.exp(logits - _logsumexp(logits, axis=1, keepdims=True)))
+    def _no_labelling(self) -> ValueError:
+        return ValueError(f"The constraints allow no labelling of sequence {self.number}.")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
+from sksoftmargin._core.model import ChainModel, Model
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.attributes import EMBEDDING, Sources
 from sksoftmargin._core.words.lexicon import Lexicon
@@ -21,8 +22,8 @@ from sksoftmargin._core.words.templates import parse_template
 from sksoftmargin._core.words.word_lists import WordList
 from sksoftmargin.runtime._dicts import DictReader
 from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
-from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, MatrixReader, Reader, with_bias
-from sksoftmargin.runtime._predictors import Classifier, Model, Tagger, TextTagger
+from sksoftmargin.runtime._inputs import MatrixReader, Reader
+from sksoftmargin.runtime._predictors import Classifier, Loaded, Tagger, TextTagger
 from sksoftmargin.runtime._words import WordReader
 
 _MAX_VECTOR = 2**20
@@ -135,40 +136,49 @@ def _predictor(
 
     reader, n_rows = _reader(header["input"], arrays, functions, embeddings)
     n_states, square = len(classes) * n_hidden, (len(classes),) * 2
-    checked = {
-        "intercept": arrays.floats("intercept", n_states).astype(np.float64),
-        "weights": arrays.floats("weights", n_rows, n_states),
-    }
-    if decoder == "min_cost":
-        checked["decision_cost"] = arrays.floats("decision_cost", *square)
-    model = Model(classes, n_hidden, beta, decoder, threshold, checked, reader)
-    if header["model"] == "classifier":
+    is_classifier = header["model"] == "classifier"
+    cost, is_biased = np.zeros(square), False
+    if is_classifier and beta < math.inf:
+        cost = arrays.floats("training_cost", *square)
+        is_biased = cost.any()
+    model = Model(
+        classes=classes,
+        cost=arrays.floats("decision_cost", *square) if decoder == "min_cost" else cost,
+        coef=arrays.floats("weights", n_rows, n_states).T,
+        intercept=arrays.floats("intercept", n_states).astype(np.float64),
+        n_hidden=n_hidden,
+        beta=beta,
+        loss_name="softmax_margin" if is_biased else "log_likelihood",
+        decoder=decoder,
+    )
+    if is_classifier:
         require(isinstance(reader, MatrixReader), "a classifier must take matrices")
-        if beta < math.inf:
-            checked["training_cost"] = arrays.floats("training_cost", *square)
-        return Classifier(model)
+        return Classifier(Loaded(model, reader))
 
     require(header["model"] == "chain", "the kind of model is unknown")
-    checked |= _chain_arrays(arrays, n_rows, n_states)
-    checked["weights"] = with_bias(*map(checked.pop, ("weights", "intercept", "start", "end")))
+    chain = Loaded(_chain(model, arrays, threshold), reader)
     if "tokenizer" not in header:
-        return Tagger(model)
+        return Tagger(chain)
     require(isinstance(reader, WordReader), "a tokenizer must lead to words")
-    return TextTagger(model, _tokenizer(header["tokenizer"], tokenizer))
+    return TextTagger(chain, _tokenizer(header["tokenizer"], tokenizer))
 
 
-def _chain_arrays(arrays: _Arrays, n_rows: int, n_states: int) -> dict[str, Any]:
-    checked = {
-        name: arrays.floats(name, *[n_states] * ndim, may_forbid=True).astype(np.float64, "F")
-        for name, ndim in (("transition", 2), ("start", 1), ("end", 1))
-    }
+def _chain(model: Model, arrays: _Arrays, threshold: float) -> ChainModel:
+    K, n_features = model.coef.shape
+    rows, coef = np.zeros(0, np.int64), np.zeros((0, K, K))
     if "transition_rows" in arrays:
-        rows = arrays.indices("transition_rows", n_rows)
-        weights = arrays.floats("transition_weights", len(rows), n_states, n_states)
-        checked["transition_weights"] = with_bias(weights.reshape(len(rows), n_states**2))
-        checked["transition_row_of"] = np.full(n_rows + N_EXTRA_ROWS, -1)
-        checked["transition_row_of"][rows] = np.arange(len(rows))
-    return checked
+        rows = arrays.indices("transition_rows", n_features)
+        coef = arrays.floats("transition_weights", len(rows), K, K)
+    return ChainModel(
+        **vars(model),
+        transition=arrays.floats("transition", K, K, may_forbid=True),
+        start=arrays.floats("start", K, may_forbid=True),
+        end=arrays.floats("end", K, may_forbid=True),
+        transition_mask=np.zeros((K + 2, K)),  # The file has it in the weights.
+        transition_features=rows,
+        transition_coef=coef,
+        threshold=threshold,
+    )
 
 
 def _reader(

@@ -2,32 +2,25 @@
 
 import math
 from collections.abc import Callable, Iterator, Set
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._core.entities import EntityProbabilities
-from sksoftmargin._core.probabilities import cheapest, corrected_log_probabilities
+from sksoftmargin._core import decoders
 from sksoftmargin._core.saving import public
-from sksoftmargin._core.schemes import Entity, find_all_spans, span_rules
+from sksoftmargin._core.schemes import Entity, find_all_spans
 from sksoftmargin._core.text import in_characters, tokenize
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin.runtime._chain import Chain, marginals
-from sksoftmargin.runtime._inputs import Features, MatrixReader, Reader
+from sksoftmargin.runtime._chain import Chain
+from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, Features, with_bias
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Model:
-    """What a portable file holds, checked. There are K states, ``n_hidden`` for each label."""
+class Loaded(NamedTuple):
+    """What a portable file holds, checked."""
 
-    classes: Array
-    n_hidden: int
-    beta: float
-    decoder: str
-    threshold: float
-    arrays: dict[str, Any]
-    reader: Reader
+    record: Any  # a Model
+    reader: Any  # of X
 
 
 class _needs_probabilities:
@@ -46,15 +39,12 @@ class _needs_probabilities:
 
 
 class _Predictor:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.classes_ = model.classes
+    def __init__(self, model: Loaded) -> None:
+        self._model, self._reader = model
+        self.classes_ = model.record.classes
 
     def __repr__(self) -> str:
         return f"<runtime.{type(self).__name__}: {len(self.classes_)} classes>"
-
-    def _by_label(self, by_state: Floats) -> Floats:
-        return by_state.reshape(len(by_state), len(self.classes_), self._model.n_hidden)
 
 
 @public("sksoftmargin.runtime")
@@ -69,16 +59,8 @@ class Classifier(_Predictor):
 
     def _scores(self, X: Any) -> Floats:
         model = self._model
-        assert isinstance(model.reader, MatrixReader)
-        weights, intercept = model.arrays["weights"], model.arrays["intercept"]
-        states = self._by_label(model.reader.select(X, "X") @ weights + intercept)
-        if model.beta == math.inf or model.n_hidden == 1:
-            return np.asarray(states.max(axis=2))
-        return np.asarray(np.logaddexp.reduce(model.beta * states, axis=2) / model.beta)
-
-    def _probabilities(self, scores: Floats) -> Floats:
-        cost = self._model.arrays["training_cost"]
-        return np.exp(corrected_log_probabilities(scores, cost, self._model.beta))
+        by_state = self._reader.select(X, "X") @ model.coef.T + model.intercept
+        return decoders.pool_states(model, by_state)
 
     def predict(self, X: Any) -> Array:
         """Predict the class of each row.
@@ -93,11 +75,7 @@ class Classifier(_Predictor):
         ndarray of shape (n_samples,)
             The classes.
         """
-        scores = self._scores(X)
-        if self._model.decoder == "min_cost":
-            expected_cost = self._probabilities(scores) @ self._model.arrays["decision_cost"]
-            scores = np.where(cheapest(expected_cost), scores, -np.inf)
-        return np.asarray(self.classes_[scores.argmax(axis=1)])
+        return decoders.best_classes(self._model, self._scores(X))
 
     @_needs_probabilities
     def predict_proba(self, X: Any) -> Floats:
@@ -113,7 +91,7 @@ class Classifier(_Predictor):
         ndarray of shape (n_samples, n_classes)
             The probabilities.
         """
-        return self._probabilities(self._scores(X))
+        return np.exp(decoders.class_log_probabilities(self._model, self._scores(X)))
 
 
 @public("sksoftmargin.runtime")
@@ -126,9 +104,19 @@ class Tagger(_Predictor):
         The labels.
     """
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self._labels: list[Any] = model.classes.repeat(model.n_hidden).tolist()  # of each state
+    def __init__(self, model: Loaded) -> None:
+        chain, (K, n_features) = model.record, model.record.coef.shape
+        self._labels: list[Any] = chain.classes.repeat(chain.n_hidden).tolist()  # of each state
+        pairs = chain.pair_weights() + chain.transition_mask
+        self._transition = np.asfortranarray(pairs[:-2])
+        self._weights = with_bias(chain.coef.T, chain.intercept, *pairs[-2:])
+        self._step_weights = with_bias(chain.transition_coef.reshape(-1, K * K))
+        self._step_row_of = None  # for each feature, its row of those weights
+        if n_chosen := len(chain.transition_features):
+            self._step_row_of = np.full(n_features + N_EXTRA_ROWS, -1)
+            self._step_row_of[chain.transition_features] = np.arange(n_chosen)
+        shared = replace(chain, coef=self._weights[:n_features].T)  # One copy is enough.
+        super().__init__(model._replace(record=shared))
 
     def predict(self, X: Any, allowed: Any = None) -> list[list[Any]]:
         """Predict the labels of each sequence.
@@ -145,7 +133,11 @@ class Tagger(_Predictor):
         list of lists
             The labels.
         """
-        return [self._decode(*each) if each[1] else [] for each in self._chains(X, allowed)]
+        label_of, model = self._labels.__getitem__, self._model
+        return [
+            list(map(label_of, decoders.best_states(model, chain))) if chain else []
+            for chain in self._chains(X, allowed)
+        ]
 
     @_needs_probabilities
     def predict_proba(self, X: Any, allowed: Any = None) -> list[Floats]:
@@ -164,8 +156,10 @@ class Tagger(_Predictor):
             The marginals of each sequence.
         """
         return [
-            self._marginals(index, chain) if chain else np.empty((0, len(self.classes_)))
-            for index, chain in self._chains(X, allowed)
+            decoders.label_marginals(self._model, chain)
+            if chain
+            else np.empty((0, len(self.classes_)))
+            for chain in self._chains(X, allowed)
         ]
 
     @_needs_probabilities
@@ -195,43 +189,31 @@ class Tagger(_Predictor):
         list of lists of Entity
             The entities of each sequence, in tokens.
         """
-        if min_probability is not None and not 0 <= min_probability <= 1:
-            raise ValueError(f"min_probability must be from 0 to 1, not {min_probability!r}.")
-        found: list[list[Entity]] = []
-        for index, chain in self._chains(X, allowed):
-            if chain is None:
-                found.append([])
-            elif min_probability is not None:
-                found += self._entities(index, chain, scheme).at_least(min_probability)
-            elif self._model.decoder == "entities":
-                found += self._entities(index, chain, scheme).best(self._model.threshold)
-            else:
-                entities = self._entities(index, chain, scheme)
-                labels = self._decode(index, chain)
-                found += entities.of_spans(find_all_spans([labels], "the prediction", scheme))
-        return found
+        return [
+            decoders.find_entities(self._model, chain, min_probability, scheme)[0] if chain else []
+            for chain in self._chains(X, allowed)
+        ]
 
-    def _chains(self, X: Any, allowed: Any) -> Iterator[tuple[int, Chain | None]]:
-        """Yield the number and the scores of each sequence; None for an empty one."""
-        sequences = self._model.reader.read(X)
+    def _chains(self, X: Any, allowed: Any) -> Iterator[Chain | None]:
+        """Yield the scores of each sequence; None for an empty one."""
+        sequences = self._reader.read(X)
         if allowed is not None:
             sequences, allowed = list(sequences), list(map(list, allowed))
             if list(map(len, allowed)) != [len(features.starts) for features in sequences]:
                 raise ValueError("allowed must have one entry for each token of each sequence.")
         for index, features in enumerate(sequences):
-            chain = self._score(features) if features.starts else None
+            chain = self._score(features, index) if features.starts else None
             if chain and allowed is not None:
                 for token, labels in enumerate(allowed[index]):
-                    chain.nodes[token, self._excluded(labels)] = -np.inf
-            yield index, chain
+                    chain.scores[token, self._excluded(labels)] = -np.inf
+            yield chain
 
-    def _score(self, features: Features) -> Chain:
-        arrays = self._model.arrays
-        nodes, transitions = features.dot(arrays["weights"]), arrays["transition"]
-        if "transition_weights" in arrays:
-            steps = features.dot(arrays["transition_weights"], arrays["transition_row_of"])
+    def _score(self, features: Features, index: int) -> Chain:
+        transitions = self._transition
+        if self._step_row_of is not None:
+            steps = features.dot(self._step_weights, self._step_row_of)
             transitions = steps.reshape(-1, *transitions.shape) + transitions
-        return Chain(nodes, transitions)
+        return Chain(features.dot(self._weights), transitions, index)
 
     def _excluded(self, labels: Any) -> list[int]:
         if labels is None:
@@ -240,41 +222,6 @@ class Tagger(_Predictor):
         for label in labels - set(self._labels):
             raise ValueError(f"allowed has {label!r:.60}, which is not one of the classes.")
         return [state for state, label in enumerate(self._labels) if label not in labels]
-
-    def _decode(self, index: int, chain: Any) -> list[Any]:
-        model = self._model
-        if model.decoder != "map":
-            if model.decoder == "entities":
-                gains = self._entities(index, chain, None).label_gains(model.threshold)
-            else:
-                expected_cost = self._marginals(index, chain) @ model.arrays["decision_cost"]
-                gains = -expected_cost.repeat(model.n_hidden, axis=1)
-                gains += 1e-12 * np.tanh(chain.nodes)  # The scores settle ties.
-            # What is forbidden stays so.
-            barrier = np.where(np.isneginf(model.arrays["transition"]), -np.inf, 0.0)
-            chain = Chain(np.where(np.isneginf(chain.nodes), -np.inf, gains), barrier)
-        return list(map(self._labels.__getitem__, _found(chain.best(), index)))
-
-    def _tempered(self, index: int, chain: Chain) -> tuple[Chain, Floats, Floats]:
-        """Return the scores times beta, and their forward and backward tables."""
-        chain = Chain(self._model.beta * chain.nodes, self._model.beta * chain.transitions)
-        forward, backward = _found(chain.messages(), index)
-        return chain, forward, backward
-
-    def _marginals(self, index: int, chain: Chain) -> Floats:
-        by_state = marginals(*self._tempered(index, chain))
-        return np.asarray(np.minimum(self._by_label(by_state).sum(axis=2), 1.0))
-
-    def _entities(self, index: int, chain: Chain, scheme: str | None) -> EntityProbabilities:
-        chain, forward, backward = self._tempered(index, chain)
-        rules, offsets = span_rules(self._labels, scheme), np.array([0, len(forward)])
-        return EntityProbabilities(rules, offsets, chain.nodes, forward, backward, chain.steps)
-
-
-def _found(result: Any, index: int) -> Any:
-    if result is None:
-        raise ValueError(f"The constraints allow no labelling of sequence {index}.")
-    return result
 
 
 @public("sksoftmargin.runtime")
@@ -287,9 +234,9 @@ class TextTagger(_Predictor):
         The tags of the tokens.
     """
 
-    def __init__(self, model: Model, tokenizer: Any) -> None:
-        super().__init__(model)
+    def __init__(self, model: Loaded, tokenizer: Any) -> None:
         self._tagger, self._tokenizer = Tagger(model), tokenizer
+        super().__init__(model._replace(record=self._tagger._model))
 
     def predict(self, X: Any) -> list[list[Entity]]:
         """Find the entities of each text.

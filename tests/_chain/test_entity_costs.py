@@ -20,7 +20,7 @@ from sksoftmargin import (
     runtime,
 )
 from sksoftmargin._core.schemes import check_scheme, mark_spans
-from sksoftmargin._estimators.training import fitted_problem
+from sksoftmargin._estimators.objective import fitted_problem, from_table
 from sksoftmargin.costs import EntityErrors
 from sksoftmargin.metrics import span_f1_scorer
 from tests._estimators.enumeration import (
@@ -77,7 +77,7 @@ def assert_equals_enumeration(model, X, y):
     values, gradients = zip(*losses)
     assert_allclose(model.example_losses(X, y), values, rtol=1e-11, atol=1e-10)
     assert_allclose(evaluation.expected_cost, mean_cost, atol=1e-9)
-    model._set_weights(evaluation.gradient, problem.examples.scorer.features)
+    model.model_ = from_table(model, model.model_, problem, evaluation.gradient)
     assert_allclose(weights_of(model), sum(gradients), atol=1e-9)
 
 

@@ -124,7 +124,7 @@ def test_more_labels_than_the_templates_have_and_nan_are_refused():
     with pytest.raises(ValueError, match="coef_ or intercept_ holds NaN"):
         model.predict(X)
     model.classes_, model.coef_, model.intercept_ = np.arange(9), np.ones((9, 2)), np.ones(9)
-    with pytest.raises(ValueError, match="do not agree in their labels"):
+    with pytest.raises(ValueError, match="not those of 9 states"):
         model.predict(X)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sksoftmargin._estimators.training import fitted_problem
+from sksoftmargin._estimators.objective import fitted_problem
 from tests._estimators.enumeration import (
     KINDS,
     distribution,

@@ -115,12 +115,12 @@ def test_the_warm_search_has_the_scores_of_a_grid_search():
 class AnyLabels(Classifier):
     """Reads a column of any labels as one label, which is present where y is odd."""
 
-    def _read_training_data(self, X, y, sample_weight, classes, **options):
+    def _read_y(self, y, inputs, classes, sample_cost):
         if y is not None and not sp.issparse(y) and np.shape(np.asarray(y))[1:] in [(), (1,)]:
             y = np.asarray(y).reshape(-1, 1)
             if not np.iscomplexobj(y) and np.isfinite(y.astype(float)).all():
-                y, classes = y.astype(int) % 2, None
-        return super()._read_training_data(X, y, sample_weight, classes, **options)
+                y, classes = y.astype(int) % 2, classes and (None, classes[1])
+        return super()._read_y(y, inputs, classes, sample_cost)
 
     def predict_proba(self, X):
         present = super().predict_proba(X)

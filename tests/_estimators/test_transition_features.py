@@ -24,7 +24,7 @@ from sksoftmargin import (
     runtime,
 )
 from sksoftmargin._core.schemes import find_spans
-from sksoftmargin._estimators.training import fitted_problem
+from sksoftmargin._estimators.objective import fitted_problem, from_table
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.inspection import explain_prediction, top_transition_features
 from tests._estimators.enumeration import (
@@ -120,7 +120,7 @@ def test_losses_and_gradients_equal_enumeration(loss, form):
     value, gradient = total_loss(model, X, y)
     problem, table = fitted_problem(model, list(map(form, X)), y, None)
     evaluation = problem.evaluate(table, problem.beta)
-    model._set_weights(evaluation.gradient, problem.examples.scorer.features)
+    model.model_ = from_table(model, model.model_, problem, evaluation.gradient)
     assert_allclose(evaluation.loss, value)
     assert_allclose(weights_of(model), gradient, atol=1e-10)
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
-from sksoftmargin._estimators.training import fitted_problem
+from sksoftmargin._estimators.objective import fitted_problem
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._solvers.dual.state import DualState
 from tests._estimators.enumeration import KINDS, make_data
