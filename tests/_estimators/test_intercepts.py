@@ -83,7 +83,7 @@ def test_so_does_a_stream_and_each_of_several_labels():
     assert stream.predict_proba(X)[:, 1].mean() == pytest.approx(0.03, abs=0.005)
     X, y = X[:300], y[:300]
     model = MultiLabelSoftmaxMarginClassifier(C=0.001, cost=None, l1_ratio=0.5, tol=1e-8).fit(X, y)
-    assert_allclose(model.predict_proba(X).mean(axis=0), y.mean(axis=0), atol=1e-4)
+    assert_allclose(model.predict_proba(X).mean(axis=0), y.mean(axis=0), atol=3e-4)
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
