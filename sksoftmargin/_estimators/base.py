@@ -279,7 +279,8 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
 
     def _pack(self, model: Any) -> WeightBlocks:
         """Return the model's weights, with a column of pair weights for each state."""
-        return WeightBlocks(*model.node_weights(), np.empty((0, model.n_states)))
+        coef, intercept = model.node_weights()
+        return WeightBlocks(coef, intercept, np.empty((0, model.n_states)))
 
     def _unpack(self, model: Any, weights: WeightBlocks) -> Any:
         """Return the model with these weights; the inverse of ``_pack``."""

@@ -140,7 +140,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
             transition_coef=np.broadcast_to(0.0, (len(columns), plain.n_states, plain.n_states)),
             threshold=self.threshold,
             entity_prices=prices,
-            markers=find_markers(data.inputs, previous and previous.markers),
+            markers=find_markers(data.inputs, previous.markers if previous else None),
         )
 
     def _prices(self, data: Data) -> tuple[float, float]:
@@ -165,7 +165,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         self, model: ChainModel, offsets: Ints, steps: StepFeatures | None
     ) -> tuple[Structure, PairScorer]:
         mask, K = model.transition_mask.copy(), model.n_states
-        chain = make_chain(mask, offsets, steps and steps.tables, bool(self.fit_intercept))
+        chain = make_chain(mask, offsets, steps.tables if steps else None, bool(self.fit_intercept))
         return chain, TransitionScorer.of(steps, K) if steps else SharedPairs.of_shape(K + 2, K)
 
     def _components(self, settings: Settings, model: ChainModel, data: Data) -> Components:
@@ -179,7 +179,8 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
             )
         self._check_labellings(model, inputs.offsets, observations, "y")
         if any(prices):
-            options = model.transition_mask, steps and steps.tables, bool(self.fit_intercept)
+            tables = steps.tables if steps else None
+            options = model.transition_mask, tables, bool(self.fit_intercept)
             target = make_entity_costs(target, prices, model.classes, *options)
         # The transitions' weights come first in the table, as sparse features that no node has.
         features, n_rows = inputs.features, len(model.transition_features) * model.n_states

@@ -24,7 +24,7 @@ def find_markers(inputs: Inputs, earlier: dict[str, str] | None) -> dict[str, st
     due = {"bias": True, "first": is_first[:-1], "last": is_first[1:]}
     is_usual = np.fromiter(map(USUAL_MARKERS.__contains__, names), bool, len(names))
     found = {}
-    for column in np.flatnonzero(is_usual):
+    for column in np.flatnonzero(is_usual).tolist():
         name, role = names[column], USUAL_MARKERS[names[column]]
         is_still = earlier is None or earlier.get(role) == name
         if is_still and (_column(inputs.features, column) == due[role]).all():

@@ -129,8 +129,8 @@ def make_solution(
     if problem.beta > model.beta:
         # The soft maximum that was asked for exceeds the maximum by log |Y| / beta at most.
         slack = problem.statistics.node_weight * math.log(problem.shape[1]) / model.beta
-    report = {"objective_": objective + slack, "n_iter_": monitor.n_iter}
-    report |= {"history_": monitor.history()}
+    report: dict[str, Any] = {"objective_": objective + slack, "n_iter_": monitor.n_iter}
+    report["history_"] = monitor.history()
     if monitor.is_convex:
         report["dual_gap_"] = monitor.gap_of(objective) + slack
     is_proved = monitor.is_convex and model.is_exact and monitor.has_converged

@@ -142,7 +142,7 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         schema, names = prepared.context
         self.estimator_, self._schema = trained, schema._asdict()
         self.classes_, self.n_features_in_ = trained.classes_, len(schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names:
             self.feature_names_in_ = object_array(names)
         return self

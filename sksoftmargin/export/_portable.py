@@ -129,7 +129,7 @@ def _describe_model(model: Model) -> Contents:
         "decoder": model.decoder,
     }
     coef, intercept = model.node_weights()
-    arrays = {"weights": coef.T, "intercept": intercept}
+    arrays: dict[str, Any] = {"weights": coef.T, "intercept": intercept}
     if (threshold := entity_threshold(model)) is not None:
         header |= {"decoder": "entities", "threshold": check_number(threshold, "threshold", most=1)}
     elif model.decoder == "min_cost":
