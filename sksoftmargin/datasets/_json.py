@@ -47,8 +47,8 @@ def _read_values(path: Source, encoding: str) -> Iterator[tuple[int, Any]]:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             problem = (
-                f"not JSON at column {error.colno} ({error.msg}). Export JSON or JSON Lines, or "
-                "use read_conll for one token a line."
+                f"not JSON at column {error.colno} ({error.msg}). Export JSON or JSON Lines, "
+                "pass the whole folder for brat, or use read_conll for one token a line."
             )
             raise line_error(path, error.lineno, problem) from None
         except RecursionError:

@@ -15,6 +15,7 @@ class Annotation(NamedTuple):
     type: str  # empty if the annotator gave none
     quote: str | None  # the text of the span, if the tool repeats it
     is_torn: bool = False  # whether an offset lay between the two UTF-16 units of a character
+    is_continuation: bool = False  # whether it is a further piece of the span before it
 
 
 class Record(NamedTuple):

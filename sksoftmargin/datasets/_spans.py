@@ -2,9 +2,12 @@
 
 import warnings
 from collections import Counter
+from os import PathLike
+from pathlib import Path
 
 from sksoftmargin._core.parameters import check_option
 from sksoftmargin.datasets._annotators import one_for_each_task, unannotated_run
+from sksoftmargin.datasets._brat import join_pieces, read_brat
 from sksoftmargin.datasets._files import Source, name_of
 from sksoftmargin.datasets._json import read_json
 from sksoftmargin.datasets._records import Doubts, Record
@@ -19,9 +22,10 @@ def read_spans(
     offset_unit: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> tuple[list[str], list[list[tuple[int, int, str]]]]:
-    """Read texts and their spans from an export of Prodigy, doccano, Label Studio or spaCy.
+    """Read texts and their spans from Prodigy, doccano, Label Studio, spaCy or brat.
 
-    The file holds JSON or JSON Lines, in one of these layouts:
+    A folder holds brat's ``.txt`` and ``.ann`` files. A file holds JSON or JSON Lines, in one of
+    these layouts:
 
     - Prodigy: ``{"text": ..., "spans": [...]}``. Yes-or-no records are refused.
     - doccano: ``{"text": ..., "label": [[0, 4, "LOC"]]}``, or with ``"entities"``.
@@ -35,7 +39,7 @@ def read_spans(
     Parameters
     ----------
     path : str, path-like or open file
-        The file, plain or gzipped.
+        The file, plain or gzipped, or a folder of brat with its subfolders.
     text_key : str, default=None
         The key of the text, if it is neither "text" nor the records' only string.
     spans_key : str, default=None
@@ -50,7 +54,7 @@ def read_spans(
     Returns
     -------
     texts : list of str
-        The texts, in the file's order.
+        The texts, in the file's order, or that of the sorted paths in a folder.
     spans : list of list of tuple
         Each text's ``(start, stop, type)``, sorted. A span is ``text[start:stop]``.
 
@@ -64,9 +68,15 @@ def read_spans(
     if offset_unit is not None:
         check_option(offset_unit, "offset_unit", UNITS)
     doubts = Doubts()
-    records, units = read_json(path, text_key, spans_key, encoding)
+    if isinstance(path, str | PathLike) and (folder := Path(path).expanduser()).is_dir():
+        if text_key is not None or spans_key is not None:
+            raise ValueError(f"text_key and spans_key are for JSON, but {path} is a folder.")
+        records, units = read_brat(folder, encoding)
+    else:
+        records, units = read_json(path, text_key, spans_key, encoding)
     records = one_for_each_task([_drop_unlabelled(each, doubts) for each in records], doubts)
     spans = in_characters(records, units, offset_unit, doubts)
+    spans = [join_pieces(record, own, doubts) for record, own in zip(records, spans)]
     for message in [*_summarize(doubts), *_check_coverage(path, records)]:
         warnings.warn(message, stacklevel=2)
     return [each.text for each in records], [sorted({span[:3] for span in own}) for own in spans]
@@ -88,13 +98,13 @@ def _summarize(doubts: Doubts) -> list[str]:
 
 def _check_coverage(path: Source, records: list[Record]) -> list[str]:
     if len(records) > 1 and not any(record.annotations for record in records):
-        return [f"{name_of(path)} has no spans at all. Name a key of your own with spans_key=."]
+        return [f"{name_of(path)} has no spans at all. In JSON, name their key with spans_key=."]
     run = unannotated_run([bool(record.annotations) for record in records])
     if all(records[k].is_submitted for k in run):
         return []
     return [
         f"{records[run.start].place}: from here, {len(run)} texts in a row have no spans, unlike "
         "the rest. If nobody has annotated them, they would teach a model to find nothing. Export "
-        f"only approved texts, or use: del texts[{run.start}:{run.stop}], "
+        f"only finished texts, or use: del texts[{run.start}:{run.stop}], "
         f"spans[{run.start}:{run.stop}]."
     ]

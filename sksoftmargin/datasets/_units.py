@@ -35,7 +35,7 @@ _CUTS = (
 )
 _GUESSED = "the file's offsets fit the words best as {}, not as {}, and are read so. " + _SETTLE
 _MISQUOTED = "the offsets of a span do not give the text that it quotes. "
-_KEPT = _MISQUOTED + "They are kept. Check text_key=, and whether the text was edited"
+_KEPT = _MISQUOTED + "They are kept. Check whether the text was edited, or is the wrong one"
 _MOVED = _MISQUOTED + "It is moved to the nearest of several places that do"
 
 
