@@ -56,6 +56,11 @@ _KINDS = _Kinds()
 _TOKEN = re.compile(r"(?:w(?!e)[mje]*)+|(?:ff|\S)(?:js|[mje])*")
 
 
+def is_unspaced(token: str) -> bool:
+    """Tell whether a token starts with a letter of a script that puts no space between words."""
+    return token[:1].isalpha() and _KINDS[ord(token[0])] == "."
+
+
 def split_text(text: str) -> Offsets:
     """The default tokenizer: words, and single characters for all else but white space."""
     return [match.span() for match in _TOKEN.finditer(text.translate(_KINDS))]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sksoftmargin._core.words.encoding import is_encoder
 from sksoftmargin._core.words.lexicon import Lexicon
 from sksoftmargin._core.words.tokens import look_up_vectors
 from sksoftmargin.distributed._cluster import reduce, task
@@ -56,8 +57,9 @@ def _lexicon(transformer: TokenFeatures, counts: Counter[str]) -> Lexicon:
 
 def _embedding_size(transformer: TokenFeatures, counts: Counter[str]) -> int | None:
     """A small shard may have no word with a vector."""
-    words = () if transformer.embeddings is None else sorted(counts)
-    vectors = (look_up_vectors(transformer.embeddings, [word])[0] for word in words)
+    if transformer.embeddings is None or is_encoder(transformer.embeddings):
+        return None
+    vectors = (look_up_vectors(transformer.embeddings, [word])[0] for word in sorted(counts))
     return next((int(np.size(vector)) for vector in vectors if vector is not None), None)
 
 

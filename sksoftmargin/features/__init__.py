@@ -1,6 +1,7 @@
 """Transformers that make the features of tokens."""
 
+from sksoftmargin.features._encoder import Encoder
 from sksoftmargin.features._token_features import TokenFeatures
 from sksoftmargin.features._tokenwise import Tokenwise
 
-__all__ = ["TokenFeatures", "Tokenwise"]
+__all__ = ["Encoder", "TokenFeatures", "Tokenwise"]

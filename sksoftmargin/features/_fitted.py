@@ -79,7 +79,10 @@ def describe_features(
     }
     for name, word_list in features._word_lists.items():
         arrays[f"word_list:{name}"] = word_list.entries
-    if EMBEDDING in sizes and isinstance(features.embeddings, Mapping):
+    if EMBEDDING in sizes and (encoding := features._encoding) is not None:
+        spec["encoder"] = {"model": encoding.model, "revision": encoding.revision}
+        arrays["encoder"] = np.array([encoding.probe, encoding.mean, encoding.variance])
+    elif EMBEDDING in sizes and isinstance(features.embeddings, Mapping):
         words = sorted(word for word in features.embeddings if isinstance(word, str))
         vectors = [features.embeddings[word] for word in words]
         table = as_vectors(vectors, sizes[EMBEDDING], "embeddings", lambda i: repr(words[i]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.typing import Ints
+from sksoftmargin._core.words.encoding import Encoding
 from sksoftmargin._core.words.lexicon import Lexicon, count_words
 from sksoftmargin._core.words.tokens import TokenTable
 from sksoftmargin._input.string_table import StringTable
@@ -23,6 +24,7 @@ class Counted(NamedTuple):
 
     transformer: TokenFeatures
     counts: Ints
+    n_tokens: int
 
 
 def check_parameters(transformer: TokenFeatures) -> None:
@@ -45,29 +47,32 @@ def count_features(
     is_feature = fitted._index.column_of_node >= 0
     counts = np.zeros(len(is_feature), np.int64)
     counts[is_feature] = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return Counted(fitted, counts)
+    return Counted(fitted, counts, matrix.shape[0])
 
 
 def merge(shards: dict[int, Counted]) -> Counted:
     """Return the features of some shards together."""
-    number, (first, _) = next(iter(shards.items()))
-    for other, (transformer, _) in shards.items():
+    number, (first, *_) = next(iter(shards.items()))
+    for other, (transformer, *_) in shards.items():
         if _describe(transformer) != _describe(first):
             raise ValueError(
                 f"The tokens of shard {other} have {_describe(transformer)}, but those of shard "
                 f"{number} have {_describe(first)}."
             )
-    index, nodes = _merge_indexes([transformer._index for transformer, _ in shards.values()])
+    index, nodes = _merge_indexes([shard.transformer._index for shard in shards.values()])
     counts = np.zeros(index.roots[-1] + len(index.links), np.int64)
-    for own_nodes, (_, own_counts) in zip(nodes, shards.values()):
+    for own_nodes, (_, own_counts, _) in zip(nodes, shards.values()):
         counts[own_nodes] += own_counts
     index._keep(counts > 0)
-    return Counted(_with_index(first, index), counts)
+    merged, n_tokens = _with_index(first, index), [shard.n_tokens for shard in shards.values()]
+    if encodings := [own for shard in shards.values() if (own := shard.transformer._encoding)]:
+        merged._encoding = Encoding.pool(encodings, n_tokens)
+    return Counted(merged, counts, sum(n_tokens))
 
 
 def finish(counted: Counted) -> TokenFeatures:
     """Drop the features that are too rare in all shards together."""
-    transformer, counts = counted
+    transformer, counts, _ = counted
     index, _ = transformer._index.compact(counts >= transformer.min_count, sort=True)
     fitted = _with_index(transformer, index)
     if not fitted._names.shape[0]:
@@ -76,7 +81,8 @@ def finish(counted: Counted) -> TokenFeatures:
 
 
 def _describe(transformer: TokenFeatures) -> str:
-    return f"the columns {transformer.columns_} and the vectors {transformer._sizes}"
+    source = "" if transformer._encoding is None else f" of {transformer._encoding}"
+    return f"the columns {transformer.columns_} and the vectors {transformer._sizes}{source}"
 
 
 def _with_index(transformer: TokenFeatures, index: FeatureIndex) -> TokenFeatures:

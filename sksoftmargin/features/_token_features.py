@@ -13,6 +13,7 @@ from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.strings import pack_strings, unpack_strings
 from sksoftmargin._core.typing import Array
 from sksoftmargin._core.words.attributes import EMBEDDING, Sources, name_components
+from sksoftmargin._core.words.encoding import Encoding, is_encoder
 from sksoftmargin._core.words.lexicon import Lexicon, count_words
 from sksoftmargin._core.words.spelling import BUILT_IN, BUILT_IN_NAMES
 from sksoftmargin._core.words.templates import (
@@ -79,9 +80,11 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         ``inner`` or ``last``.
     functions : dict of str to callable, default=None
         Functions from a word to a category, called once for each distinct word.
-    embeddings : mapping or callable, default=None
+    embeddings : mapping, callable or Encoder, default=None
         The vector of a word, which becomes dense features. A word that a mapping lacks is tried in
-        lower case, and then gets zeros, as does one for which a function returns None.
+        lower case, and then gets zeros, as does one for which a function returns None. An
+        :class:`Encoder` gives each word a vector in its context. Those are standardised on the
+        training words, and scaled to suit the sparse features.
     min_count : int, default=1
         Drop the sparse features that occur fewer times than this in training. For
         ``lower_seen``, a word as rare as that was not seen.
@@ -92,6 +95,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         The templates in use.
     columns_ : list of str
         The names of the columns after the word.
+    encoder_revision_ : str or None
+        The commit of an :class:`Encoder` from the hub, which ``transform`` keeps to.
 
     Examples
     --------
@@ -103,6 +108,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
     """
 
     _reads_letters = False
+    _encoding: Encoding | None = None
 
     def __init__(
         self,
@@ -192,18 +198,23 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         used = [term.attribute for template in templates for term in template]
         lexicon = lexicon or Lexicon.of_frequent(count_words(tokens.words), min_count)
         index = FeatureIndex(templates, Symbols.learn(used, tokens, lexicon))
-        embedding = {} if self.embeddings is None else {EMBEDDING: embedding_size}
-        sizes = dict.fromkeys(dense) | embedding
-        sources = self._sources(columns, word_lists)
+        sizes, encoding = dict.fromkeys(dense), None
+        sources = self._sources(columns, word_lists, None)
         vectors = sources.vectors(tokens, sizes)
+        if is_encoder(self.embeddings):
+            encoding, encoded = Encoding.learn(self.embeddings, tokens.sequences())
+            vectors.append(encoded)
+        elif self.embeddings is not None:
+            vectors += sources.vectors(tokens, {EMBEDDING: embedding_size})
         attributes = sources.attributes(tokens, index.symbols.custom)
         index, matrix = index.fit(tokens, attributes, min_count)
         if not matrix.shape[1] and not vectors:
             raise ValueError("No feature is left: lower min_count, or give more templates.")
 
         self.columns_, self._header, self._word_lists = columns, header, word_lists
-        self._match_pieces = True
-        self._store(index, {name: block.shape[1] for name, block in zip(sizes, vectors)}, None)
+        self._match_pieces, self._encoding = True, encoding
+        widths = (block.shape[1] for block in vectors)
+        self._store(index, dict(zip([*dense, EMBEDDING], widths)), None)
         return self._join(matrix, vectors, tokens)
 
     def transform(self, X: Any) -> Sequences:
@@ -224,7 +235,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         columns = None if self.columns is None else self.columns_
         tokens = TokenTable(list_tokens(X, columns, self._header)[0])
         tokens.require_columns(len(self.columns_))
-        sources = self._sources(self.columns_, self._word_lists)
+        sources = self._sources(self.columns_, self._word_lists, self._encoding)
         attributes = sources.attributes(tokens, self._index.symbols.custom)
         matrix = self._index.transform(tokens, attributes)
         return self._join(matrix, sources.vectors(tokens, self._sizes), tokens)
@@ -244,6 +255,13 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         """
         check_is_fitted(self)
         return self._names.array.copy()
+
+    @property
+    def encoder_revision_(self) -> str | None:
+        """The commit of an :class:`Encoder` from the hub."""
+        if not hasattr(self, "templates_"):
+            raise AttributeError("encoder_revision_ is set by fit.")
+        return None if self._encoding is None else self._encoding.revision
 
     def _check_parameters(self) -> None:
         check_scalar(self.window, "window", Integral, min_val=0, max_val=MAX_REACH)
@@ -266,9 +284,15 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
                 raise TypeError(f"functions[{name!r}] is not callable.")
         embeddings = self.embeddings
         if isinstance(embeddings, str | bytes | list | tuple | np.ndarray) or not (
-            embeddings is None or callable(embeddings) or hasattr(embeddings, "__getitem__")
+            embeddings is None
+            or callable(embeddings)
+            or hasattr(embeddings, "__getitem__")
+            or is_encoder(embeddings)
         ):
-            raise TypeError("embeddings must be a mapping or a function from words to vectors.")
+            raise TypeError(
+                "embeddings must be a mapping or a function from words to vectors, or an "
+                "Encoder(name)."
+            )
 
     def _name_columns(self, n_columns: int) -> list[str]:
         if self.columns is None:
@@ -297,11 +321,14 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
                     )
         return templates
 
-    def _sources(self, columns: list[str], word_lists: dict[str, WordList]) -> Sources:
-        return Sources(columns, word_lists, self.functions or {}, self.embeddings)
+    def _sources(
+        self, columns: list[str], word_lists: dict[str, WordList], encoding: Encoding | None
+    ) -> Sources:
+        return Sources(columns, word_lists, self.functions or {}, self.embeddings, encoding)
 
     def _join(self, matrix: Any, vectors: list[Array], tokens: TokenTable) -> Sequences:
-        dense = np.hstack(vectors) if len(vectors) > 1 else next(iter(vectors), None)
+        dtype = None if self._encoding is None else np.float32  # A column must not double them.
+        dense = np.hstack(vectors, dtype=dtype) if len(vectors) > 1 else next(iter(vectors), None)
         if dense is not None and self._kept_dense is not None:
             dense = dense[:, self._kept_dense]
         return Sequences(matrix, tokens.lengths, dense=dense, feature_names=self._names)
@@ -319,6 +346,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
             state["_word_lists"] = {
                 name: pack_strings(words.entries) for name, words in self._word_lists.items()
             }
+        if self._encoding is not None:
+            state["_encoding"] = self._encoding._asdict()
         return state
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
@@ -337,6 +366,8 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
                 name: WordList(unpack_strings(packed), self._match_pieces)
                 for name, packed in state["_word_lists"].items()
             }
+        if state.get("_encoding") is not None:
+            self._encoding = Encoding(**state["_encoding"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

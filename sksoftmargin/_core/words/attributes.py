@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksoftmargin._core.typing import Array, Ints
+from sksoftmargin._core.words.encoding import Encoding, is_encoder
 from sksoftmargin._core.words.spelling import Values, compose
 from sksoftmargin._core.words.tokens import (
     Column,
@@ -33,6 +34,7 @@ class Sources(NamedTuple):
     word_lists: Mapping[str, WordList]
     functions: Mapping[str, Callable[[str], Any]]
     embeddings: Any
+    encoding: Encoding | None = None  # if the embeddings are an encoder
 
     def attributes(self, tokens: TokenTable, names: Iterable[str]) -> dict[str, Attribute]:
         words, rows = tokens.words
@@ -53,7 +55,11 @@ class Sources(NamedTuple):
         """Return an (n_tokens, size) block for each column of numbers, and the embeddings."""
         blocks = []
         for name, size in sizes.items():
-            if name == EMBEDDING:
+            if name == EMBEDDING and self.encoding is not None:
+                blocks.append(self.encoding.apply(self.embeddings, tokens.sequences()))
+            elif name == EMBEDDING:
+                if is_encoder(self.embeddings):
+                    raise ValueError("The model was fitted with other embeddings than an encoder.")
                 vectors = look_up_vectors(self.embeddings, tokens.words.values)
                 stacked = as_vectors(vectors, size, "embeddings", tokens.place_in(tokens.words))
                 blocks.append(stacked[tokens.words.rows])

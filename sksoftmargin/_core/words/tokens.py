@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
-from itertools import chain, count, filterfalse
+from itertools import chain, count, filterfalse, pairwise
 from numbers import Integral
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -50,6 +50,11 @@ class TokenTable:
         if not set(map(type, self.words.values)) <= {str}:
             self._require([isinstance(word, str) for word in words], words, "a word (str)")
             self.words = Column.of(list(map(as_text, words)))
+
+    def sequences(self) -> list[list[str]]:
+        """Return the words of each sequence."""
+        words = list(map(self.words.values.__getitem__, self.words.rows.tolist()))
+        return [words[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def require_columns(self, count: int) -> None:
         """Refuse tokens with another number of columns than those in training had."""
