@@ -4,7 +4,8 @@ The runtime shares this module, so it imports only numpy and the standard librar
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 from operator import index, itemgetter
 from typing import Any
 
@@ -64,7 +65,10 @@ def without_spacy_dicts(y: Any) -> Any:
 
 
 def check_spans(spans: Iterable[Iterable[Any]], name: str) -> list[list[Span]]:
-    """Return each text's distinct spans, given as ``Entity`` or as ``(start, stop, type)``."""
+    """Return each text's distinct spans, given as ``Entity`` or as ``(start, stop, type)``.
+
+    The type None marks a stretch whose entities are unknown.
+    """
     return [
         list(dict.fromkeys(_check_span(span, name, number) for span in of_text))
         for number, of_text in enumerate(spans)
@@ -76,14 +80,63 @@ def _check_span(span: Any, name: str, number: int) -> Span:
         if isinstance(span, Entity):
             return span.type, index(span.start), index(span.stop)
         start, stop, span_type = span
+        if span_type is None:
+            return None, index(start), index(stop)
         if isinstance(span_type, str):
             return str(span_type), index(start), index(stop)
     except (TypeError, ValueError):
         pass
     raise ValueError(
         f"{name}[{number}] holds {span!r:.80}. Expected an Entity or (start, stop, type), with two "
-        "integers and a string, in one list for each text."
+        "integers and a string, in one list for each text. An unknown stretch has the type None."
     )
+
+
+def split_unknown(spans: list[Span]) -> tuple[list[Span], list[Span]]:
+    """Return the entities, and the unknown stretches."""
+    return [s for s in spans if s[0] is not None], [s for s in spans if s[0] is None]
+
+
+def decided(predicted: list[Span], true: list[Span], unknown: list[Span]) -> list[Span]:
+    """Return the predicted spans that are known to be right or wrong.
+
+    The others reach into an unknown stretch, and overlap no true span.
+    """
+    if not unknown:
+        return predicted
+    is_unknown, is_known = _overlaps_any(unknown), _overlaps_any(true)
+    return [span for span in predicted if is_known(span) or not is_unknown(span)]
+
+
+def _overlaps_any(spans: list[Span]) -> Callable[[Span], bool]:
+    bounds = sorted((start, stop) for _, start, stop in spans if start < stop)
+    reach = [0, *accumulate(map(itemgetter(1), bounds), max)]
+    return lambda span: reach[bisect_left(bounds, span[2], key=itemgetter(0))] > span[1]
+
+
+def mark_unknown(
+    stretches: list[Span], entities: list[Span], offsets: Offsets, n_characters: int
+) -> tuple[bytes, list[tuple[Span, str]]]:
+    """Return 1 for each token that a stretch touches, unless it is in one of the aligned entities.
+
+    Also return the stretches that did not fit, with why. One may run on past the end of the text.
+    """
+    is_unknown, problems = bytearray(len(offsets)), []
+    for stretch in stretches:
+        _, start, stop = stretch
+        if not 0 <= start <= min(stop, n_characters):
+            problems.append((stretch, _EMPTY if 0 <= stop < start else _OUTSIDE))
+        elif start < stop:
+            first, after = _tokens_touched(offsets, start, stop)
+            is_unknown[first:after] = b"\1" * (after - first)
+    for _, first, after in entities if stretches else ():
+        is_unknown[first:after] = bytes(after - first)
+    return bytes(is_unknown), problems
+
+
+def _tokens_touched(offsets: Offsets, start: int, stop: int) -> tuple[int, int]:
+    first = bisect_right(offsets, start, key=itemgetter(1))
+    return first, bisect_left(offsets, stop, key=itemgetter(0))
 
 
 def align_spans(
@@ -94,8 +147,7 @@ def align_spans(
     is_taken = bytearray(len(offsets))
     for span in sorted(spans, key=lambda span: (span[1] - span[2], span[1])):  # longest first
         span_type, start, stop = span
-        first = bisect_right(offsets, start, key=itemgetter(1))
-        after = bisect_left(offsets, stop, key=itemgetter(0))
+        first, after = _tokens_touched(offsets, start, stop)
         if min(start, stop) < 0 or max(start, stop) > n_characters:
             problems.append((span, _OUTSIDE))
         elif start >= stop or first >= after:

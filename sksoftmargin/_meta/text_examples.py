@@ -5,13 +5,14 @@ import random
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress, count, pairwise, zip_longest
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksoftmargin._core.schemes import Span, mark_spans
+from sksoftmargin._core.text import decided
 from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._input.sequences import Sequences, list_sequences, names_as_given
 
@@ -30,9 +31,20 @@ class Annotated(NamedTuple):
     text: int  # the index of the text that it comes from
     is_stand_in: bool = False
     weight: float = 1.0  # relative to that of its text
+    unknown: bytes = b""  # 1 for each word whose tag is unknown; it may be empty if none is
 
-    def tags(self, scheme: str) -> list[str]:
-        return mark_spans(self.spans, len(self.words), scheme)
+    @property
+    def is_all_unknown(self) -> bool:
+        return bool(self.unknown) and all(self.unknown)
+
+    def tags(self, scheme: str) -> list[str | None]:
+        tags = mark_spans(self.spans, len(self.words), scheme)
+        return [None if is_unknown else tag for tag, is_unknown in zip_longest(tags, self.unknown)]
+
+    def decided(self, predicted: list[Span]) -> list[Span]:
+        """Return the predicted spans that are known to be right or wrong."""
+        unknown = [(None, t, t + 1) for t in compress(count(), self.unknown)]
+        return decided(predicted, self.spans, unknown)
 
 
 class TrainingSet(NamedTuple):
@@ -40,7 +52,7 @@ class TrainingSet(NamedTuple):
 
     pieces: list[Annotated]
     X: Any
-    y: list[list[str]]
+    y: list[list[str | None]]
     weight: Floats | None
 
     def groups(self) -> Ints:
@@ -64,8 +76,8 @@ def cut(example: Annotated) -> list[Annotated]:
     pieces = []
     for start, stop in pairwise(dict.fromkeys([*bounds, len(words)])):
         first, after = (bisect_right(spans, bound, key=itemgetter(2)) for bound in (start, stop))
-        own = _shifted(spans[first:after], -start)
-        pieces.append(example._replace(words=words[start:stop], spans=own))
+        own, unknown = _shifted(spans[first:after], -start), example.unknown[start:stop]
+        pieces.append(example._replace(words=words[start:stop], spans=own, unknown=unknown))
     return pieces
 
 
@@ -128,6 +140,7 @@ def _replaced(piece: Annotated, number: int, words: list[str], lengths: list[int
         [*piece.spans[:number], *new, *later],
         piece.text,
         is_stand_in=True,
+        unknown=piece.unknown and piece.unknown[:start] + bytes(len(words)) + piece.unknown[stop:],
     )
 
 

@@ -13,18 +13,21 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from sksoftmargin._core.saving import public
-from sksoftmargin._core.schemes import Entity, check_scheme, find_all_spans
+from sksoftmargin._core.schemes import OUTSIDE, Entity, check_scheme, find_all_spans
 from sksoftmargin._core.text import (
     REMEDIES,
     align_spans,
     check_spans,
     in_characters,
+    mark_unknown,
+    split_unknown,
     tokenize,
     without_spacy_dicts,
 )
 from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.tagging import BaseTagger
+from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._input.labels import require_y
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
@@ -42,9 +45,13 @@ from sksoftmargin._meta.wrapped import (
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.metrics import span_f1_score
 
-Misaligned = tuple[int, int, int, str, str]  # text, start, stop, type, problem
+Misaligned = tuple[int, int, int, str | None, str]  # text, start, stop, type, problem
 
 _PLACES_SHOWN = 3
+_NOTHING_OUTSIDE = (
+    "Every token is in a span or an unknown stretch, so the tagger will take every token for part "
+    "of an entity. Leave the words that are surely no entity out of the unknown stretches."
+)
 
 
 def _needs_temperature(estimator: Any) -> bool:
@@ -94,12 +101,16 @@ class TextTagger(TaggerWrapper):
     Parameters
     ----------
     estimator : estimator, default=None
-        A chain tagger, which gets :class:`~sksoftmargin.features.TokenFeatures` in front of it, or
-        a pipeline from lists of words to tags. It may be a search. One that is calibrated or frozen
-        keeps its probabilities. The tags are in the scheme of its ``constraints``, or else BIO, and
-        every type gets all of them. None is
+        A chain tagger, which gets ``features`` in front of it, or a pipeline from lists of words
+        to tags. It may be a search. One that is calibrated or frozen keeps its probabilities. The
+        tags are in the scheme of its ``constraints``, or else BIO, and every type gets all of them.
+        None is
         ``ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)``, whose parameters can be
         searched as ``estimator__C`` and so on.
+    features : TokenFeatures, default=None
+        What the tagger sees of each word, such as a word list or an
+        :class:`~sksoftmargin.features.Encoder`. None is ``TokenFeatures()``, unless ``estimator``
+        is a pipeline. Its parameters can be searched as ``features__window`` and so on.
     tokenizer : str or callable, default=None
         A regular expression that matches each token, or a function from a text to the tokens'
         ``(start, stop)``. By default a token is a run of letters and digits, or any other
@@ -126,9 +137,49 @@ class TextTagger(TaggerWrapper):
     [[Entity(type='LOC', start=12, stop=17, probability=0...)]]
     """
 
-    def __init__(self, estimator: Any = None, *, tokenizer: Any = None) -> None:
+    def __init__(
+        self, estimator: Any = None, *, features: Any = None, tokenizer: Any = None
+    ) -> None:
         self.estimator = estimator
+        self.features = features
         self.tokenizer = tokenizer
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters of this estimator.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include those of ``estimator`` and ``features``, also while they are None.
+
+        Returns
+        -------
+        dict
+            The parameters by name.
+        """
+        params = super().get_params(deep)
+        if deep and self.features is None:
+            defaults = TokenFeatures().get_params()
+            params |= {f"features__{name}": value for name, value in defaults.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters. A tagger's ``decoder`` and ``threshold`` need no new fit.
+
+        Parameters
+        ----------
+        **params : dict
+            Its own, and those inside as ``estimator__<name>`` and ``features__<name>``.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        is_nested = any(name.startswith("features__") for name in params)
+        if is_nested and params.get("features", self.features) is None:
+            params["features"] = TokenFeatures()
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -138,6 +189,24 @@ class TextTagger(TaggerWrapper):
 
     def _default_estimator(self) -> Any:
         return ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)
+
+    def _with_features(self) -> Any:
+        """Return a new estimator from lists of words to tags."""
+        estimator = clone(self._given_estimator())
+        transformers = unwrap(estimator).transformers
+        if self.features is None:
+            return estimator if transformers else make_pipeline(TokenFeatures(), estimator)
+        if not hasattr(self.features, "transform"):
+            raise TypeError(
+                f"features must be a TokenFeatures, not {self.features!r:.60}. An encoder goes in "
+                "as TokenFeatures(embeddings=Encoder(name))."
+            )
+        if any(isinstance(each, TokenFeatures) for each in transformers):
+            raise ValueError(
+                "estimator has a TokenFeatures of its own, so features must be None. Set that "
+                "one's parameters, or pass the tagger alone."
+            )
+        return make_pipeline(clone(self.features), estimator)
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from texts and their spans.
@@ -152,7 +221,8 @@ class TextTagger(TaggerWrapper):
             The texts.
         y : iterable of lists
             Each text's spans, as ``(start, stop, type)`` in characters or as :class:`Entity`.
-            spaCy's ``{"entities": spans}`` may stand for the list.
+            spaCy's ``{"entities": spans}`` may stand for the list. ``(start, stop, None)`` is a
+            stretch whose entities are not known, apart from any that are given.
         sample_weight : array-like of shape (n_texts,), default=None
             How many times each text counts.
 
@@ -169,16 +239,22 @@ class TextTagger(TaggerWrapper):
         if not any(each.spans for each in texts):
             raise ValueError("y has no span that holds a token, so there is nothing to learn.")
         weight = None if weight is None else check_weights(weight, len(texts), "text")
-        estimator = clone(self._given_estimator())
-        if not unwrap(estimator).transformers:
-            estimator = make_pipeline(TokenFeatures(), estimator)
+        estimator, texts = self._with_features(), [t for t in texts if not t.is_all_unknown]
         scheme, by_text = _scheme_of(estimator), list(map(cut, texts))
         counted = [each for own in by_text for each in own if weight is None or weight[each.text]]
         extra = list(stand_ins(counted, scheme))
         texts, by_text = texts + extra, by_text + [[each] for each in extra]
         words, tags = [each.words for each in texts], [each.tags(scheme) for each in texts]
+        if any(None in own for own in tags) and not any(OUTSIDE in own for own in tags):
+            warnings.warn(_NOTHING_OUTSIDE, stacklevel=3)
         features = cut_features(_fit_transformers(estimator, words, tags), by_text)
         pieces = [each for own in by_text for each in own]
+        telling = np.flatnonzero([not each.is_all_unknown for each in pieces])
+        if len(telling) < len(pieces):
+            pieces, features = (
+                [pieces[index] for index in telling],
+                safe_indexing(features, telling),
+            )
         if weight is not None:
             weight = np.array([weight[each.text] * each.weight for each in pieces])
         elif has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
@@ -220,8 +296,11 @@ class TextTagger(TaggerWrapper):
             raise ValueError(f"There are {len(texts)} texts, but {len(spans)} lists of spans.")
         annotated, misaligned = [], []
         for index, text in enumerate(texts):
-            aligned, problems = align_spans(spans[index], offsets[index], len(text))
-            annotated.append(Annotated(words[index], aligned, index))
+            entities, stretches = split_unknown(spans[index])
+            aligned, problems = align_spans(entities, offsets[index], len(text))
+            unknown, stray = mark_unknown(stretches, aligned, offsets[index], len(text))
+            annotated.append(Annotated(words[index], aligned, index, unknown=unknown))
+            problems += stray
             misaligned += [(index, *span[1:], span[0], problem) for span, problem in problems]
         if misaligned:
             warnings.warn(_describe(misaligned, texts, sum(map(len, spans))), stacklevel=4)
@@ -332,6 +411,7 @@ class TextTagger(TaggerWrapper):
             The texts.
         y : iterable of lists
             Their true spans, as in :meth:`fit`. They count whether or not they fit the tokens.
+            Predictions in an unknown stretch do not count.
         sample_weight : array-like of shape (n_texts,), default=None
             How many times each text counts.
 
@@ -340,7 +420,7 @@ class TextTagger(TaggerWrapper):
         float
             The micro-averaged F1 score.
         """
-        return span_f1_score(without_spacy_dicts(y), self.predict(X), sample_weight=sample_weight)
+        return span_f1_score(y, self.predict(X), sample_weight=sample_weight)
 
 
 def _describe(misaligned: list[Misaligned], texts: list[str], n_spans: int) -> str:

@@ -11,6 +11,7 @@ from sksoftmargin.metrics._scorers import (
     span_recall_scorer,
     token_accuracy_scorer,
 )
+from sksoftmargin.metrics._span_errors import span_errors
 from sksoftmargin.metrics._spans import (
     span_f1_score,
     span_fbeta_score,
@@ -29,6 +30,7 @@ __all__ = [
     "sequence_accuracy_score",
     "sequence_accuracy_scorer",
     "span_classification_report",
+    "span_errors",
     "span_f1_score",
     "span_f1_scorer",
     "span_fbeta_score",

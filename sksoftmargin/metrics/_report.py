@@ -30,7 +30,8 @@ def span_classification_report(
     ----------
     y_true, y_pred : iterable of sequences
         The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
-        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``. Predictions
+        in a true ``(start, stop, None)``, an unknown stretch, do not count.
     types : iterable of str, default=None
         The types of span to count, such as ``["PER", "LOC"]``. By default all that occur.
     scheme : str, default=None

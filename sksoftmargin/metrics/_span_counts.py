@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sksoftmargin._core.schemes import Span, find_all_spans, means_runs
-from sksoftmargin._core.text import check_spans
+from sksoftmargin._core.text import check_spans, decided, split_unknown, without_spacy_dicts
 from sksoftmargin._core.typing import Floats
+from sksoftmargin._input.labels import read_once
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._targets import (
     Labellings,
@@ -26,13 +27,21 @@ AVERAGES = ("micro", "macro", "weighted")
 def match_spans(
     y_true: Targets, y_pred: Targets, name: str, scheme: str | None = None
 ) -> list[list[list[Span]]]:
-    """Check tags or spans, and return the right, true and predicted spans of each sequence."""
-    y_true, y_pred = list_targets(y_true, y_pred, name)
+    """Check tags or spans, and return the right, true and predicted spans of each sequence.
+
+    Predicted spans in unknown stretches are left out.
+    """
+    y_true, y_pred = list_targets(without_spacy_dicts(read_once(y_true)), y_pred, name)
     if _holds_spans(y_true) or _holds_spans(y_pred):
         means_runs(scheme)  # It has nothing to read, but a wrong one is still an error.
         if len(y_true) != len(y_pred):
             raise ValueError(f"y_true has {len(y_true)} texts, but {name} has {len(y_pred)}.")
         true, predicted = check_spans(y_true, "y_true"), check_spans(y_pred, name)
+        for index, found in enumerate(predicted):
+            if any(span_type is None for span_type, _, _ in found):
+                raise ValueError(f"{name}[{index}] has an unknown stretch, as only y_true may.")
+            true[index], unknown = split_unknown(true[index])
+            predicted[index] = decided(found, true[index], unknown)
     else:
         y_true, y_pred = check_targets(y_true, y_pred, name)
         _refuse_partial_labels(y_true)
@@ -53,8 +62,8 @@ def _refuse_partial_labels(y_true: Labellings) -> None:
             if type(tag) is not str and is_partial(tag):
                 raise ValueError(
                     f"y_true, sequence {index}, token {position}: with the partial label {tag!r} "
-                    "the true spans are unknown. Score fully labelled sequences, or use "
-                    "token_accuracy_score."
+                    "the true spans are unknown. Score fully labelled sequences, give spans with "
+                    "(start, stop, None) for what is unknown, or use token_accuracy_score."
                 )
 
 

@@ -24,7 +24,8 @@ def span_precision_score(
     ----------
     y_true, y_pred : iterable of sequences
         The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
-        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``. Predictions
+        in a true ``(start, stop, None)``, an unknown stretch, do not count.
     average : {"micro", "macro", "weighted"}, default="micro"
         "micro" pools all spans. "macro" is the mean of the types' scores, and "weighted" their
         mean weighted by the number of true spans.
@@ -68,7 +69,8 @@ def span_recall_score(
     ----------
     y_true, y_pred : iterable of sequences
         The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
-        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``. Predictions
+        in a true ``(start, stop, None)``, an unknown stretch, do not count.
     average : {"micro", "macro", "weighted"}, default="micro"
         "micro" pools all spans. "macro" is the mean of the types' scores, and "weighted" their
         mean weighted by the number of true spans.
@@ -114,7 +116,8 @@ def span_f1_score(
     ----------
     y_true, y_pred : iterable of sequences
         The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
-        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``. Predictions
+        in a true ``(start, stop, None)``, an unknown stretch, do not count.
     average : {"micro", "macro", "weighted"}, default="micro"
         "micro" pools all spans. "macro" is the mean of the types' scores, and "weighted" their
         mean weighted by the number of true spans.
@@ -159,7 +162,8 @@ def span_fbeta_score(
     ----------
     y_true, y_pred : iterable of sequences
         The true and the predicted tags, in any tag scheme and none of them unknown. Or the spans
-        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``.
+        themselves, each an :class:`~sksoftmargin.Entity` or ``(start, stop, type)``. Predictions
+        in a true ``(start, stop, None)``, an unknown stretch, do not count.
     beta : float
         How many times recall matters more than precision: 0 gives precision and ``numpy.inf``
         recall. It has nothing to do with an estimator's ``beta``.
