@@ -16,6 +16,7 @@ from sksoftmargin._core.items import MAX_FEATURE_VALUE
 from sksoftmargin._core.model import ChainModel, Model
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.attributes import EMBEDDING, Sources
+from sksoftmargin._core.words.encoding import Encoding, is_encoder
 from sksoftmargin._core.words.lexicon import Lexicon
 from sksoftmargin._core.words.spelling import BUILT_IN
 from sksoftmargin._core.words.templates import parse_template
@@ -52,8 +53,9 @@ def load(
         The file.
     functions : dict of str to callable, default=None
         The ``functions`` of the model's ``TokenFeatures``, which no file can hold.
-    embeddings : mapping or callable, default=None
-        Its ``embeddings``, unless they were a mapping, which the file holds.
+    embeddings : mapping, callable or Encoder, default=None
+        Its ``embeddings``, unless they were a mapping, which the file holds. An
+        :class:`~sksoftmargin.features.Encoder` keeps to the revision that the file names.
     tokenizer : callable, default=None
         The ``tokenizer`` of a ``TextTagger``, if it was a function.
     max_bytes : int, default=2**30
@@ -203,7 +205,15 @@ def _reader(
     ]:
         wanted = ", ".join(f"{name!r}: ..." for name in missing)
         raise RefusedError(f"it needs the model's functions again. Pass functions={{{wanted}}}")
-    if EMBEDDING in sizes and embeddings is None:
+    encoding = None
+    if "encoder" in spec:
+        model, revision = spec["encoder"]["model"], spec["encoder"]["revision"]
+        require(type(model) is str and isinstance(revision, str | None), "the encoder is wrong")
+        encoding = Encoding(model, revision, *arrays.floats("encoder", 3, sizes[EMBEDDING]))
+        require(encoding.variance.min() >= 0, "a variance is negative")
+        if not is_encoder(embeddings):
+            raise RefusedError(f"it needs the model's encoder. Pass embeddings={encoding!s:.200}")
+    elif EMBEDDING in sizes and embeddings is None:
         if "embedding_words" not in arrays:
             raise RefusedError("it needs the model's embeddings again. Pass embeddings=...")
         words = arrays.strings("embedding_words")
@@ -213,7 +223,7 @@ def _reader(
         name: WordList(arrays.strings(f"word_list:{name}"), match_pieces)
         for name in spec["word_lists"]
     }
-    sources = Sources(_strings(spec["columns"]), word_lists, functions, embeddings)
+    sources = Sources(_strings(spec["columns"]), word_lists, functions, embeddings, encoding)
     templates = list(map(parse_template, spec["templates"]))
     own = {*sources.columns, *word_lists, *spec["functions"]}
     for name in {term.attribute for template in templates for term in template}:
