@@ -22,6 +22,7 @@ from sksoftmargin._core.decoders import find_entities
 from sksoftmargin._core.model import ChainModel
 from sksoftmargin._core.offsets import describe_token, object_array, split_rows
 from sksoftmargin._core.parameters import check_count
+from sksoftmargin._core.stream import Stream
 from sksoftmargin._core.typing import Array, Ints
 from sksoftmargin._estimators.base import Term, has_probabilities
 from sksoftmargin._estimators.data import Data, Inputs
@@ -31,6 +32,7 @@ from sksoftmargin._estimators.objective import Components, WeightBlocks, node_co
 from sksoftmargin._estimators.scoring import linear_scores, scored_examples
 from sksoftmargin._estimators.sequence_input import SequenceInput
 from sksoftmargin._estimators.settings import Settings
+from sksoftmargin._estimators.streaming import open_stream
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.transition_features import choose_columns
 from sksoftmargin._inference.base import Structure
@@ -262,6 +264,26 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         """
         model, scored = self._limited(X, allowed)
         return split_rows(model.by_label(max_marginals(scored)).max(axis=-1), scored.offsets)
+
+    def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
+        """Start to label one sequence whose tokens are still arriving.
+
+        A token gets the label that ``predict`` would give it ``lag`` tokens later, if the sequence
+        had no end. The labels keep to the constraints. Read more in :doc:`/tables`.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            How many later tokens a token waits for before it gets its label.
+        return_proba : bool, default=False
+            Whether the stream gives probabilities beside the labels.
+
+        Returns
+        -------
+        Stream
+            An object with ``push(rows)`` and ``flush()``.
+        """
+        return open_stream(self, (), lag, return_proba)
 
     def predict_nbest(self, X: Any, n: int, allowed: Any = None) -> Array:
         """Find the n labellings with the highest scores, exactly.

@@ -1,35 +1,24 @@
 """One table with a row for each token, and a column that says which sequence it belongs to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
+from numbers import Number
 from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas
+from sklearn.preprocessing import StandardScaler
 
-from sksoftmargin._core.offsets import object_array, offsets_of, split_rows
-from sksoftmargin._core.typing import Array, Ints
-from sksoftmargin._input.frames import as_frame, is_frame, to_columns, to_list
-from sksoftmargin._input.matrices import as_matrix, check_finite
+from sksoftmargin._core.tables import Groups, Schema, Table, TableReader, cells
+from sksoftmargin._core.text_columns import check_categories, check_same_spelling, numbers_can_name
+from sksoftmargin._core.typing import Floats
+from sksoftmargin._input.frames import as_frame, is_frame, to_list
 from sksoftmargin._input.sequences import Sequences
-from sksoftmargin._input.text_columns import (
-    category_name,
-    check_categories,
-    check_numbers,
-    check_same_spelling,
-    numbers_can_name,
-)
 
 
 def list_labels(column: Any) -> list[Any]:
     """Return a column of labels as a list, with None for every kind of missing value."""
-    labels = column.tolist() if isinstance(column, np.ndarray) else to_list(column)
-    floats, missing = (float, np.floating), getattr(get_pandas(), "NA", None)
-    return [
-        None if label is missing or (isinstance(label, floats) and label != label) else label
-        for label in labels
-    ]
+    return cells(column if isinstance(column, np.ndarray) else to_list(column))
 
 
 def label_column(y: Any) -> Any:
@@ -49,41 +38,6 @@ def read_labels(y: Any) -> list[Any]:
     return [None if isinstance(label, str) and not label.strip() else label for label in labels]
 
 
-class Groups(NamedTuple):
-    """The rows of each sequence."""
-
-    order: Ints  # the rows, one sequence after another
-    offsets: Ints
-
-    def split(self, by_row: Array) -> Array:
-        return split_rows(by_row[self.order].tolist(), self.offsets)
-
-    def of_rows(self) -> Ints:
-        """Return the number of each row's sequence."""
-        lengths = np.diff(self.offsets)
-        return self.unsort(np.arange(len(lengths)).repeat(lengths))
-
-    def unsort(self, by_token: Array) -> Array:
-        by_row = np.empty_like(by_token)
-        by_row[self.order] = by_token
-        return by_row
-
-
-class Schema(NamedTuple):
-    """What later tables must agree on, in types that can be saved."""
-
-    columns: list[Any]
-    keys: list[Any]  # the columns that name the group
-    kinds: list[str]  # of each column: "number", "category" or "other"
-    library: str  # of the frame, or "" for an array
-    # The columns that we make categories of, each with whether numbers can name those.
-    categorical: Sequence[tuple[Any, bool]] = ()
-
-    @property
-    def features(self) -> dict[Any, str]:
-        return {name: kind for name, kind in zip(self.columns, self.kinds) if name not in self.keys}
-
-
 class LongTable(NamedTuple):
     """A checked table."""
 
@@ -98,22 +52,22 @@ class LongTable(NamedTuple):
         else:
             columns, kinds = list(data.columns), list(map(_kind, data.schema.values()))
             library = data.implementation.value
-        keys = list(group) if isinstance(group, list) else [group]
-        if not keys or any(key not in columns for key in keys):
+        keys = list(group) if isinstance(group, list) else [] if group is None else [group]
+        if group == [] or any(key not in columns for key in keys):
             raise ValueError(f"group={group!r} is not among the columns of X, {columns!r:.200}.")
         if set(keys) == set(columns):
             raise ValueError(f"X has no features: no column but group={group!r}.")
         return cls(data, Schema(columns, keys, kinds, library))
 
     @classmethod
-    def read_like(cls, X: Any, **fields: Any) -> Self:
+    def read_like(cls, X: Any, schema: Schema) -> Self:
         """Read a table with an earlier schema: a frame by name, and an array by position."""
-        data, schema = _read(X), Schema(**fields)
+        data = _read(X)
         if schema.library and not isinstance(data, np.ndarray):
             if missing := [name for name in schema.columns if name not in data.columns]:
                 raise ValueError(f"X lacks columns that were seen in fit: {missing!r:.200}.")
             for name, was_numeric in schema.categorical:
-                check_same_spelling(cls(data, schema)._list(name), name, was_numeric)
+                check_same_spelling(cells(cls(data, schema)._column(name)), name, was_numeric)
             return cls(data, schema)
         array = data if isinstance(data, np.ndarray) else data.to_numpy()
         if array.shape[1] != len(schema.columns):
@@ -124,82 +78,111 @@ class LongTable(NamedTuple):
         if not schema.library:
             return cls(array, schema)
         # Some of scikit-learn's tools turn any frame but pandas' into an array.
-        columns = {
-            name: values.astype(np.float64) if kind == "number" else list_labels(values)
-            for name, kind, values in zip(schema.columns, schema.kinds, array.T)
-        }
+        return cls.of_columns(dict(zip(schema.columns, array.T)), schema)
+
+    @classmethod
+    def of_columns(cls, table: Table, schema: Schema) -> Self:
+        """Make a table of the kind that ``fit`` saw. It need not have the columns of the group."""
+        reader = TableReader(schema)
+        if not schema.library:
+            some = next(iter(table.values()))
+            return cls(np.column_stack([table.get(name, some) for name in schema.columns]), schema)
+        columns: dict[Any, Any] = {name: cells(column) for name, column in table.items()}
+        for name, numbers in zip(reader.numeric, reader.numbers(table).T):
+            if not all(isinstance(cell, int) for cell in columns[name]):  # They may be categories.
+                columns[name] = numbers
         return cls(nw.from_dict(columns, backend=schema.library), schema)  # type: ignore[arg-type]
+
+    def _column(self, name: Any) -> Any:
+        if isinstance(self.data, np.ndarray):
+            return self.data[:, name]
+        return self.data.get_column(name).to_native()
+
+    def _columns(self, names: Iterable[Any] | None = None) -> Table:
+        return {name: self._column(name) for name in names or self.schema.columns}
+
+    def _with(self, **fields: Any) -> Self:
+        return self._replace(schema=self.schema._replace(**fields))
+
+    # What is learnt in fit
+
+    def without_times(self) -> Self:
+        for name in [name for name, kind in self.schema.features.items() if kind == "other"]:
+            if self.data.schema[name].is_temporal():
+                raise ValueError(f"Column {name!r} of X holds times. Drop it, or make it a number.")
+        return self
+
+    def with_plain_kinds(self) -> Self:
+        """Find the numbers and the text in columns of objects, as True and False with gaps are."""
+        kinds = dict(zip(self.schema.columns, self.schema.kinds))
+        for name in [name for name, kind in self.schema.features.items() if kind == "other"]:
+            values = [cell for cell in cells(self._column(name)) if cell is not None]
+            if all(isinstance(cell, Number | np.bool_) for cell in values):
+                kinds[name] = "number"
+            elif all(isinstance(cell, Number | str) for cell in values):
+                kinds[name] = "category"
+        return self._with(kinds=list(kinds.values()))
 
     def with_categories(self, names: Iterable[Any]) -> Self:
         """Check the text of columns in which it is to become categories, and note its spelling."""
         categorical, kinds = [], self.schema.features
         for name in [name for name in names if kinds[name] != "number"]:
-            cells = self._list(name)
+            values = cells(self._column(name))
             if self.data.schema[name] not in (nw.Categorical, nw.Enum):
-                check_categories(cells, name)
+                check_categories(values, name)
             if kinds[name] == "category":
-                categorical.append((name, numbers_can_name(cells)))
-        return self._replace(schema=self.schema._replace(categorical=categorical))
+                categorical.append((name, numbers_can_name(values)))
+        return self._with(categorical=categorical)
 
-    def _list(self, name: Any) -> list[Any]:
-        if isinstance(self.data, np.ndarray):
-            return list_labels(self.data[:, name])
-        return list_labels(to_columns(self.data.to_native(), [name])[0])
+    def with_levels(self) -> Self:
+        """List the categories, so that each can have a column of a matrix."""
+        reader, levels = TableReader(self.schema), []
+        for name in reader.others:
+            if self.schema.features[name] == "other":
+                raise ValueError(f"Column {name!r} of X holds neither numbers nor categories.")
+            levels.append(sorted(set(reader.values(self._columns([name]), name)) - {None}))
+        return self._with(levels=levels)
+
+    def with_scaling(self, weight: Floats | None) -> Self:
+        """Learn the mean and the deviation of each numeric column, and which have gaps."""
+        reader = TableReader(self.schema)
+        if not reader.numeric:
+            return self
+        numbers = reader.numbers(self._columns())
+        reader.check_finite(numbers, may_be_missing=True)
+        is_missing = np.isnan(numbers if weight is None else numbers[weight > 0])
+        numbers[:, is_missing.all(axis=0)] = 0.0
+        with np.errstate(invalid="ignore"):  # Weights can round a constant's variance below zero.
+            scaler = StandardScaler().fit(numbers, sample_weight=weight)
+        gaps = np.flatnonzero(is_missing.any(axis=0) & ~is_missing.all(axis=0)).tolist()
+        return self._with(scaling=np.array([scaler.mean_, scaler.scale_]), gaps=gaps)
+
+    # The sequences
 
     def groups(self) -> Groups:
         """Return the groups in the order of their first rows."""
-        columns = list(map(self._list, self.schema.keys))
-        for name, values in zip(self.schema.keys, columns):
-            if None in values:
-                raise ValueError(f"Row {values.index(None)} of X has no group in column {name!r}.")
-        numbers: dict[Any, int] = {}
-        codes = [numbers.setdefault(key, len(numbers)) for key in zip(*columns)]
-        return Groups(np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes)))
+        return TableReader(self.schema).groups(self._columns(self.schema.keys))
 
-    def _select(self, names: list[Any]) -> Any:
+    def frame(self) -> Any:
+        """Return the columns of features, as a narwhals frame or an array."""
         if isinstance(self.data, np.ndarray):
-            return self.data[:, names]
-        return self.data[:, [self.data.columns.index(name) for name in names]]
+            return self.data[:, list(self.schema.features)]
+        return self.data[:, list(map(self.data.columns.index, self.schema.features))]
 
     def frames(self, groups: Groups) -> list[Any]:
         """Return each group's features, in the user's own kind of table."""
-        rows = self._select(list(self.schema.features))[groups.order, :]
-        if isinstance(rows, np.ndarray):
-            return list(split_rows(rows, groups.offsets))
-        return [rows[start:stop].to_native() for start, stop in pairwise(groups.offsets.tolist())]
+        rows = self.frame()[groups.order, :]
+        parts = [rows[start:stop] for start, stop in pairwise(groups.offsets.tolist())]
+        return parts if isinstance(rows, np.ndarray) else [part.to_native() for part in parts]
 
     def features(self, groups: Groups) -> Any:
-        """Return the features as a tagger takes them: stacked if all are numbers, else as dicts."""
-        kinds = self.schema.features
-        for name in [name for name, kind in kinds.items() if kind == "other"]:
-            if self.data.schema[name].is_temporal():
-                raise ValueError(f"Column {name!r} of X holds times. Drop it, or make it a number.")
-        numeric = {name: self._numbers(name) for name, kind in kinds.items() if kind == "number"}
-        if len(numeric) == len(kinds):
-            matrix = np.column_stack(list(numeric.values()))[groups.order]
-            names = list(map(str, kinds)) if self.schema.library else None
-            return Sequences(matrix, np.diff(groups.offsets), feature_names=names)
-        columns = [
-            numeric[name].tolist() if name in numeric else self._values(name, kind)
-            for name, kind in kinds.items()
-        ]
-        keys = list(map(str, kinds))
-        return list(groups.split(object_array(dict(zip(keys, row)) for row in zip(*columns))))
-
-    def _numbers(self, name: Any) -> Array:
-        column = self._select([name])
-        native = column if isinstance(column, np.ndarray) else column.to_native()
-        try:
-            matrix = as_matrix(native, f"Column {name!r} of X")
-        except ValueError:
-            check_numbers(self._list(name), name)
-            raise
-        check_finite(matrix, lambda row: f"row {row}, column {name!r}")
-        return np.asarray(matrix[:, 0])
-
-    def _values(self, name: Any, kind: str) -> list[Any]:
-        values = self._list(name)
-        return list(map(category_name, values)) if kind == "category" else values
+        """Return the features as a tagger takes them: stacked, or as dicts."""
+        reader = TableReader(self.schema)
+        rows = reader.features(self._columns())
+        if not reader.gives_matrix:
+            return reader.sequences(rows, groups)
+        names = reader.feature_names if self.schema.library else None
+        return Sequences(rows[groups.order], np.diff(groups.offsets), feature_names=names)
 
 
 def _read(X: Any) -> Any:

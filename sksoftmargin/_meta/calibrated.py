@@ -12,11 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._core.parameters import check_number, check_option
 from sksoftmargin._core.saving import public, shallow_copy
+from sksoftmargin._core.stream import Stream
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.tools import decoders_of
 from sksoftmargin._meta.folds import map_folds, read_labelled, split_for
+from sksoftmargin._meta.streams import stream_through
 from sksoftmargin._meta.temperature import at_temperature, best_temperature, score_held_out
 from sksoftmargin._meta.wrapped import Nesting, TaggerWrapper, Wrapper, unwrap
 
@@ -243,6 +245,10 @@ class CalibratedTagger(Wrapper):
     def labelling_log_proba(self, X: Any, y: Any) -> Floats:
         logarithms: Floats = self._call("labelling_log_proba", X, y)
         return logarithms
+
+    @_as_in_tagger
+    def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
+        return stream_through(self, lag, return_proba)
 
     @_as_in_tagger
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:

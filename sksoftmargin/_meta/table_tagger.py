@@ -14,17 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._core.offsets import object_array, split_rows
 from sksoftmargin._core.saving import public
+from sksoftmargin._core.stream import Stage, Stream
+from sksoftmargin._core.tables import Groups, Schema, Table, TableReader
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._input.frames import OrderedLabels, column_names, is_frame, ordered_categories
 from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._input.labels import require_y, warn_of_near_duplicates
-from sksoftmargin._input.long_table import Groups, LongTable, label_column, read_labels
+from sksoftmargin._input.long_table import LongTable, label_column, read_labels
 from sksoftmargin._input.sample_costs import as_costs
 from sksoftmargin._input.splits import number_groups
 from sksoftmargin._input.weights import check_weights
+from sksoftmargin._meta.streams import stream_through
 from sksoftmargin._meta.wrapped import Prepared, TaggerWrapper, Translation, unwrap
-from sksoftmargin.features import TokenFeatures
+from sksoftmargin.features import TokenFeatures, Windows
 from sksoftmargin.features._frames import find_header
 from sksoftmargin.metrics import token_accuracy_score
 
@@ -50,12 +53,19 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
     estimator : estimator, default=None
         A tagger of sequences, or a pipeline that ends in one. None is a
         :class:`ChainSoftmaxMarginTagger`, whose parameters can be searched as ``estimator__C`` and
-        so on. A tagger alone gets numbers as they are, and a feature ``column:value`` for each
-        string or category. A pipeline gets a frame for each sequence, for
-        :class:`~sksoftmargin.features.Tokenwise` or :class:`~sksoftmargin.features.TokenFeatures`.
-    group : str, int or list of them
+        so on. A tagger alone, or after :class:`~sksoftmargin.features.Windows`, gets the numbers
+        and a feature ``column:value`` for each string or category. Any other pipeline gets a frame
+        for each sequence, for :class:`~sksoftmargin.features.Tokenwise` or
+        :class:`~sksoftmargin.features.TokenFeatures`.
+    group : str, int, list of them or None
         The column, or columns, whose value the rows of a sequence share. They need not be adjacent,
-        and are taken in the order of the table. All other columns are features.
+        and are taken in the order of the table. All other columns are features. With None the
+        table is one recording, which our folds split into contiguous blocks.
+    scale : bool or "auto", default="auto"
+        Whether to standardise the numbers and take missing ones. A missing number becomes the mean,
+        and a column with gaps in ``fit`` gains the feature ``column:missing``. A pipeline then gets
+        these features in place of frames. "auto" is True if no ``estimator`` is given, and
+        setting a parameter of the default tagger makes it True.
 
     Attributes
     ----------
@@ -78,13 +88,37 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
     ['sit', 'sit', 'run', 'run', 'sit', 'run']
     """
 
-    def __init__(self, estimator: Any = None, *, group: Any) -> None:
+    def __init__(self, estimator: Any = None, *, group: Any, scale: Any = "auto") -> None:
         self.estimator = estimator
         self.group = group
+        self.scale = scale
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters. A tagger's ``decoder`` and ``threshold`` need no new fit.
+
+        Parameters
+        ----------
+        **params : dict
+            Its own, and those of the estimator inside as ``estimator__<name>``.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        is_default = params.get("estimator", self.estimator) is None
+        super().set_params(**params)
+        if is_default and self.estimator is not None and self.scale == "auto":
+            self.scale = True  # The default tagger now stands in ``estimator``, like a given one.
+        return self
+
+    def _scales(self) -> bool:
+        return self.estimator is None if self.scale == "auto" else bool(self.scale)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.allow_nan = self._scales()
         return tags
 
     def _default_estimator(self) -> Any:
@@ -127,13 +161,14 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
                 f"estimator must be a tagger or end in one, not the classifier {core!r:.60}. "
                 "Tokenwise puts a classifier in front of a tagger."
             )
-        table = table.with_categories(_columns_of_categories(table, estimator))
+        if self.scale not in ("auto", True, False):
+            raise ValueError(f"scale must be 'auto', True or False, not {self.scale!r}.")
         groups = table.groups()
         labellings = _labellings(y, groups)
-        params = {
-            "sample_weight": _weights_of_groups(params.get("sample_weight"), groups),
-            "sample_cost": _costs(params.get("sample_cost"), groups),
-        }
+        weight = _weights_of_groups(params.get("sample_weight"), groups)
+        params = {"sample_weight": weight, "sample_cost": _costs(params.get("sample_cost"), groups)}
+        by_row = None if weight is None else weight[groups.of_rows()]
+        table = _learn_columns(table, unwrap(estimator).transformers, self._scales(), by_row)
         context = table.schema, column_names(X)
         return Prepared(_sequences(table, groups, estimator), labellings, params, context)
 
@@ -154,10 +189,20 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
 
     def _as_sequences(self, X: Any) -> tuple[Any, Groups]:
         """Return the input of the fitted tagger, and the rows that its sequences come from."""
-        check_is_fitted(self)
-        table = LongTable.read_like(X, **self._schema)
+        table = LongTable.read_like(X, schema_of(self))
         groups = table.groups()
         return _sequences(table, groups, self.estimator_), groups
+
+    def _stream_stage(self) -> Stage:
+        reader = TableReader(schema := schema_of(self))
+        if not gives_frames(schema, self.estimator_):
+            return reader.stream_stage(reader.features)
+
+        def as_given(table: Table) -> Any:
+            frame = LongTable.of_columns(table, schema).frame()
+            return frame if isinstance(frame, np.ndarray) else frame.to_native()
+
+        return reader.stream_stage(as_given)
 
     def _by_row(self, method: str, X: Any) -> Array:
         sequences, groups = self._as_sequences(X)
@@ -214,6 +259,26 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         scores = self._by_row("decision_function", X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
+    def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
+        """Start to label one sequence whose rows are still arriving.
+
+        Its ``push`` takes a table, a dict of columns or a dict with the values of one row. The
+        columns of ``group`` may be left out. Read more in :doc:`/tables`.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            How many later rows a row waits for before it gets its label.
+        return_proba : bool, default=False
+            Whether the stream gives probabilities beside the labels.
+
+        Returns
+        -------
+        Stream
+            An object with ``push(rows)`` and ``flush()``.
+        """
+        return stream_through(self, lag, return_proba)
+
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the accuracy on the rows whose label is known.
 
@@ -260,18 +325,38 @@ def whole_sequences(estimator: Any, X: Any, y: Any, groups: Any = None) -> Array
     return np.asarray(connected_components(links, directed=False)[1][sequences])
 
 
-def _columns_of_categories(table: LongTable, estimator: Any) -> list[Any]:
-    """Return the columns whose text we make categories of, and do not leave to a user's step."""
-    names, transformers = list(table.schema.features), unwrap(estimator).transformers
-    if not transformers:
-        return names
-    if isinstance(transformers[0], TokenFeatures):
-        return find_header(names, list(transformers[0].columns or ()))[1:]
-    return []
+def schema_of(tagger: TableTagger) -> Schema:
+    """Return what a fitted TableTagger has learnt of its columns."""
+    check_is_fitted(tagger)
+    return Schema(**tagger._schema)
+
+
+def gives_frames(schema: Schema, estimator: Any) -> bool:
+    """Tell whether the estimator inside gets the columns as they are, and not our features."""
+    return schema.levels is None and bool(unwrap(estimator).transformers)
+
+
+def _learn_columns(
+    table: LongTable, transformers: list[Any], scales: bool, weight: Floats | None
+) -> LongTable:
+    names, first = list(table.schema.features), next(iter(transformers), None)
+    if isinstance(first, TokenFeatures):
+        if scales:
+            raise ValueError("TokenFeatures takes the columns as they are, so set scale=False.")
+        return table.with_categories(find_header(names, list(first.columns or ()))[1:])
+    if not (scales or first is None or isinstance(first, Windows)):
+        return table
+    table = table.without_times()
+    if scales or transformers:
+        table = table.with_plain_kinds()
+    table = table.with_categories(names)
+    if transformers:
+        table = table.with_levels()
+    return table.with_scaling(weight) if scales else table
 
 
 def _sequences(table: LongTable, groups: Groups, estimator: Any) -> Any:
-    return table.frames(groups) if unwrap(estimator).transformers else table.features(groups)
+    return table.frames(groups) if gives_frames(table.schema, estimator) else table.features(groups)
 
 
 def _labellings(y: Any, groups: Groups) -> list[Any]:

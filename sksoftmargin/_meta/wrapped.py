@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._core.saving import Versioned, shallow_copy
+from sksoftmargin._core.stream import Stage
 from sksoftmargin._estimators.base import BaseStructuredEstimator
 
 
@@ -86,6 +87,10 @@ class TaggerWrapper(Wrapper, ABC):
     @abstractmethod
     def _prepare(self, X: Any, y: Any, **params: Any) -> Prepared:
         """Check the arguments of ``fit``, and turn them into those of ``_trainee``."""
+
+    def _stream_stage(self) -> Stage:
+        """Return what turns the rows of one new stream into those of ``estimator_``."""
+        raise TypeError(f"A stream cannot pass through a {type(self).__name__}.")
 
     def _trainee(self) -> Any:
         """Return a new estimator to fit to the prepared data."""

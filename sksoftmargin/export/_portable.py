@@ -15,9 +15,11 @@ from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
 from sksoftmargin._input.dicts import describe_vocabulary
+from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.text_tagger import TextTagger
 from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
+from sksoftmargin.export._tables import describe_steps, describe_table
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._fitted import describe_features
 from sksoftmargin.runtime._file import pack
@@ -34,9 +36,10 @@ def save(model: Any, path: FilePath, *, dtype: DTypeLike = "float32") -> None:
     Parameters
     ----------
     model : estimator
-        A fitted :class:`~sksoftmargin.SoftmaxMarginClassifier` or chain tagger; a pipeline of
-        ``TokenFeatures`` and a chain tagger; or a ``TextTagger``, ``CalibratedTagger`` or search
-        of those. Any functions in it are left out, and must be passed again to ``load``.
+        A fitted :class:`~sksoftmargin.SoftmaxMarginClassifier` or chain tagger; a pipeline with
+        ``TokenFeatures``, or with ``Windows`` and ``Tokenwise(StandardScaler())``, before a chain
+        tagger; or a ``TextTagger``, ``TableTagger``, ``CalibratedTagger`` or search of those. Any
+        functions in it are left out, and must be passed again to ``load``.
     path : str or path-like
         The file, which is replaced if it exists.
     dtype : {"float32", "float64"}, default="float32"
@@ -79,26 +82,30 @@ def _describe(model: Any) -> Contents:
     header: dict[str, Any] = {}
     nesting = unwrap(model)
     estimator, transformers = nesting.core, nesting.transformers
-    if (wrapper := nesting.find(TaggerWrapper)) is not None:
-        if not isinstance(wrapper, TextTagger) or nesting.outside(wrapper).transformers:
-            raise TypeError(f"A portable file cannot hold this {type(wrapper).__name__}.")
+    wrapper = nesting.find(TaggerWrapper)
+    for step in () if wrapper is None else nesting.outside(wrapper).transformers:
+        raise TypeError(
+            f"A portable file cannot hold the step {type(step).__name__} before a "
+            f"{type(wrapper).__name__}."
+        )
+    if isinstance(wrapper, TextTagger):
         header["tokenizer"] = _describe_tokenizer(wrapper.tokenizer)
     if not isinstance(estimator, SoftmaxMarginClassifier | ChainSoftmaxMarginTagger):
         raise TypeError(
             "A portable file holds a SoftmaxMarginClassifier or a ChainSoftmaxMarginTagger, not a "
             f"{type(estimator).__name__}. Save that with pickle or skops."
         )
-    for position, step in enumerate(transformers):
-        if position or type(step) is not TokenFeatures:
-            raise TypeError(
-                f"A portable file cannot hold the step {type(step).__name__}, only TokenFeatures. "
-                "Save the last step alone, or use pickle or skops."
-            )
+    record, before = nesting.predictor().model_, dict[str, Any]()
+    takes_words = list(map(type, transformers)) == [TokenFeatures]
+    if transformers and not takes_words:
+        header["steps"], before = describe_steps(transformers)
+    if isinstance(wrapper, TableTagger):
+        header["table"], of_table = describe_table(wrapper, takes_words)
+        before |= of_table
 
-    record = nesting.predictor().model_
     record.check_shapes()
     used = record.used_features(estimator.n_features_in_)
-    if transformers:
+    if takes_words:
         header["input"], arrays = describe_features(transformers[0], used)
     elif hasattr(estimator, "vocabulary_"):
         header["input"], arrays = describe_vocabulary(estimator.vocabulary_, used)
@@ -111,7 +118,7 @@ def _describe(model: Any) -> Contents:
     places = np.full(len(used), -1)
     places[columns] = np.arange(len(columns))
     own, weights = _describe_model(record.moved(places, len(columns)))
-    return own | header, arrays | weights
+    return own | header, before | arrays | weights
 
 
 def _describe_model(model: Model) -> Contents:

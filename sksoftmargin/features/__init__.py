@@ -3,5 +3,6 @@
 from sksoftmargin.features._encoder import Encoder
 from sksoftmargin.features._token_features import TokenFeatures
 from sksoftmargin.features._tokenwise import Tokenwise
+from sksoftmargin.features._windows import Windows
 
-__all__ = ["Encoder", "TokenFeatures", "Tokenwise"]
+__all__ = ["Encoder", "TokenFeatures", "Tokenwise", "Windows"]

@@ -1,6 +1,8 @@
 """Predicting from the file that :func:`sksoftmargin.export.save` writes, with numpy alone."""
 
+from sksoftmargin._core.stream import Stream
 from sksoftmargin.runtime._load import load
 from sksoftmargin.runtime._predictors import Classifier, Tagger, TextTagger
+from sksoftmargin.runtime._table import TableTagger
 
-__all__ = ["Classifier", "Tagger", "TextTagger", "load"]
+__all__ = ["Classifier", "Stream", "TableTagger", "Tagger", "TextTagger", "load"]

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from sksoftmargin._core.columns import column_names
 from sksoftmargin._core.items import MAX_FEATURE_VALUE, MAX_NESTING, FeatureLists
 from sksoftmargin._core.offsets import offsets_of
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin.runtime._inputs import Features, bias_rows, column_names, look_up, sequences
+from sksoftmargin.runtime._inputs import Features, bias_rows, look_up, sequences
 
 _MAX_CACHED_KEYS = 100_000
 # For each key of a dict: the row of each string value, the row of a number, and the same for the

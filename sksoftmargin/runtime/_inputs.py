@@ -1,13 +1,15 @@
 """The features of a sequence as rows of the weights, and the reading of matrices."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from sksoftmargin._core.columns import column_names, to_python
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
 from sksoftmargin._core.snapshots import as_yielded
+from sksoftmargin._core.stream import Stage
 from sksoftmargin._core.typing import Array, Floats, Ints
 
 # After the features' rows, the weights have these: the bias of an inner token, of the first and
@@ -36,6 +38,11 @@ class Features(NamedTuple):
     values: Floats | None  # None if all are 1
     starts: list[int]
     dense: Array | None  # (T, n_columns); these are the last features
+
+    def without_ends(self) -> Self:
+        """Return the same tokens as if others came before and after them."""
+        self.rows[[self.starts[0], self.starts[-1]]] = _INNER
+        return self
 
     def dot(self, weights: Array, row_of: Ints | None = None) -> Floats:
         """Return the (T, K) scores. If only some features have weights, ``row_of`` gives theirs."""
@@ -72,24 +79,6 @@ def sequences(X: Any) -> Iterator[Any]:
         else:
             is_matrix = getattr(sequence, "ndim", 1) > 1
             yield sequence if is_matrix else list(as_yielded(to_python(sequence)))
-
-
-def to_python(column: Any) -> Any:
-    """Unwrap a column of Arrow, pandas or polars. narwhals may not be installed.
-
-    A missing entry becomes None. NaN in a column of floats stays NaN.
-    """
-    if hasattr(column, "isna") and column.dtype not in ("f4", "f8"):
-        return [None if is_missing else each for each, is_missing in zip(column, column.isna())]
-    for method in "to_pylist", "to_list":
-        if hasattr(column, method):
-            return getattr(column, method)()
-    return column
-
-
-def column_names(table: Any) -> list[Any]:
-    """Return the names of a frame's columns, and none for anything else."""
-    return list(getattr(table, "column_names", getattr(table, "columns", ())))
 
 
 def look_up(rows: Mapping[str, int], names: list[str], starts: list[int]) -> Ints:
@@ -137,4 +126,23 @@ class MatrixReader(NamedTuple):
                         f"{place} has the feature {names[column]!r} in column {column}, but the "
                         f"training data had {expected!r}."
                     )
-        return matrix[:, self.columns]
+        return matrix if len(self.columns) == self.n_features else matrix[:, self.columns]
+
+
+class StepReader(NamedTuple):
+    """Reads matrices that pass through scalers and windows."""
+
+    first: MatrixReader  # of X
+    steps: Sequence[Stage]
+    last: MatrixReader  # of what the steps make
+
+    def read(self, X: Any) -> Iterator[Features]:
+        for index, sequence in enumerate(sequences(X)):
+            rows = self.dense(sequence, f"Sequence {index} of X")
+            for step in self.steps if len(rows) else ():
+                rows = step(rows)
+            yield from self.last.read([rows])
+
+    def dense(self, X: Any, place: str) -> Any:
+        rows = self.first.select(X, place)
+        return rows.toarray() if hasattr(rows, "toarray") else rows

@@ -5,6 +5,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -14,7 +15,10 @@ import numpy as np
 
 from sksoftmargin._core.items import MAX_FEATURE_VALUE
 from sksoftmargin._core.model import ChainModel, Model
+from sksoftmargin._core.stream import Stage
+from sksoftmargin._core.tables import Schema, TableReader
 from sksoftmargin._core.typing import Ints
+from sksoftmargin._core.windows import STATISTICS, windows
 from sksoftmargin._core.words.attributes import EMBEDDING, Sources
 from sksoftmargin._core.words.encoding import Encoding, is_encoder
 from sksoftmargin._core.words.lexicon import Lexicon
@@ -23,8 +27,9 @@ from sksoftmargin._core.words.templates import parse_template
 from sksoftmargin._core.words.word_lists import WordList
 from sksoftmargin.runtime._dicts import DictReader
 from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
-from sksoftmargin.runtime._inputs import MatrixReader, Reader
+from sksoftmargin.runtime._inputs import MatrixReader, Reader, StepReader
 from sksoftmargin.runtime._predictors import Classifier, Loaded, Tagger, TextTagger
+from sksoftmargin.runtime._table import TableTagger
 from sksoftmargin.runtime._words import WordReader
 
 _MAX_VECTOR = 2**20
@@ -63,9 +68,9 @@ def load(
 
     Returns
     -------
-    Classifier, Tagger or TextTagger
-        A predictor with the model's ``predict``, ``predict_proba``, ``predict_spans`` and
-        ``classes_``. Threads may share it.
+    Classifier, Tagger, TextTagger or TableTagger
+        A predictor with the model's ``predict``, ``predict_proba``, ``predict_spans``, ``stream``
+        and ``classes_``. Threads may share it.
 
     Examples
     --------
@@ -120,7 +125,7 @@ def _strings(values: Any) -> list[str]:
 
 def _predictor(
     header: dict[str, Any], arrays: _Arrays, functions: Any, embeddings: Any, tokenizer: Any
-) -> Classifier | Tagger | TextTagger:
+) -> Classifier | Tagger | TextTagger | TableTagger:
     labels, n_hidden, decoder = header["classes"], header["n_hidden_states"], header["decoder"]
     require(type(labels) is list and len(set(labels)) == len(labels) > 0, "a label is wrong")
     classes = np.array(labels, object)
@@ -158,7 +163,11 @@ def _predictor(
         return Classifier(Loaded(model, reader))
 
     require(header["model"] == "chain", "the kind of model is unknown")
+    if "steps" in header:
+        reader = _with_steps(header["steps"], arrays, reader)
     chain = Loaded(_chain(model, arrays, threshold), reader)
+    if "table" in header:
+        return _table_tagger(header["table"], arrays, chain)
     if "tokenizer" not in header:
         return Tagger(chain)
     require(isinstance(reader, WordReader), "a tokenizer must lead to words")
@@ -238,6 +247,56 @@ def _reader(
         dict(zip(names, count())), sizes, columns, templates, sources, lexicon, header
     )
     return reader, len(names) + len(columns)
+
+
+def _scaling(arrays: _Arrays, name: str, n_columns: int) -> Any:
+    scaling = arrays.floats(name, 2, n_columns)
+    require((scaling[1] > 0).all(), f"{name} has a scale that is not positive")
+    return scaling
+
+
+def _standardize(scaling: Any, rows: Any) -> Any:
+    return (rows - scaling[0]) / scaling[1]
+
+
+def _with_steps(spec: dict[str, Any], arrays: _Arrays, last: Reader) -> StepReader:
+    width, steps = spec["n_features"], list[Stage]()
+    require(type(width) is int and 0 < width <= _MAX_VECTOR, "n_features is wrong")
+    names = arrays.strings("step_names") if "step_names" in arrays else None
+    first = MatrixReader(width, np.arange(width), names)
+    for index, step in enumerate(spec["list"]):
+        if step["kind"] == "scale":
+            steps.append(partial(_standardize, _scaling(arrays, f"scaling:{index}", width)))
+            continue
+        require(step["kind"] == "windows", "a step is unknown")
+        require(all(type(size) is int and size > 0 for size in step["sizes"]), "a size is wrong")
+        steps.append(windows(step["sizes"], bool(step["center"])))
+        width *= 1 + len(STATISTICS) * len(step["sizes"])
+    if not isinstance(last, MatrixReader) or last.n_features != width:
+        raise ValueError("the steps do not make the features of the model")
+    return StepReader(first, steps, last)
+
+
+def _table_tagger(spec: dict[str, Any], arrays: _Arrays, chain: Loaded) -> TableTagger:
+    columns, kinds, reader = list(spec["columns"]), _strings(spec["kinds"]), chain.reader
+    require(len(set(columns)) == len(columns) == len(kinds), "the columns are wrong")
+    require(set(spec["group"]) < set(columns), "the group is wrong")
+    schema = Schema(columns, list(spec["group"]), kinds, "frame" if spec["by_name"] else "")
+    plain, gaps = TableReader(schema), list(spec["gaps"])
+    require(all(type(n) is int and 0 <= n < len(plain.numeric) for n in gaps), "a gap is wrong")
+    categorical = [(name, bool(is_numeric)) for name, is_numeric in spec["categorical"]]
+    require(all(name in schema.features for name, _ in categorical), "a category is wrong")
+    schema = schema._replace(categorical=categorical, gaps=gaps)
+    if "scaling" in arrays:
+        schema = schema._replace(scaling=_scaling(arrays, "scaling", len(plain.numeric)))
+    if spec["one_hot"]:
+        levels = [arrays.strings(f"levels:{index}") for index in range(len(plain.others))]
+        schema = schema._replace(levels=levels)
+    if not isinstance(reader, WordReader):
+        return TableTagger(chain, schema, None)
+    words = reader.header or list(schema.features)
+    require(set(words) <= schema.features.keys(), "the columns of the words are wrong")
+    return TableTagger(chain, schema, words)
 
 
 def _tokenizer(spec: dict[str, Any], given: Any) -> Any:

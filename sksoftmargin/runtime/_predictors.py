@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksoftmargin._core import decoders
+from sksoftmargin._core.fixed_lag import Row, scored_rows
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.schemes import Entity, find_all_spans
+from sksoftmargin._core.stream import Stage, Stream, as_rows
 from sksoftmargin._core.text import in_characters, tokenize
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin.runtime._chain import Chain
-from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, Features, with_bias
+from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, Features, MatrixReader, StepReader, with_bias
+from sksoftmargin.runtime._words import WordReader
 
 
 class Loaded(NamedTuple):
@@ -193,6 +196,52 @@ class Tagger(_Predictor):
             decoders.find_entities(self._model, chain, min_probability, scheme)[0] if chain else []
             for chain in self._chains(X, allowed)
         ]
+
+    def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
+        """Start to label one sequence whose tokens are still arriving.
+
+        A token gets the label that ``predict`` would give it ``lag`` tokens later, if the sequence
+        had no end. The labels keep to the constraints. Read more in :doc:`/tables`.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            How many later tokens a token waits for before it gets its label.
+        return_proba : bool, default=False
+            Whether the stream gives probabilities beside the labels.
+
+        Returns
+        -------
+        Stream
+            An object with ``push(rows)`` and ``flush()``.
+        """
+        return Stream(self._model, self._stream_stages(), lag, return_proba)
+
+    def _stream_stages(self) -> list[Stage]:
+        reader = self._reader
+        if isinstance(reader, WordReader):
+            return reader.stream_stages(self._score_tokens)
+        if isinstance(reader, StepReader):
+            return [
+                lambda rows: reader.dense(as_rows(rows), "X"),
+                *reader.steps,
+                lambda rows: self._score_matrix(reader.last.select(rows, "X")),
+            ]
+        if isinstance(reader, MatrixReader):
+            return [lambda rows: self._score_matrix(reader.select(as_rows(rows), "X"))]
+        return [lambda rows: self._score_tokens(as_rows(rows))]
+
+    def _score_matrix(self, rows: Any) -> list[Row]:
+        model, steps = self._model, None
+        if self._step_row_of is not None:
+            steps = rows[:, model.transition_features] @ self._step_weights[:-N_EXTRA_ROWS]
+        return scored_rows(rows @ model.coef.T + model.intercept, steps)
+
+    def _score_tokens(self, tokens: Any) -> list[Row]:
+        (features,), steps = self._reader.read([tokens]), None
+        if self._step_row_of is not None:
+            steps = features.dot(self._step_weights, self._step_row_of)
+        return scored_rows(features.without_ends().dot(self._weights), steps)
 
     def _chains(self, X: Any, allowed: Any) -> Iterator[Chain | None]:
         """Yield the scores of each sequence; None for an empty one."""

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sksoftmargin._core.columns import column_names, to_python
 from sksoftmargin._core.offsets import offsets_of
+from sksoftmargin._core.stream import Stage, context_of_words
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.attributes import Sources
 from sksoftmargin._core.words.lexicon import Lexicon
@@ -21,7 +23,7 @@ from sksoftmargin._core.words.templates import (
     format_template,
 )
 from sksoftmargin._core.words.tokens import TokenTable
-from sksoftmargin.runtime._inputs import Features, column_names, look_up, sequences, to_python
+from sksoftmargin.runtime._inputs import Features, look_up, sequences
 
 
 class WordReader(NamedTuple):
@@ -50,6 +52,14 @@ class WordReader(NamedTuple):
             blocks = [block[first:stop] for block in vectors]
             dense = np.hstack(blocks, dtype=np.float64)[:, self.columns] if blocks else None
             yield Features(rows, None, starts, dense)
+
+    def stream_stages(self, score: Stage) -> list[Stage]:
+        """Return the stages that give ``score`` each word among its neighbours."""
+        sources = self.sources.word_lists, self.sources.embeddings
+        return [
+            lambda rows: self._list(next(sequences([rows])), 0),
+            context_of_words(score, self.templates, *sources),
+        ]
 
     def _list(self, sequence: Any, index: int) -> list[Any]:
         if not (names := column_names(sequence)):

@@ -58,7 +58,7 @@ def assert_as_by_hand(model, table, tagger, X, y=Y, **params):
 
 def test_numbers_are_cut_into_sequences_by_group(make_table):
     table = make_table(day=DAYS, **NUMBERS)
-    model = TableTagger(group="day").fit(table, make_table(y=Y)["y"])
+    model = TableTagger(CHAIN, group="day").fit(table, make_table(y=Y)["y"])
     assert_as_by_hand(model, table, CHAIN, by_sequence(np.column_stack([*NUMBERS.values()])))
     assert model.estimator_.feature_names_in_.tolist() == ["speed", "steps"]
     assert model.feature_names_in_.tolist() == ["day", "speed", "steps"]
@@ -70,7 +70,7 @@ def test_words_become_features_and_missing_labels_are_unknown(make_table):
     places = [None if row % 9 == 0 else place for row, place in enumerate(PLACES.tolist())]
     y = [None if row % 4 == 0 else label for row, label in enumerate(Y.tolist())]
     table, labels = make_table(day=DAYS, speed=NUMBERS["speed"], place=places), make_table(y=y)["y"]
-    model = TableTagger(group="day").fit(table, labels)
+    model = TableTagger(CHAIN, group="day").fit(table, labels)
     tokens = [{"speed": speed, "place": place} for speed, place in zip(NUMBERS["speed"], places)]
     assert_as_by_hand(model, table, CHAIN, by_sequence(tokens), y)
     is_right = model.predict(table) == Y
@@ -189,7 +189,7 @@ def test_it_is_saved():
         ({"X": TABLE[:0]}, "no rows"),
         ({"X": [TABLE]}, "must be one table"),
         ({"X": TABLE.assign(day=[None, *DAYS[1:]])}, "Row 0 of X has no group"),
-        ({"X": TABLE.assign(speed=[0] * 7 + [np.nan] * 113)}, "row 7, column 'speed'"),
+        ({"X": TABLE.assign(speed=[0] * 7 + [np.inf] * 113)}, "row 7, column 'speed'"),
         ({"X": TABLE.assign(time=pd.Timestamp(0))}, "Column 'time' of X holds times"),
         ({"y": Y[1:]}, "120 rows, but y has 119"),
         ({"y": [None] * 120}, "no known label"),
