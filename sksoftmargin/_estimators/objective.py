@@ -158,8 +158,7 @@ def to_table(estimator: Estimator, model: Model, problem: Problem) -> Floats:
     table = blocks._replace(intercept=blocks.intercept * estimator.fit_intercept).table()
     if len(problem.active) and table.shape != problem.shape:
         raise ValueError(
-            f"The fitted arrays have {table.size} weights; the features and labels need "
-            f"{np.prod(problem.shape)}."
+            f"The fitted arrays make a table of shape {table.shape}; expected {problem.shape}."
         )
     if not table.max(initial=0.0) < np.inf:
         raise ValueError("The fitted arrays hold NaN or infinity.")

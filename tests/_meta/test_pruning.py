@@ -48,7 +48,7 @@ def test_after_another_transformer_only_the_last_step_is_pruned():
     X, y = np.array([[0.0, 1], [1, 1]]), [0, 1]
     model = make_pipeline(StandardScaler(), SoftmaxMarginClassifier()).fit(X, y)
     assert prune_pipeline(model)[-1].kept_features_.tolist() == [0]
-    with pytest.raises(TypeError, match="ends in LogisticRegression"):
+    with pytest.raises(TypeError, match="not LogisticRegression"):
         prune_pipeline(make_pipeline(StandardScaler(), LogisticRegression()))
     with pytest.raises(NotFittedError):
         prune_pipeline(make_pipeline(TokenFeatures(), ChainSoftmaxMarginTagger()))
