@@ -1,14 +1,19 @@
 """A grid search that shares work among its candidates."""
 
+import time
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
+from sklearn.utils import indexable
 
-from sksoftmargin._core.saving import Versioned, public
+from sksoftmargin._core.saving import Versioned, public, shallow_copy
 from sksoftmargin._meta.folds import rereadable
-from sksoftmargin._meta.search_folds import choose_cv, on_known_labels
+from sksoftmargin._meta.search_folds import choose_cv, on_known_labels, read_y
 from sksoftmargin._meta.search_grid import Parameters, default_grid, warn_if_on_edge
+from sksoftmargin._meta.search_trials import Arguments, Trials, task, with_callbacks
 from sksoftmargin._meta.wrapped import pass_on_decoder
 
 
@@ -125,22 +130,56 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
             The fitted search.
         """
         self._validate_params()
-        grid = self._full_grid()
-
-        search = object.__new__(type(self))  # A copy, with any callbacks and their context.
-        search.__dict__.update(vars(self))
+        search = shallow_copy(self)  # with any callbacks and their context
         _forget_results(search)
-        search.param_grid = grid
-        X, y = rereadable(X), rereadable(y)
+        X, y = indexable(rereadable(X), read_y(self.estimator, self.scoring, y))
         search.cv, params = choose_cv(self.estimator, self.cv, X, y, params)
         search.scoring = on_known_labels(self.estimator, self.scoring, y)
-        GridSearchCV.fit(search, X, y, **params)
+        search._fit(X, y, params)
         if self.param_grid is None:
             warn_if_on_edge(search)
 
         _forget_results(self)
         self.__dict__.update(item for item in vars(search).items() if item[0].endswith("_"))
         return self
+
+    @with_callbacks
+    def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        """Take the steps of ``BaseSearchCV.fit``, whose own evaluation cannot share work."""
+        root = None
+        if hasattr(self, "set_callbacks"):
+            root = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+        scorer, metric = self._get_scorers()
+        routed = self._get_routed_params_for_fit(params)
+        data = Arguments.of(X, y, routed, params.get("sample_weight"))
+        with task(root, self, data):
+            cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+            splits = list(cv.split(X, y, **routed.splitter.split))
+            self.n_splits_, self.scorer_ = len(splits), _scorers_by_name(self) or scorer
+            candidates = list(ParameterGrid(self._full_grid()))
+            trials = Trials(self, scorer, data, splits)
+            outcomes = trials.run_all(candidates, root)
+            self.cv_results_ = self._format_results(candidates, len(splits), outcomes)
+            self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
+            if self.multimetric_:
+                self._check_refit_for_multimetric(outcomes[0]["test_scores"])
+            if self.refit or not self.multimetric_:
+                self._choose(self.refit if self.multimetric_ else metric)
+            if self.refit:
+                self._refit(data, root and root.subcontext(task_name="refit-with-best-params"))
+
+    def _choose(self, metric: str) -> None:
+        self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        if not callable(self.refit):
+            self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
+
+    def _refit(self, data: Arguments, context: Any) -> None:
+        best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+        with task(context, self, data, best):
+            began = time.perf_counter()
+            best.fit(data.X, *[] if data.y is None else [data.y], **data.fit)
+            self.best_estimator_, self.refit_time_ = best, time.perf_counter() - began
 
     def set_params(self, **params: Any) -> Self:
         """Set the parameters. The best estimator follows a new ``decoder`` or ``threshold``.
@@ -178,3 +217,11 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
 def _forget_results(search: GridSearchCV) -> None:
     for name in [name for name in vars(search) if name.endswith("_")]:
         delattr(search, name)
+
+
+def _scorers_by_name(search: GridSearchCV) -> dict[str, Any]:
+    if not isinstance(scoring := search.scoring, dict):
+        scoring = (
+            {name: name for name in scoring} if isinstance(scoring, list | tuple | set) else {}
+        )
+    return {name: check_scoring(search.estimator, each) for name, each in scoring.items()}

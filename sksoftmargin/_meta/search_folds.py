@@ -8,11 +8,16 @@ from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from sksoftmargin._core.text import without_spacy_dicts
 from sksoftmargin._input.frames import to_array
 from sksoftmargin._input.labels import is_label, spell_out
 from sksoftmargin._input.long_table import read_labels
 from sksoftmargin._input.splits import DEFAULT_FOLDS, is_default_cv, make_splits
+from sksoftmargin._meta.folds import rereadable
+from sksoftmargin._meta.search_scorers import takes_reader
 from sksoftmargin._meta.table_tagger import takes_table, whole_sequences
+from sksoftmargin._meta.text_tagger import TextTagger
+from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.metrics import make_token_scorer
 from sksoftmargin.metrics._targets import is_partial
 
@@ -27,7 +32,7 @@ def choose_cv(
     if takes_table(estimator):
         y, groups = read_labels(y), whole_sequences(estimator, X, y, groups)
     elif not is_classifier(estimator):
-        y = spell_out(y)
+        y = spell_out(without_spacy_dicts(y) if unwrap(estimator).find(TextTagger) else y)
     else:
         y = y if sp.issparse(y) else to_array(y)
         multilabel = y.ndim == 2 and y.shape[1] > 1
@@ -37,6 +42,12 @@ def choose_cv(
     if not (is_routed and get_routing_for_object(estimator).consumes("fit", ["groups"])):
         params = {name: value for name, value in params.items() if name != "groups"}
     return make_splits(cv, X, y, groups, multilabel=multilabel), params
+
+
+def read_y(estimator: Any, scoring: Any, y: Any) -> Any:
+    """Return y in a form that can be split, and that our metrics of spans take."""
+    is_for_spans = unwrap(estimator).find(TextTagger) and takes_reader(scoring, estimator, {})
+    return rereadable(without_spacy_dicts(y) if is_for_spans else y)
 
 
 def _can_stratify(labels: list[Any], cv: int | None) -> bool:

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
 
 from sksoftmargin._core.parameters import check_number
 from sksoftmargin._estimators.base import BaseStructuredEstimator
+from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.settings import check_settings
 from sksoftmargin._input.user_structure import has_marginals
+from sksoftmargin._meta.search_scorers import can_score
 from sksoftmargin._meta.wrapped import unwrap
-from sksoftmargin.metrics._scorers import TokenScorer
 
 Parameters = dict[str, Any]
 
-# These change neither how the examples are read nor the shape of the solution.
+# A warm start bridges these, for they change neither the data nor the shape of the solution.
 _BRIDGED = "beta", "C", "cost", "l1_ratio", "decoder", "threshold"
-_OF_PROBABILITIES = "predict_proba", "predict_log_proba", "labelling_log_proba"
+# What all estimators have is no part of the preparation. A tagger's constraints, say, can be.
+_OF_TRAINING = *_BRIDGED, *inspect.signature(BaseClassifier).parameters
 
 
 def default_grid(estimator: Any, extra: Parameters, scoring: Any = None) -> list[Parameters]:
@@ -35,7 +36,7 @@ def default_grid(estimator: Any, extra: Parameters, scoring: Any = None) -> list
     betas = [
         beta
         for beta in _default_betas(model)
-        if beta < np.inf or _can_score(clone(estimator).set_params(**{beta_name: beta}), scoring)
+        if beta < np.inf or can_score(clone(estimator).set_params(**{beta_name: beta}), scoring)
     ]
     if not betas and beta_name not in extra:
         raise ValueError(
@@ -63,23 +64,6 @@ def _default_betas(model: Any) -> list[float]:
     return [*betas, np.inf] if has_cost or not betas else betas
 
 
-def _can_score(estimator: Any, scoring: Any) -> bool:
-    """Tell whether an estimator has the methods that the scorers are known to call."""
-    if isinstance(scoring, dict | list | tuple | set):
-        scorers = scoring.values() if isinstance(scoring, dict) else scoring
-        return all(_can_score(estimator, scorer) for scorer in scorers)
-    if isinstance(scoring, TokenScorer):
-        return _can_score(estimator, scoring.scoring)
-    # scikit-learn's scorers name the methods that would do. A function can only mention one.
-    scorer = get_scorer(scoring)
-    mentioned = scorer.__code__.co_names if inspect.isfunction(scorer) else ()
-    methods = getattr(scorer, "_response_method", None) or [
-        name for name in mentioned if name in _OF_PROBABILITIES
-    ]
-    methods = [methods] if isinstance(methods, str) else methods
-    return not methods or any(hasattr(estimator, method) for method in methods)
-
-
 def warn_if_on_edge(search: Any) -> None:
     """Warn if the score was still rising at the winner's C, and the grid went no further."""
     if not hasattr(search, "best_score_"):
@@ -103,20 +87,25 @@ def warn_if_on_edge(search: Any) -> None:
         )
 
 
-def plan_paths(estimator: Any, candidates: list[Parameters]) -> list[list[int]]:
-    """Group the candidates that differ only in what a warm start bridges, and order each group."""
-    paths: dict[frozenset[tuple[str, int]], list[tuple[list[float], int]]] = {}
+def plan_paths(estimator: Any, candidates: list[Parameters]) -> list[list[list[int]]]:
+    """Group the candidates that can share prepared data, and order those into warm walks."""
+    paths: dict[Any, dict[Any, list[tuple[list[float], int]]]] = {}
     for index, candidate in enumerate(candidates):
-        candidate_estimator = clone(estimator).set_params(**clone(candidate, safe=False))
-        prefix = unwrap(candidate_estimator, fitted=False).prefixes[-1]
-        bridged = tuple(f"{prefix}{name}__" for name in _BRIDGED)
-        # A grid repeats the same objects, which need be neither hashable nor comparable.
-        others = frozenset(
-            (name, id(value))
-            for name, value in candidate.items()
-            if not f"{name}__".startswith(bridged)
-        )
+        configured = clone(estimator).set_params(**clone(candidate, safe=False))
+        prefix = unwrap(configured, fitted=False).prefixes[-1]
         values = (candidate.get(f"{prefix}{name}") for name in ("beta", "C"))
         position = [float(value) if isinstance(value, numbers.Real) else 0.0 for value in values]
-        paths.setdefault(others, []).append((position, index))
-    return [[index for _, index in sorted(path)] for path in paths.values()]
+        walks = paths.setdefault(key_without(candidate, prefix, _OF_TRAINING), {})
+        walks.setdefault(key_without(candidate, prefix, _BRIDGED), []).append((position, index))
+    return [[[n for _, n in sorted(walk)] for walk in walks.values()] for walks in paths.values()]
+
+
+def key_without(candidate: Parameters, prefix: str, names: tuple[str, ...]) -> Any:
+    """Return a key that is equal for candidates that differ only in some of the model's names."""
+    ignored = tuple(f"{prefix}{name}__" for name in names)
+    # A grid repeats the same objects, which need be neither hashable nor comparable.
+    return frozenset(
+        (name, repr(value) if isinstance(value, numbers.Real | str) else id(value))
+        for name, value in candidate.items()
+        if not f"{name}__".startswith(ignored)
+    )

@@ -1,5 +1,6 @@
 import os
 import pickle
+import re
 import warnings
 
 import joblib
@@ -13,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -26,9 +27,11 @@ from sksoftmargin import (
     MultiLabelSoftmaxMarginClassifier,
     SoftmaxMarginClassifier,
     SoftmaxMarginSearchCV,
+    TableTagger,
     TextTagger,
     metrics,
 )
+from sksoftmargin._meta import text_tagger
 from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.costs import Balanced
 from sksoftmargin.datasets import make_digit_dates
@@ -52,7 +55,7 @@ def as_dicts(X):
 
 
 def assert_same_search(estimator, grid, X, y, fit_params=None, rtol=1e-4, **options):
-    folds = 2 if isinstance(unwrap(estimator).model, SoftmaxMarginClassifier) else KFold(2)
+    folds = 2 if isinstance(unwrap(estimator).core, SoftmaxMarginClassifier) else KFold(2)
     ours, theirs = (
         kind(estimator, grid, **{"cv": folds} | options).fit(X, y, **fit_params or {})
         for kind in (SoftmaxMarginSearchCV, GridSearchCV)
@@ -96,7 +99,7 @@ def other_estimators():
 @pytest.mark.parametrize("name", other_estimators())
 def test_every_kind_of_estimator_is_searched_alike(name):
     def score(model, X, y):
-        fitted = unwrap(getattr(model, "estimator_", model)).model
+        fitted = unwrap(model).core
         return {"objective": fitted.objective_, "own": model.score(X, y)}
 
     model, X, y = other_estimators()[name]
@@ -134,25 +137,117 @@ def test_warm_starts_save_passes():
     assert warm["mean_test_score"].sum() < 0.7 * cold["mean_test_score"].sum()
 
 
-def test_each_part_of_a_fold_is_transformed_and_read_once():
-    calls = []
+@pytest.mark.parametrize("name", other_estimators())
+@pytest.mark.parametrize("several", [False, True])
+def test_every_kind_of_estimator_is_scored_alike_on_encoded_examples(name, several):
+    model, X, y = other_estimators()[name]
+    prefix = "estimator__" if name == "texts" else ""
+    grid = {prefix + "C": [0.1, 1], prefix + "tol": [1e-6], prefix + "random_state": [0]}
+    scorers = {
+        "texts": metrics.span_recall_scorer,
+        "label sets": "f1_micro",
+        "bags": "roc_auc",
+    }
+    other = scorers.get(name, metrics.make_token_scorer("neg_log_loss"))
+    options = {"refit": False, "error_score": "raise", "return_train_score": True}
+    assert_same_search(
+        model, grid, X, y, rtol=0.01, scoring={"a": other} if several else None, **options
+    )
 
-    class Dicts(TransformerMixin, BaseEstimator):
-        def fit(self, X, y):
-            return self
+
+def counting(kind, calls):
+    """Return a transformer that notes each call."""
+
+    class Counting(kind):
+        def fit_transform(self, X, y=None):
+            calls.append("fit")
+            return kind.transform(self.fit(X, y), X)
 
         def transform(self, X):
             calls.append("transform")
-            return as_dicts(X)
+            return super().transform(X)
 
-    class Tagger(ChainSoftmaxMarginTagger):
-        def _read_X(self, X, **options):
-            calls.append("read")
-            return super()._read_X(X, **options)
+    return Counting
 
-    pipeline, grid = make_pipeline(Dicts(), Tagger()), {"tagger__C": [0.01, 0.1, 1]}
-    SoftmaxMarginSearchCV(pipeline, grid, cv=2, refit=False).fit(list(DATES[0]), DATES[1])
-    assert calls == ["transform", "read"] * 4
+
+class Dicts(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return [[{"word": str(token)} for token in np.asarray(x).tolist()] for x in X]
+
+
+@pytest.mark.parametrize("wrapper", ["pipeline", "table", "texts"])
+def test_each_part_of_a_fold_is_transformed_once(wrapper):
+    calls, (_, X, y) = [], other_estimators()["texts" if wrapper == "texts" else "partial labels"]
+    model = Pipeline([("dicts", counting(Dicts, calls)()), ("tagger", ChainSoftmaxMarginTagger())])
+    if wrapper == "table":
+        pd = pytest.importorskip("pandas")
+        X = pd.DataFrame({"x": np.vstack(X)[:, 0] > 0, "day": np.arange(12).repeat(3)})
+        model, y = TableTagger(model, group="day"), X["x"].astype(int)
+    model = TextTagger(model) if wrapper == "texts" else model
+    prefix = unwrap(model).prefixes[-1]
+    grid = {prefix + "C": [0.01, 0.1, 1], prefix + "fit_intercept": [True, False]}
+    SoftmaxMarginSearchCV(model, grid, cv=2, refit=False, error_score="raise").fit(X, y)
+    assert calls == ["fit", "transform"] * 2
+
+
+def test_texts_get_a_temperature_only_where_the_score_depends_on_it(monkeypatch):
+    def confidence(y_true, y_pred):
+        return np.mean([entity.probability for of_text in y_pred for entity in of_text])
+
+    (model, X, y), calls, find = other_estimators()["texts"], [], text_tagger.entity_temperature
+    monkeypatch.setattr(text_tagger, "entity_temperature", lambda *a: calls.append(a) or find(*a))
+    grid = {"estimator__constraints": ["bio", "bioes"], "estimator__tol": [1e-6]}
+    for extra, scoring, n_ours in [
+        ({}, metrics.span_f1_scorer, 0),
+        ({"estimator__decoder": ["entities"], "estimator__threshold": [0.99]}, None, 4),
+        ({}, make_scorer(confidence), 4),
+    ]:
+        calls.clear()
+        assert_same_search(model, grid | extra, X, y, scoring=scoring, refit=False)
+        assert len(calls) == n_ours + 4
+
+
+@pytest.mark.parametrize("scoring", [None, metrics.span_f1_scorer])
+def test_spans_may_come_as_spacys_dicts(scoring):
+    model, X, y = other_estimators()["texts"]
+    search = SoftmaxMarginSearchCV(model, {}, scoring=scoring, cv=2, error_score="raise")
+    expected = search.fit(X, y).best_score_
+    assert search.fit(X, [{"entities": spans} for spans in y]).best_score_ == expected > 0
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", lambda model, X, y: model.score(X, y)])
+def test_a_transformer_may_work_in_place(scoring):
+    pipeline = make_pipeline(StandardScaler(copy=False), SoftmaxMarginClassifier(tol=1e-10))
+    grid, options = {"softmaxmarginclassifier__C": [0.01, 0.1, 1]}, {"return_train_score": True}
+    assert_same_search(pipeline, grid, *IRIS, rtol=1e-3, scoring=scoring, refit=False, **options)
+
+
+def test_a_subclass_runs_its_own_methods_on_its_own_data():
+    class Doubling(SoftmaxMarginClassifier):
+        def fit(self, X, y):
+            X *= 2
+            return super().fit(X, y)
+
+        def predict(self, X):
+            X *= 2
+            return np.where(X[:, 0] > 1, 0, super().predict(X))
+
+    assert_same_search(Doubling(), {"C": [0.01, 0.1, 1]}, *IRIS, rtol=0, refit=False)
+    pipeline = make_pipeline(StandardScaler(), Doubling())
+    assert_same_search(pipeline, {"doubling__C": [0.01, 0.1, 1]}, *IRIS, rtol=0)
+
+
+def test_it_prints_what_grid_search_prints(capsys):
+    printed, model = [], SoftmaxMarginClassifier(tol=1e-8)
+    for kind in SoftmaxMarginSearchCV, GridSearchCV:
+        kind(model, {"C": [0.1, 1]}, cv=2, verbose=3, return_train_score=True).fit(*IRIS)
+        lines = capsys.readouterr().out.splitlines()
+        printed.append(sorted(re.sub(r"[., ]|time=.*", "", line) for line in lines))
+    assert printed[0] == printed[1]
+    assert len(printed[0]) == 5
 
 
 def test_fits_that_do_not_converge_score_and_warn_as_cold_ones():
@@ -162,21 +257,16 @@ def test_fits_that_do_not_converge_score_and_warn_as_cold_ones():
     assert len(caught) == 2 * 8
 
 
-def test_a_scorer_gets_the_pipeline_and_raw_input_or_else_the_last_step():
+def test_a_scoring_function_gets_the_whole_pipeline_and_the_raw_input():
     def of_pipeline(pipeline, X, y):
         return pickle.loads(pickle.dumps(pipeline)).score(X, y) + X.mean() + len(pipeline)
-
-    def of_last_step(model, X, y):
-        return np.mean((X @ model.coef_.T + model.intercept_).argmax(axis=1) == y)
 
     pipeline = make_pipeline(StandardScaler(), SoftmaxMarginClassifier(tol=1e-8))
     grid = {"softmaxmarginclassifier__C": [0.01, 1]}
     assert_same_search(pipeline, grid, *IRIS, scoring=of_pipeline)
-    scoring = {"own": of_last_step, "usual": "accuracy"}
-    search = SoftmaxMarginSearchCV(pipeline, grid, scoring=scoring, refit="own").fit(*IRIS)
-    results = search.cv_results_
-    np.testing.assert_allclose(results["mean_test_own"], results["mean_test_usual"])
-    assert search.scorer_["own"] is of_last_step
+    scoring = {"own": of_pipeline, "usual": "accuracy"}
+    search, _ = assert_same_search(pipeline, grid, *IRIS, scoring=scoring, refit="own")
+    assert search.scorer_["own"] is of_pipeline
 
 
 def test_a_scorer_may_prune_the_model():

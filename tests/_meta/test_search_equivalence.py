@@ -73,7 +73,7 @@ def make_scoring(name, routed):
 
 def make_estimator(shape, model, routed):
     """Return an estimator, the prefix of the model's parameters, and a grid of its other parts."""
-    scaler = StandardScaler()
+    scaler = StandardScaler(copy=shape != "in place")
     if routed:
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         scaler.set_fit_request(sample_weight=True)
@@ -92,7 +92,9 @@ def make_estimator(shape, model, routed):
 
 CASES = st.fixed_dictionaries(
     {
-        "shape": st.sampled_from(["bare", "scaled", "nested", "steps searched", "model searched"]),
+        "shape": st.sampled_from(
+            ["bare", "scaled", "in place", "nested", "steps searched", "model searched"]
+        ),
         "model": st.sampled_from(
             [{}, {"solver": "lbfgs", "max_iter": 2}, {"max_iter": 5}, {"early_stopping": True}]
         ),
@@ -153,6 +155,7 @@ def run(kind, case):
 @example(USUAL | {"scoring": "takes no weights", "weighted": True})
 @example(USUAL | {"scoring": "function", "shape": "model searched"})
 @example(USUAL | {"scoring": "all NaN"})
+@example(USUAL | {"shape": "in place", "return_train_score": True})
 def test_the_search_is_grid_search(case):
     theirs, their_warnings = run(GridSearchCV, case)
     ours, our_warnings = run(SoftmaxMarginSearchCV, case)
