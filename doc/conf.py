@@ -7,10 +7,11 @@ from pathlib import Path
 
 from docutils import nodes
 from docutils.utils.math.latex2mathml import tex2mathml
+from sphinx.util.inspect import signature, stringify_signature
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import sksoftmargin
+import sksoftmargin.costs  # SciPy cannot be imported while the mock of PyTorch is in place.
 
 project = "sksoftmargin"
 release = sksoftmargin.__version__
@@ -30,6 +31,7 @@ nitpick_ignore_regex = [
     ("py:obj", r"\w+_"),  # numpydoc links the fitted attributes that are properties
 ]
 
+autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
@@ -84,7 +86,15 @@ def escape_shapes(app, what, name, obj, options, lines):
         lines[index] = names + colon + re.sub(r"(?<=[a-z])_(?=[,)])", r"\\_", kind)
 
 
+def show_init(app, what, name, obj, options, arguments, returns):
+    """A subclass of a mock would show the arguments of the mock's ``__new__``."""
+    if name == "sksoftmargin.torch.CRF":
+        own = signature(obj.__init__, bound_method=True)
+        return stringify_signature(own, show_annotation=False, show_return_annotation=False), None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", show_init, priority=0)
     app.connect("autodoc-process-docstring", escape_shapes, priority=0)
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
     app.connect("missing-reference", unlink_inherited)
