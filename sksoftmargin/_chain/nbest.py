@@ -1,6 +1,7 @@
 """The n best labellings of a chain, by Viterbi with a ranked list at each state."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sksoftmargin._inference.prediction import ScoredExamples
 MAX_NBEST = 10_000
 
 
+@singledispatch
 def best_labellings(scored: ScoredExamples, n: int, n_hidden: int) -> Iterator[tuple[Ints, Floats]]:
     """Yield each sequence's best distinct labellings (at most n, T) and their scores."""
     scored.best()  # Refuses a sequence that has no labelling.

@@ -1,6 +1,7 @@
 """Questions that only a chain can answer: max-marginals, edges and spans."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 from typing import cast
 
 import numpy as np
@@ -61,6 +62,7 @@ def _messages(scored: ScoredExamples, beta: float) -> tuple[Floats, Floats, Floa
     return forward, backward[opposite], values
 
 
+@singledispatch
 def max_marginals(scored: ScoredExamples) -> Floats:
     """Return the best score of a labelling through each state of each node: (n_nodes, K)."""
     forward, backward, values = _messages(scored, np.inf)
@@ -69,6 +71,7 @@ def max_marginals(scored: ScoredExamples) -> Floats:
     return np.asarray(through + np.repeat(values, np.diff(scored.offsets))[:, np.newaxis])
 
 
+@singledispatch
 def pairwise_marginals(scored: ScoredExamples, beta: float) -> Iterator[Floats]:
     """Yield each sequence's (T - 1, K, K) marginals of neighbouring states."""
     n_nodes, n_states = scored.scores.shape

@@ -59,7 +59,7 @@ class EntityProbabilities:
         before, after = states[:, :, np.newaxis], states[:, np.newaxis, :]
         joins = rules.continues[before, after] & is_state[:, np.newaxis, :]
 
-        self.marginals = _softmax(forward + backward - np.nan_to_num(scores, neginf=0.0), 1)
+        self.marginals = softmax(forward + backward - np.nan_to_num(scores, neginf=0.0), 1)
         opens, closes = self.marginals.copy(), np.ones(scores.shape)
         self.goes_on = np.zeros((len(scores), *joins.shape))  # (n_tokens, n_types, M, M)
         has_previous = np.ones(len(scores) + 1, bool)
@@ -68,7 +68,7 @@ class EntityProbabilities:
         block = max(1, _ENTRIES_PER_BLOCK // rules.continues.size)
         for rows in np.split(inner, range(block, len(inner), block)):
             # P(state at the row | state before it), of shape (len(rows), K, K)
-            steps = _softmax(transitions(rows) + backward[rows, np.newaxis, :], 2)
+            steps = softmax(transitions(rows) + backward[rows, np.newaxis, :], 2)
             self.goes_on[rows - 1] = steps[:, before, after] * joins
             steps *= ~rules.continues
             opens[rows] = np.einsum("ni,nij->nj", self.marginals[rows - 1], steps)
@@ -166,7 +166,7 @@ class EntityProbabilities:
         return np.asarray(gains[codes] + 1e-6 * self.marginals)
 
 
-def _softmax(logits: Floats, axis: int) -> Floats:
+def softmax(logits: Floats, axis: int) -> Floats:
     """Normalise exp(logits); where all are -inf, the result is 0."""
     weights = np.exp(logits - np.nan_to_num(logits.max(axis, keepdims=True), neginf=0.0))
     return np.asarray(weights / np.maximum(weights.sum(axis, keepdims=True), 1.0))

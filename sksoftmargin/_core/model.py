@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from sksoftmargin._core.durations import Durations
 from sksoftmargin._core.typing import Array, Floats, Ints
 
 # Of all pairs of weights with a given difference, the penalty prefers these multiples of it.
@@ -139,7 +140,7 @@ class Model:
 class ChainModel(Model):
     """A linear chain, with K states."""
 
-    blocks = (*Model.blocks, "transition", "start", "end")
+    blocks = (*Model.blocks, "transition", "start", "end", "duration")
 
     transition: Floats = empty(0, 0)  # (K, K), from row to column
     start: Floats = empty(0)
@@ -147,6 +148,10 @@ class ChainModel(Model):
     transition_mask: Floats  # (K + 2, K): -inf for the forbidden transitions, starts and ends
     transition_features: Ints = empty(0, dtype=np.int64)  # columns of X, in increasing order
     transition_coef: Floats  # (len(transition_features), K, K)
+    # With durations: the score of each length of a run, and the least and most (or inf) tokens
+    duration: Floats | None = None  # (K, D); longer runs have the last column's
+    duration_bounds: Floats | None = None  # (K, 2)
+    n_scored_lengths: Ints | None = None  # (K,): how many of a row's scores training may choose
     threshold: float = 0.5  # of decoder="entities"
     entity_prices: tuple[float, float] = 0.0, 0.0  # of a false and a missed entity
     # The features that marked all, the first or the last tokens in training, for CRFsuite's files
@@ -157,14 +162,30 @@ class ChainModel(Model):
         rows = self.transition, self.start[np.newaxis], self.end[np.newaxis]
         return np.concatenate(rows, dtype=np.float64)
 
+    def durations(self) -> Durations | None:
+        """Return the bounds and the scores of runs, checked, if the model has them."""
+        if self.duration is None or self.duration_bounds is None:
+            return None
+        return Durations.of(self.duration, self.duration_bounds, self.n_scored_lengths)
+
     def expected_shapes(self) -> dict[str, tuple[int, ...]]:
         K = self.n_states
-        return {
+        shapes = {
             "coef": (K, *np.shape(self.coef)[-1:]),
             **dict.fromkeys(("intercept", "start", "end"), (K,)),
             "transition": (K, K),
             "transition_coef": (len(self.transition_features), K, K),
         }
+        if self.n_scored_lengths is not None:
+            n_lengths = int(self.n_scored_lengths.max(initial=1))
+            shapes |= {"duration": (K, n_lengths), "duration_bounds": (K, 2)}
+        elif self.duration is not None:
+            raise ValueError("duration_ can be assigned only to a model fitted with durations.")
+        return shapes
+
+    def signature(self) -> Any:
+        of_runs = self.duration_bounds, self.n_scored_lengths
+        return super().signature(), [np.asarray(each).tolist() for each in of_runs]
 
     def with_weights_of(self, other: Self) -> Self:
         columns = self.transition_features, other.transition_features

@@ -8,6 +8,9 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._chain.constraints import allowed_table, check_paths_exist
+from sksoftmargin._chain.duration_bounds import check_runs_fit, length_units, with_durations
+from sksoftmargin._chain.duration_queries import ScoredRuns
+from sksoftmargin._chain.durations import make_duration_chain
 from sksoftmargin._chain.entity_costs import make_entity_costs
 from sksoftmargin._chain.nbest import MAX_NBEST, best_labellings
 from sksoftmargin._chain.queries import (
@@ -36,6 +39,7 @@ from sksoftmargin._estimators.streaming import open_stream
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.transition_features import choose_columns
 from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._input.labels import Observations
 from sksoftmargin.costs import EntityErrors, entity_prices
@@ -67,6 +71,11 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         number is a column of X. A string chooses every feature of a dict key, such as "word" or
         the nested "previous:word", or of a template of ``TokenFeatures``, such as "shape[-1]", or
         one feature by its name. Tokens of a sequence that agree in them share their work.
+    durations : mapping or "auto", default=None
+        How long a run of one label lasts: ``{label: (least, most)}`` in tokens, with None for no
+        bound. Runs of those labels keep within the bounds, though one that is cut by an end of the
+        sequence may be shorter, and each length has a learnt score. "auto" does that for all
+        labels, with generous bounds from the training runs. See :doc:`/durations`.
 
     Attributes
     ----------
@@ -78,6 +87,11 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         The columns of X that ``transition_features`` chose, in increasing order; perhaps none.
     transition_coef_ : ndarray of shape (n_chosen, n_states, n_states)
         What each of them, times its value at a token, adds to ``transition_`` on the way into it.
+    duration_ : ndarray of shape (n_classes, n_lengths)
+        With ``durations``: column ``d - 1`` has the score of a run of d tokens, and the last
+        column that of all longer runs too.
+    duration_bounds_ : ndarray of shape (n_classes, 2)
+        With ``durations``: the least and the most tokens of a run, which may be inf.
     intercept_, start_, end_ : ndarray of shape (n_states,)
         The weight of a state anywhere, first and last. Zero with ``fit_intercept=False``.
     vocabulary_ : Vocabulary
@@ -99,6 +113,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     _public_fields = (
         *BaseTagger._public_fields,
         *("transition", "start", "end", "transition_features", "transition_coef"),
+        *("duration", "duration_bounds"),
     )
 
     def __init__(
@@ -127,6 +142,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         constraints: Any = None,
         threshold: float = 0.5,
         transition_features: Any = None,
+        durations: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -135,7 +151,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         earlier = None if previous is None else previous.transition_features
         columns = choose_columns(self.transition_features, data.inputs, earlier)
         allowed = allowed_table(self.constraints, plain.classes)
-        return ChainModel(
+        model = ChainModel(
             **vars(plain),
             transition_mask=mask_transitions(allowed, plain.n_hidden),
             transition_features=columns,
@@ -144,6 +160,10 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
             entity_prices=prices,
             markers=find_markers(data.inputs, previous.markers if previous else None),
         )
+        if self.durations is not None:
+            _check_goes_with_durations(settings, model, prices)
+        labelled = data.observations, data.inputs.offsets, data.weight > 0
+        return with_durations(model, self.durations, *labelled, previous)
 
     def _prices(self, data: Data) -> tuple[float, float]:
         """Return the present costs of a false and of a missed entity."""
@@ -159,19 +179,26 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
     def _check_labellings(
         self, model: ChainModel, offsets: Ints, known: Observations, name: str
     ) -> None:
-        mask, step = model.transition_mask, model.n_hidden
-        allowed = np.isfinite(np.vstack([mask[:-2:step], mask[-2:]])[:, ::step])
-        check_paths_exist(allowed, known, offsets, self.constraints, name)
+        check_paths_exist(_allowed(model), known, offsets, self.constraints, name)
+        check_runs_fit(model, known, offsets, name)
 
     def _chain(
         self, model: ChainModel, offsets: Ints, steps: StepFeatures | None
     ) -> tuple[Structure, PairScorer]:
         mask, K = model.transition_mask.copy(), model.n_states
+        if (durations := model.durations()) is not None:
+            lengths = np.arange(len(durations.gains))[:, np.newaxis]
+            is_scored = (lengths < model.n_scored_lengths) | (durations.gains != 0)
+            units = is_scored * length_units(len(lengths))
+            runs = make_duration_chain(mask, offsets, durations, units, bool(self.fit_intercept))
+            return runs, SharedPairs.of_shape(K + len(units) + 2, K)
         chain = make_chain(mask, offsets, steps.tables if steps else None, bool(self.fit_intercept))
         return chain, TransitionScorer.of(steps, K) if steps else SharedPairs.of_shape(K + 2, K)
 
     def _components(self, settings: Settings, model: ChainModel, data: Data) -> Components:
         inputs, observations, prices = data.inputs, data.observations, self._prices(data)
+        if model.duration is not None:
+            _check_goes_with_durations(settings, model, prices)
         steps, target = _step_features(model, inputs), node_costs(model, data)
         if any(prices) and observations.is_partial:
             place = describe_token(inputs.offsets, int(np.argmax(target.gold >= len(model.cost))))
@@ -179,7 +206,8 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
                 f"EntityErrors needs to know the true entities, but y has None or a set at {place}."
                 " For partial labels use a cost on tokens, such as PrecisionRecall."
             )
-        self._check_labellings(model, inputs.offsets, observations, "y")
+        check_paths_exist(_allowed(model), observations, inputs.offsets, self.constraints, "y")
+        check_runs_fit(model, observations, inputs.offsets, "y", data.weight > 0)
         if any(prices):
             tables = steps.tables if steps else None
             options = model.transition_mask, tables, bool(self.fit_intercept)
@@ -197,21 +225,35 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         coef = np.vstack([model.transition_coef.reshape(-1, model.n_states), model.coef.T]).T
         pairs = model.pair_weights()
         pairs[-2:] *= self.fit_intercept  # The start and the end go with the intercept.
+        if (durations := model.durations()) is not None:
+            of_lengths = durations.gains / length_units(len(durations.gains))
+            pairs = np.vstack([pairs[:-2], of_lengths, pairs[-2:]])
         return super()._pack(model)._replace(coef=coef, pairs=pairs)
 
     def _unpack(self, model: ChainModel, weights: WeightBlocks) -> Any:
         shape = model.transition_coef.shape
         of_steps, coef = np.split(weights.coef, [shape[0] * shape[1]], axis=1)
+        transition, of_lengths = np.split(weights.pairs[:-2], [model.n_states])
+        if model.n_scored_lengths is not None:
+            is_scored = np.arange(len(of_lengths))[:, np.newaxis] < model.n_scored_lengths
+            gains = of_lengths * length_units(len(of_lengths)) * is_scored
+            model = replace(model, duration=gains.T.cumsum(axis=1))
         return replace(
             super()._unpack(model, weights._replace(coef=coef)),
             transition_coef=of_steps.T.reshape(shape).copy(),
-            transition=weights.pairs[:-2],
+            transition=transition,
             start=weights.pairs[-2],
             end=weights.pairs[-1],
         )
 
-    def _score(self, model: ChainModel, inputs: Inputs) -> ScoredChains:
+    def _score(self, model: ChainModel, inputs: Inputs) -> ScoredExamples:
         scores, pair_weights = linear_scores(model, inputs, self.n_jobs), model.pair_weights()
+        if (durations := model.durations()) is not None:
+            runs = ScoredRuns.of(
+                scores, inputs.offsets, pair_weights, model.transition_mask, durations
+            )
+            parts = (runs.structure,), runs.pair_scorer, runs.pair_weights
+            return ScoredRuns(*scored_examples(self, inputs, scores, *parts))
         if (steps := _step_features(model, inputs)) is not None:
             # Only the features that occur, lest one sentence take a copy of all the weights.
             present, indices = np.unique(steps.indices, return_inverse=True)
@@ -225,14 +267,18 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         )
 
     def _pair_terms(self, model: ChainModel, inputs: Inputs, states: Ints) -> Iterator[Term]:
-        names = model.state_names()
+        names, first = model.state_names(), 0
         for position, state in enumerate(states):
             weights = {"<start>": model.start[state]}
             if position:
                 before = states[position - 1]
                 weights = {f"<after {names[before]}>": model.transition[before, state]}
-            if position == len(states) - 1:
+                first = first if before == state else position
+            if is_last := position == len(states) - 1:
                 weights["<end>"] = model.end[state]
+            if model.duration is not None and (is_last or states[position + 1] != state):
+                length, scores = position + 1 - first, model.duration[state]
+                weights[f"<lasts {length}>"] = scores[min(length, len(scores)) - 1]
             for feature, weight in weights.items():
                 yield position, names[state], feature, float(weight)
 
@@ -371,6 +417,27 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         model, scored = self._limited(X, allowed)
         self._check_decoder(model)
         return object_array(find_entities(model, scored, min_probability, scheme))
+
+
+def _check_goes_with_durations(
+    settings: Settings, model: ChainModel, prices: tuple[float, float]
+) -> None:
+    clashes = {
+        "hidden states; use n_hidden_states=1": model.n_hidden > 1,
+        "transition_features": len(model.transition_features) > 0,
+        "EntityErrors; use a cost on tokens, such as PrecisionRecall": any(prices),
+        "loss='risk'; use loss='jensen_risk'": settings.loss.is_expectation,
+        "solver='newton'; use solver='auto'": settings.solver == "newton",
+    }
+    for name, is_asked_for in clashes.items():
+        if is_asked_for:
+            raise ValueError(f"durations cannot be combined with {name}.")
+
+
+def _allowed(model: ChainModel) -> Array:
+    """Return the allowed transitions, starts and ends, by label."""
+    mask, step = model.transition_mask, model.n_hidden
+    return np.isfinite(np.vstack([mask[:-2:step], mask[-2:]])[:, ::step])
 
 
 def _step_features(model: ChainModel, inputs: Inputs) -> StepFeatures | None:

@@ -20,7 +20,7 @@ from sksoftmargin.features._fitted import take_over
 Estimator = TypeVar("Estimator")
 
 _SOLVERS = "auto", "dual", "lbfgs"
-_UNSUPPORTED = "early_stopping", "warm_start", "transition_features"
+_UNSUPPORTED = "early_stopping", "warm_start", "transition_features", "durations"
 
 
 def fit_sharded(estimator: Estimator, shards: Any, *, client: Any = None) -> Estimator:

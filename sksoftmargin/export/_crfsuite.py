@@ -242,6 +242,8 @@ def _plain_chain(model: Any) -> Any:
             "CRFsuite has no features on transitions, so it cannot hold transition_coef_. Fit "
             "with transition_features=None."
         )
+    if hasattr(tagger, "duration_"):
+        raise ValueError("CRFsuite has no durations. Fit with durations=None.")
     if tagger.decoder != "map":
         raise ValueError(
             f"CRFsuite predicts the labelling with the highest score, unlike "

@@ -147,6 +147,9 @@ def _describe_model(model: Model) -> Contents:
         if len(model.transition_features):
             arrays["transition_weights"] = model.transition_coef
             arrays["transition_rows"] = model.transition_features
+        if model.durations() is not None:
+            arrays["duration"] = np.asarray(model.duration, np.float64)
+            arrays["duration_bounds"] = np.nan_to_num(model.duration_bounds, posinf=0).astype(int)
     elif model.beta < math.inf:
         arrays["training_cost"] = model.cost * (model.loss_name == "softmax_margin")
     return header, arrays

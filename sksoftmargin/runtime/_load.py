@@ -180,6 +180,12 @@ def _chain(model: Model, arrays: _Arrays, threshold: float) -> ChainModel:
     if "transition_rows" in arrays:
         rows = arrays.indices("transition_rows", n_features)
         coef = arrays.floats("transition_weights", len(rows), K, K)
+    duration = bounds = None
+    if "duration" in arrays:
+        require(model.n_hidden == 1 and not len(rows), "durations need a plain chain")
+        duration = arrays.floats("duration", K, arrays["duration"].shape[-1])
+        require(arrays["duration_bounds"].shape == (K, 2), "duration_bounds has the wrong shape")
+        bounds = np.where(arrays["duration_bounds"] == 0, np.inf, arrays["duration_bounds"])
     return ChainModel(
         **vars(model),
         transition=arrays.floats("transition", K, K, may_forbid=True),
@@ -188,6 +194,8 @@ def _chain(model: Model, arrays: _Arrays, threshold: float) -> ChainModel:
         transition_mask=np.zeros((K + 2, K)),  # The file has it in the weights.
         transition_features=rows,
         transition_coef=coef,
+        duration=duration,
+        duration_bounds=bounds,
         threshold=threshold,
     )
 

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sksoftmargin._core import decoders
+from sksoftmargin._core.durations import Counters
 from sksoftmargin._core.fixed_lag import Row, scored_rows
+from sksoftmargin._core.run_chains import RunChains
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.schemes import Entity, find_all_spans
 from sksoftmargin._core.stream import Stage, Stream, as_rows
@@ -112,6 +114,7 @@ class Tagger(_Predictor):
         self._labels: list[Any] = chain.classes.repeat(chain.n_hidden).tolist()  # of each state
         pairs = chain.pair_weights() + chain.transition_mask
         self._transition = np.asfortranarray(pairs[:-2])
+        self._durations = chain.durations()
         self._weights = with_bias(chain.coef.T, chain.intercept, *pairs[-2:])
         self._step_weights = with_bias(chain.transition_coef.reshape(-1, K * K))
         self._step_row_of = None  # for each feature, its row of those weights
@@ -243,7 +246,7 @@ class Tagger(_Predictor):
             steps = features.dot(self._step_weights, self._step_row_of)
         return scored_rows(features.without_ends().dot(self._weights), steps)
 
-    def _chains(self, X: Any, allowed: Any) -> Iterator[Chain | None]:
+    def _chains(self, X: Any, allowed: Any) -> Iterator[Chain | RunChains | None]:
         """Yield the scores of each sequence; None for an empty one."""
         sequences = self._reader.read(X)
         if allowed is not None:
@@ -257,8 +260,11 @@ class Tagger(_Predictor):
                     chain.scores[token, self._excluded(labels)] = -np.inf
             yield chain
 
-    def _score(self, features: Features, index: int) -> Chain:
-        transitions = self._transition
+    def _score(self, features: Features, index: int) -> Chain | RunChains:
+        transitions, n_tokens = self._transition, len(features.starts)
+        if self._durations is not None:
+            counters = Counters.of(transitions, self._durations.within(n_tokens))
+            return RunChains(features.dot(self._weights), np.array([0, n_tokens]), counters, index)
         if self._step_row_of is not None:
             steps = features.dot(self._step_weights, self._step_row_of)
             transitions = steps.reshape(-1, *transitions.shape) + transitions

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
+from sksoftmargin._chain.durations import make_duration_chain
 from sksoftmargin._chain.states import StepTables, make_chain
 from sksoftmargin._compile.jit import kernel
 from sksoftmargin._compile.tables import copy
+from sksoftmargin._core.durations import Durations
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 from sksoftmargin._inference.callback import Callback
@@ -65,6 +67,30 @@ def varying_chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
     return Enumerated(structure, SharedPairs.of_shape(*counts.shape[1:]), labellings, counts, n=1)
 
 
+def duration_chain(rng, n_states, max_length, boundary=True, forbidden=0.0):
+    """Any bounds, and more or fewer scored lengths than the bounds allow."""
+    plain = chain(rng, n_states, max_length + 4 * (n_states == 2), boundary, forbidden)
+    (n_labellings, length), n_lengths = plain.labellings.shape, rng.integers(1, 6)
+    least = rng.integers(1, 4, n_states)
+    most = np.where(rng.random(n_states) < 0.5, np.inf, least + rng.integers(3, size=n_states))
+    n_scored = rng.integers(n_lengths + 1, size=n_states)
+    units = rng.random((n_lengths, n_states)) * (np.arange(n_lengths)[:, np.newaxis] < n_scored)
+    reached, fits = np.zeros((n_labellings, *units.shape)), np.ones(n_labellings, bool)
+    for index, labels in enumerate(plain.labellings.tolist()):
+        runs = [(label, len(list(run))) for label, run in itertools.groupby(labels)]
+        for position, (label, size) in enumerate(runs):
+            reached[index, :size, label] += 1
+            is_cut = position in (0, len(runs) - 1)
+            fits[index] &= size <= most[label] and (is_cut or size >= least[label])
+    transitions, ends = np.split(plain.pair_counts, [n_states], axis=1)
+    counts = np.concatenate([transitions, units * reached, ends], axis=1)
+    durations = Durations.of(np.zeros(units.T.shape), np.column_stack([least, most]), n_scored)
+    mask, offsets = plain.structure.transition_mask, np.array([0, length + rng.integers(2)])
+    structure = make_duration_chain(mask, offsets, durations, units, boundary)
+    scorer = SharedPairs.of_shape(*counts.shape[1:])
+    return Enumerated(structure, scorer, plain.labellings[fits], counts[fits])
+
+
 def choice(rng, n_states, max_length):
     length = rng.integers(1, max_length + 1)
     labellings = np.full((length, n_states, length), base.NO_LABEL)
@@ -110,6 +136,8 @@ CASES = {
     "chain with forbidden transitions": (lambda *size: chain(*size, forbidden=0.3), ALL),
     "varying chain": (varying_chain, ALL),
     "varying chain with constraints alone": (lambda *size: varying_chain(*size, False, 0.3), ALL),
+    "durations": (duration_chain, NO_COVARIANCE),
+    "durations with constraints": (lambda *size: duration_chain(*size, False, 0.2), NO_COVARIANCE),
     "choice": (choice, ALL),
     "choice among candidates": (lambda rng, n_states, _: choice(rng, 1, 4 * n_states), ALL),
     "callback": (callback, NO_COVARIANCE),
