@@ -67,7 +67,7 @@ def topology_score(y_true, y_pred):
 
 def make_model(**parameters):
     chain = ChainSoftmaxMarginTagger(constraints=GRAMMAR, random_state=0, **parameters)
-    return Pipeline([("features", TokenFeatures(TEMPLATES)), ("chain", chain)])
+    return Pipeline([("features", TokenFeatures(templates=TEMPLATES)), ("chain", chain)])
 
 
 def report(name, model):

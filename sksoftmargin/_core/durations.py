@@ -121,9 +121,23 @@ class Counters(NamedTuple):
         """Return the message into a token, from the next token's, which has its own score."""
         return np.asarray(add(*self.options(message, token, add)))
 
-    def follow(self, counter: int, message: Floats, token: int) -> int:
-        """Return the best counter after one at a token, given the next token's Viterbi message."""
-        switches = self.switch[self.label[counter]] + message[self.first]
-        label, onward = switches.argmax(), self.onward[counter]
-        leaves = switches[label] > self.stay[counter] + message[onward]
-        return int(self.first[label] if leaves and self.may_leave(token)[counter] else onward)
+    def best_step(self, message: Floats, token: int) -> tuple[Floats, Ints]:
+        """Return Viterbi's ``forward``, and the best counter before each."""
+        exits = np.where(self.may_leave(token), message, -np.inf)
+        ends, stayed = np.maximum.reduceat(exits, self.first), message + self.stay
+        counters, changes = np.arange(len(message)), ends[:, np.newaxis] + self.switch
+        best_exits = np.maximum.reduceat(counters * (exits == ends[self.label]), self.first)
+        previous = counters - 1
+        arrived = stayed[previous]
+        arrived[self.first], previous[self.first] = changes.max(0), best_exits[changes.argmax(0)]
+        looped = self.last[stayed[self.last] > arrived[self.last]]
+        arrived[looped], previous[looped] = stayed[looped], looped
+        return arrived, previous
+
+    def successors(self, counter: int, token: int) -> Ints:
+        """Return the counter that each label leads to after one at a token, or -1 if none."""
+        label, length = self.label[counter], self.length[counter]
+        may_leave = length >= self.least[counter] or length > token
+        following = np.where((self.switch[label] > -np.inf) & may_leave, self.first, -1)
+        following[label] = self.onward[counter] if self.stay[counter] > -np.inf else -1
+        return following

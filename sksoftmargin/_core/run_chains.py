@@ -67,11 +67,7 @@ class RunChains(NamedTuple):
                 values[n] += top
             if start < stop:
                 values[n] += add.reduce(counters.start() + table[start])
-            if values[n] == -np.inf:
-                raise ValueError(
-                    f"The constraints and durations allow no labelling of sequence "
-                    f"{self.number + n}."
-                )
+            self._require_labelling(values[n], n)
         return table, values
 
     def through(self, backward: Floats, add: np.ufunc) -> Floats:
@@ -87,14 +83,25 @@ class RunChains(NamedTuple):
 
     def best(self) -> list[int]:
         """Return the labels with the highest score."""
-        counters, backward, path = self.counters, self.backward(np.maximum)[0], list[int]()
-        for start, stop in pairwise(self.offsets.tolist()):
-            for row in range(start, stop):
-                if row == start:
-                    path.append(int((counters.start() + backward[row]).argmax()))
-                else:
-                    path.append(counters.follow(path[-1], backward[row], row - 1 - start))
+        counters, path = self.counters, list[int]()
+        for n, (start, stop) in enumerate(pairwise(self.offsets.tolist())):
+            if start == stop:
+                continue
+            best, pointers = counters.start() + self.scores[start, counters.label], []
+            for token, row in enumerate(self.scores[start + 1 : stop]):
+                best, previous = counters.best_step(best, token)
+                best += row[counters.label]
+                pointers.append(previous)
+            self._require_labelling(best.max(), n)
+            backwards = [int(best.argmax())]
+            for previous in reversed(pointers):
+                backwards.append(previous.item(backwards[-1]))
+            path += backwards[::-1]
         return list(counters.label[path].tolist())
+
+    def _require_labelling(self, value: float, n: int) -> None:
+        if value == -np.inf:
+            raise ValueError(f"The constraints allow no labelling of sequence {self.number + n}.")
 
     def _sums(self, beta: float) -> tuple[Counters, Floats, Floats]:
         """Return the counters times beta, their backward messages and their marginals."""

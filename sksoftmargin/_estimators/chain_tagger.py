@@ -75,7 +75,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         How long a run of one label lasts: ``{label: (least, most)}`` in tokens, with None for no
         bound. Runs of those labels keep within the bounds, though one that is cut by an end of the
         sequence may be shorter, and each length has a learnt score. "auto" does that for all
-        labels, with generous bounds from the training runs. See :doc:`/durations`.
+        labels, with generous bounds from the training runs. Read more in :doc:`/durations`.
 
     Attributes
     ----------

@@ -152,6 +152,40 @@ def test_a_long_sequence_agrees_with_the_runtime(model, tmp_path):
     assert_allclose(loaded.predict_proba(x)[0], model.predict_proba(x)[0], atol=1e-10)
 
 
+def streamed(model, x, lag, return_proba=False):
+    stream = model.stream(lag, return_proba=return_proba)
+    results = [*(stream.push(row) for row in x), stream.flush()]
+    if return_proba:
+        return np.vstack([probabilities for _, probabilities in results])
+    return list(itertools.chain.from_iterable(results))
+
+
+@pytest.mark.parametrize("decoder", ["map", "min_cost"])
+def test_a_stream_keeps_to_the_bounds_and_with_a_long_lag_gives_predict(model, decoder, tmp_path):
+    sequences = 2 * np.random.default_rng(1).normal(size=(4, 40, 2))
+    for each in model.set_params(decoder=decoder), saved(model, tmp_path):
+        for x in sequences:
+            assert streamed(each, x, 40) == model.predict([x])[0]
+            assert_allclose(streamed(each, x, 40, True), model.predict_proba([x])[0], atol=1e-12)
+            for labels in (streamed(each, x, lag) for lag in (0, 1, 4)):
+                assert keeps_to(BOUNDS, labels)
+                assert ("b", "a") not in itertools.pairwise(labels)
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+def test_a_stream_decides_each_row_from_its_prefix(model, lag):
+    model.end_, n_compared = np.zeros(3), 0
+    for x in 2 * np.random.default_rng(2).normal(size=(8, 5, 2)):
+        prefixes = [x[: t + lag + 1] for t in range(5)]
+        expected = [table[t] for t, table in enumerate(model.predict_proba(prefixes))]
+        assert_allclose(streamed(model, x, lag, True), expected, atol=1e-12)
+        labels = [each[t] for t, each in enumerate(model.predict(prefixes))]
+        if model.labelling_log_proba([x], [labels]) > -np.inf:
+            assert streamed(model, x, lag) == labels
+            n_compared += 1
+    assert n_compared
+
+
 def design(model):
     """Return each sequence's features and costs of all labellings, less those of its own."""
     probe, names = copy.deepcopy(model), ("coef_", "transition_", "duration_")
