@@ -1,11 +1,12 @@
 """Recognise activities in one long table of a phone's accelerometer.
 
-    SKSOFTMARGIN_DATA=<folder> python examples/reproductions/activities.py [search] [stacking]
+    SKSOFTMARGIN_DATA=<folder> python examples/reproductions/activities.py [experiment ...]
 
-Every third subject is for testing. Frames without an activity stay in the table, as unknown labels,
-and no score counts them. "search" chooses beta and C on folds of whole subjects, from pandas and
-from polars. "stacking" sets boosted trees beside the same trees with a chain on top. The data are
-by Reyes-Ortiz, Oneto, Sama, Parra and Anguita (2015).
+Every third subject is for testing. The data are by Reyes-Ortiz, Oneto, Sama, Parra and Anguita
+(2015). In "search" and "stacking", frames without an activity are unknown labels, and no score
+counts them. "search" chooses beta and C on folds of whole subjects, from pandas and from polars.
+"stacking" sets boosted trees beside the same trees with a chain on top. "segments" gives those
+frames the label "other", and scores windows, durations and streams at several lags.
 """
 
 import os
@@ -23,7 +24,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginSearchCV, TableTagger
-from sksoftmargin.features import Tokenwise
+from sksoftmargin.features import Tokenwise, Windows
+from sksoftmargin.metrics import edit_score, segment_f1_score
 
 PATH = Path(os.environ["SKSOFTMARGIN_DATA"], "hapt", "frames.csv.gz")
 CHAIN = ChainSoftmaxMarginTagger(random_state=0)
@@ -76,7 +78,41 @@ def stacking():
     report("with a chain on top", y_test, model.fit(X, y).predict(X_test), started)
 
 
-EXPERIMENTS = {"search": search, "stacking": stacking}
+def live(model, X, lag):
+    """Label each recording with a stream of its own."""
+    labels = pd.Series(index=X.index, dtype=object)
+    for _, rows in X.groupby("recording"):
+        stream = model.stream(lag)
+        labels[rows.index] = stream.push(rows) + stream.flush()
+    return labels
+
+
+def segments():
+    (X, y, _), (X_test, y_test, _) = read(pd)
+    y, y_test = y.fillna("other"), y_test.fillna("other")
+
+    def chain(**params):
+        return ChainSoftmaxMarginTagger(C=0.1, tol=1e-2, random_state=0, **params)
+
+    def show(name, predicted):
+        pair, groups = (y_test, predicted), X_test["recording"]
+        f1, edit = (metric(*pair, groups=groups) for metric in (segment_f1_score, edit_score))
+        print(f"{name:<30}{np.mean(y_test == predicted):>9.3f}{f1:>9.3f}{edit:>9.3f}", flush=True)
+
+    print(f"{'':<30}{'accuracy':>9}{'F1@0.5':>9}{'edit':>9}")
+    for name, tagger, lags in [
+        ("plain", chain(), [0, 2, 5, 10, 20, 50]),
+        ("windows", make_pipeline(Windows([5, 15]), chain()), [0, 2, 5, 10, 20, 50]),
+        ("durations", chain(durations="auto"), []),
+        ("both", make_pipeline(Windows([5, 15]), chain(durations="auto")), []),
+    ]:
+        model = TableTagger(tagger, group="recording", scale=True).fit(X, y)
+        show(name, model.predict(X_test))
+        for lag in lags:
+            show(f"  as a stream, lag {lag}", live(model, X_test, lag))
+
+
+EXPERIMENTS = {"search": search, "stacking": stacking, "segments": segments}
 if __name__ == "__main__":
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()

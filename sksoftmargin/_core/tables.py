@@ -1,7 +1,7 @@
 """From a table with the columns of ``fit`` to its groups and to the features of its rows."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -15,6 +15,25 @@ from sksoftmargin._core.text_columns import category_name, check_numbers, check_
 from sksoftmargin._core.typing import Array, Floats, Ints
 
 Table = Mapping[Any, Any]  # columns of one length, by name
+
+
+class _OneRow(Mapping[Any, Any]):
+    """A dict of single values as a table. A stream's time would go into making its columns."""
+
+    def __init__(self, row: Mapping[Any, Any]) -> None:
+        self.row = row
+
+    def __getitem__(self, name: Any) -> list[Any]:
+        return [self.row[name]]
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self.row
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.row)
+
+    def __len__(self) -> int:
+        return len(self.row)
 
 
 class Groups(NamedTuple):
@@ -71,6 +90,7 @@ class TableReader:
 
     def __init__(self, schema: Schema) -> None:
         self.schema, self._kinds = schema, schema.features
+        self._all = dict.fromkeys(schema.columns)
         self.numeric = [name for name, kind in self._kinds.items() if kind == "number"]
         self.others = [name for name, kind in self._kinds.items() if kind != "number"]
         self.gives_matrix = schema.levels is not None or not self.others
@@ -89,20 +109,20 @@ class TableReader:
         """
         if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
             X = {name: [row.get(name) for row in X] for name in {name for row in X for name in row}}
-        wanted = self.schema.columns if needs_keys else self._kinds
-        if isinstance(X, Mapping):
+        wanted = self._all if needs_keys else self._kinds
+        if isinstance(X, dict | Mapping):
             table = X
         elif self.schema.library and (present := column_names(X)):
-            table = {name: X[name] for name in set(present).intersection(self.schema.columns)}
+            table = {name: X[name] for name in present if name in self._all}
         else:
             table = self._by_position(X, list(wanted))
-        if missing := [name for name in wanted if name not in table]:
+        if not table.keys() >= wanted.keys():
+            missing = [name for name in wanted if name not in table]
             raise ValueError(f"X lacks columns that were seen in fit: {missing!r:.200}.")
-        names = [name for name in self.schema.columns if name in table]
-        if isinstance(first := table[names[0]], str) or not hasattr(first, "__len__"):
-            table = {name: [table[name]] for name in names}
+        if isinstance(first := table[next(iter(wanted))], str) or not hasattr(first, "__len__"):
+            table = _OneRow(table)
         else:
-            table = {name: table[name] for name in names}
+            table = {name: table[name] for name in self._all if name in table}
             _check_lengths(table, len(first))
         for name, was_numeric in self.schema.categorical:
             check_same_spelling(cells(table[name]), name, was_numeric)
@@ -142,7 +162,7 @@ class TableReader:
         group: set[tuple[Any, ...]] = set()
 
         def read(rows: Any) -> Any:
-            table = self.table(as_rows(rows), needs_keys=False)
+            table = self.table(rows if type(rows) is dict else as_rows(rows), needs_keys=False)
             if len(keys := group.union(self._keys(table))) > 1:
                 raise ValueError(
                     f"A stream is one sequence, but has got rows of the groups {keys!r:.100}. "
@@ -158,13 +178,14 @@ class TableReader:
         """Return the numeric columns as they are, with NaN for what is missing."""
         if not self.numeric:
             return np.empty((_length(table), 0))
-        columns = [table[name] for name in self.numeric]
+        row = table.row if type(table) is _OneRow else None
         try:
-            block = np.array(columns)
+            block = np.array(list(map((row or table).__getitem__, self.numeric)))
+            block = block if row is None else block[:, np.newaxis]
         except (TypeError, ValueError):
             block = np.empty(0)
         if block.ndim != 2 or block.dtype.kind not in "biuf":
-            block = np.array(list(map(_as_numbers, columns, self.numeric)))
+            block = np.array([_as_numbers(table[name], name) for name in self.numeric])
         return block.T.astype(np.float64, order="C")
 
     def check_finite(self, numbers: Floats, may_be_missing: bool) -> None:
@@ -180,12 +201,12 @@ class TableReader:
     def features(self, table: Table) -> Any:
         """Return a matrix with ``feature_names``, or else a list with a dict for each row."""
         numbers, scaling = self.numbers(table), self.schema.scaling
-        is_missing = np.zeros(numbers.shape, bool)
-        if not np.abs(numbers).max(initial=0.0) <= MAX_FEATURE_VALUE:
+        is_missing = np.isnan(numbers)
+        if has_gaps := not np.abs(numbers).max(initial=0.0) <= MAX_FEATURE_VALUE:
             self.check_finite(numbers, may_be_missing=scaling is not None)
-            is_missing = np.isnan(numbers)
         if scaling is not None:
             numbers = (numbers - scaling[0]) / scaling[1]
+        if has_gaps:
             numbers[is_missing] = 0.0
         if len(self._gaps):
             numbers = np.concatenate([numbers, is_missing[:, self._gaps]], axis=1)
@@ -210,7 +231,7 @@ class TableReader:
 
 
 def _length(table: Table) -> int:
-    return len(next(iter(table.values())))
+    return 1 if type(table) is _OneRow else len(next(iter(table.values())))
 
 
 def _check_lengths(table: Table, n_rows: int) -> None:

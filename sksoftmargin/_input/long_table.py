@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.preprocessing import StandardScaler
 
 from sksoftmargin._core.tables import Groups, Schema, Table, TableReader, cells
@@ -14,6 +15,7 @@ from sksoftmargin._core.text_columns import check_categories, check_same_spellin
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._input.frames import as_frame, is_frame, to_list
 from sksoftmargin._input.sequences import Sequences
+from sksoftmargin._input.weights import check_weights
 
 
 def list_labels(column: Any) -> list[Any]:
@@ -36,6 +38,20 @@ def read_labels(y: Any) -> list[Any]:
     """Return the label of each row, with None for a missing or blank one."""
     labels = list_labels(label_column(y))
     return [None if isinstance(label, str) and not label.strip() else label for label in labels]
+
+
+def weights_of_groups(sample_weight: ArrayLike | None, groups: Groups) -> Floats | None:
+    """Return the weight of each sequence, from those of its rows."""
+    if sample_weight is None:
+        return None
+    by_row = check_weights(sample_weight, len(groups.order), "row")
+    weights = by_row[groups.order[groups.offsets[:-1]]]
+    for row in np.flatnonzero(by_row != groups.unsort(weights.repeat(np.diff(groups.offsets)))):
+        raise ValueError(
+            f"sample_weight must be the same for all rows of a group, but row {row} differs from "
+            "the first row of its group. To weigh rows, use sample_cost."
+        )
+    return weights
 
 
 class LongTable(NamedTuple):
@@ -87,7 +103,9 @@ class LongTable(NamedTuple):
         if not schema.library:
             some = next(iter(table.values()))
             return cls(np.column_stack([table.get(name, some) for name in schema.columns]), schema)
-        columns: dict[Any, Any] = {name: cells(column) for name, column in table.items()}
+        columns: dict[Any, Any] = {
+            name: cells(table[name]) for name in schema.columns if name in table
+        }
         for name, numbers in zip(reader.numeric, reader.numbers(table).T):
             if not all(isinstance(cell, int) for cell in columns[name]):  # They may be categories.
                 columns[name] = numbers

@@ -5,13 +5,16 @@ units are spread evenly, so data that is sorted by label does no harm. They are 
 runs, neither shuffled nor in turn. So neighbours, which are often near duplicates, stay on one side
 of a split, and no periodic order falls in step with the folds.
 
+One recording has no such units, so `block_offsets` cuts it into some.
+
 The method is iterative stratification: Sechidis, Tsoumakas and Vlahavas, "On the stratification of
 multi-label data", ECML PKDD 2011.
 """
 
 import numbers
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,6 +31,9 @@ Splits = list[tuple[Ints, Ints]]
 DEFAULT_FOLDS = 5
 # A held-out part comes from a few places, in case the data is sorted by something besides labels.
 _MOST_RUNS, _SHORTEST_RUN = 4, 8
+# Enough blocks that a label with one long run is in every fold, and of some length if possible.
+_FEWEST_BLOCKS, _MOST_BLOCKS, _BLOCK_LENGTH = 10, 50, 20
+_TAG = re.compile(r"([BIMEL])(?:-|$)")
 
 
 def is_default_cv(cv: Any) -> bool:
@@ -72,6 +78,22 @@ def hold_out(
         parts[-1] = 1
     is_held_out = parts[units.of_example] == 1
     return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+
+
+def block_offsets(labels: Sequence[Any]) -> Ints:
+    """Cut one sequence into contiguous blocks. Return the start of each, and last its length."""
+    n_rows = len(labels)
+    n_blocks = np.clip(n_rows // _BLOCK_LENGTH, _FEWEST_BLOCKS, _MOST_BLOCKS)
+    wanted = np.arange(1, n_blocks) * n_rows // n_blocks
+    matches = {x: _TAG.match(x) for x in {x for x in labels if isinstance(x, str)}}
+    prefix_of = {label: match[1] if match else "O" for label, match in matches.items()}
+    if "B" in prefix_of.values():  # A tag scheme allows no sequence to start or end in an entity.
+        prefixes = np.array([prefix_of[x] if isinstance(x, str) else "?" for x in labels])
+        may_go_on = np.isin(prefixes[:-1], ["B", "I", "M"]) & (prefixes[1:] == "?")
+        is_inside = np.isin(prefixes[1:], ["I", "M", "E", "L"]) | may_go_on
+        places = np.append(np.flatnonzero(~is_inside) + 1, n_rows)
+        wanted = places[np.searchsorted(places, wanted)]
+    return np.unique([0, *wanted, n_rows])
 
 
 class _Units(NamedTuple):

@@ -1,8 +1,9 @@
 """A tagger with a fitted temperature."""
 
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -85,6 +86,8 @@ class CalibratedTagger(Wrapper):
     (6, 10)
     """
 
+    __metadata_request__fit: ClassVar = {"row_numbers": True}  # which a search gives
+
     def __init__(
         self,
         estimator: Any,
@@ -116,6 +119,7 @@ class CalibratedTagger(Wrapper):
         *,
         groups: ArrayLike | None = None,
         sample_cost: Any = None,
+        row_numbers: ArrayLike | None = None,
     ) -> Self:
         """Fit the tagger, unless it is frozen, and the temperature.
 
@@ -131,6 +135,8 @@ class CalibratedTagger(Wrapper):
             The group of each example, such as its document.
         sample_cost : list of arrays of shape (n_tokens, n_classes), default=None
             Each token's own costs, for training the tagger in place of its ``cost``.
+        row_numbers : array-like of shape (n_rows,), default=None
+            For a :class:`TableTagger` of one recording, where each row stands in it.
 
         Returns
         -------
@@ -145,6 +151,7 @@ class CalibratedTagger(Wrapper):
         check_option(self.decoder, "decoder", decoders_of(model))
         check_number(self.threshold, "threshold", most=1)
         data = read_labelled(self.estimator, X, y, sample_weight, sample_cost)
+        data = data._replace(rows=None if row_numbers is None else np.asarray(row_numbers))
         is_prefit = isinstance(self.cv, str) and self.cv == "prefit"
         if is_prefit or isinstance(self.estimator, FrozenEstimator):
             estimator, folds = self.estimator, [score_held_out(self.estimator, data)]

@@ -21,7 +21,7 @@ from sksoftmargin._input.sample_costs import as_costs, list_cost_tables, read_co
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.splits import Splits, is_default_cv, make_splits
 from sksoftmargin._input.weights import check_weights
-from sksoftmargin._meta.table_tagger import takes_table, whole_sequences
+from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whole_sequences
 from sksoftmargin._meta.wrapped import sample_params
 
 Result = TypeVar("Result")
@@ -41,6 +41,7 @@ class Labelled(NamedTuple):
     y: Any
     weight: Floats | None
     costs: Any
+    rows: Ints | None = None  # of the whole table, if this is a part of one
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: ArrayLike | None, sample_cost: Any) -> Self:
@@ -66,6 +67,7 @@ class Labelled(NamedTuple):
 
     def fit(self, estimator: Any) -> Any:
         params = sample_params(estimator, sample_weight=self.weight, sample_cost=self.costs)
+        params |= {} if self.rows is None else row_number_params(estimator, self.rows)
         return estimator.fit(self.X, self.y, **params)
 
 
@@ -74,12 +76,13 @@ class LabelledRows(Labelled):
 
     def take(self, indices: Ints) -> Self:
         X, y, weight, costs = (
-            None if each is None else safe_indexing(each, indices) for each in self
+            None if each is None else safe_indexing(each, indices) for each in self[:4]
         )
         if costs is not None and not is_frame(costs):  # A frame's columns are read by name.
             classes, present = (_classes_of([read_labels(each)]) for each in (self.y, y))
             costs = costs[:, np.isin(classes, present)]
-        return type(self)(X, y, weight, costs)
+        rows = np.arange(len(self.y)) if self.rows is None else self.rows
+        return type(self)(X, y, weight, costs, rows[indices])
 
 
 def read_labelled(

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.base import is_classifier
@@ -15,10 +16,11 @@ from sksoftmargin._input.long_table import read_labels
 from sksoftmargin._input.splits import DEFAULT_FOLDS, is_default_cv, make_splits
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.search_scorers import takes_reader
-from sksoftmargin._meta.table_tagger import takes_table, whole_sequences
+from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whole_sequences
 from sksoftmargin._meta.text_tagger import TextTagger
 from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin.metrics import make_token_scorer
+from sksoftmargin.metrics._segments import SegmentF1Scorer
 from sksoftmargin.metrics._targets import is_partial
 
 
@@ -26,6 +28,8 @@ def choose_cv(
     estimator: Any, cv: Any, X: Any, y: Any, params: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return a ``cv`` for scikit-learn, and the parameters of ``fit`` that are still needed."""
+    if y is not None and takes_table(estimator):
+        params = row_number_params(estimator, np.arange(len(y))) | params
     if not is_default_cv(cv) or y is None:
         return cv, params
     groups, multilabel = params.get("groups"), False
@@ -68,5 +72,7 @@ def on_known_labels(estimator: Any, scoring: Any, y: Any) -> Any:
 
 
 def _by_token(scorer: Any) -> Any:
+    if isinstance(scorer, SegmentF1Scorer):  # It needs the rows in their places.
+        return scorer
     is_scikit_learns = isinstance(scorer, str) or hasattr(scorer, "get_metadata_routing")
     return make_token_scorer(scorer) if is_scikit_learns else scorer

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from itertools import chain
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,19 +16,26 @@ from sksoftmargin._core.offsets import object_array, split_rows
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.stream import Stage, Stream
 from sksoftmargin._core.tables import Groups, Schema, Table, TableReader
-from sksoftmargin._core.typing import Array, Floats
+from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._input.frames import OrderedLabels, column_names, is_frame, ordered_categories
 from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._input.labels import require_y, warn_of_near_duplicates
-from sksoftmargin._input.long_table import LongTable, label_column, read_labels
+from sksoftmargin._input.long_table import LongTable, label_column, read_labels, weights_of_groups
 from sksoftmargin._input.sample_costs import as_costs
-from sksoftmargin._input.splits import number_groups
+from sksoftmargin._input.splits import block_offsets, number_groups
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.streams import stream_through
-from sksoftmargin._meta.wrapped import Prepared, TaggerWrapper, Translation, unwrap
+from sksoftmargin._meta.wrapped import (
+    Prepared,
+    TaggerWrapper,
+    Translation,
+    sample_params,
+    unwrap,
+)
 from sksoftmargin.features import TokenFeatures, Windows
 from sksoftmargin.features._frames import find_header
+from sksoftmargin.features._tokenwise import stacks
 from sksoftmargin.metrics import token_accuracy_score
 
 
@@ -88,6 +95,8 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
     ['sit', 'sit', 'run', 'run', 'sit', 'run']
     """
 
+    __metadata_request__fit: ClassVar = {"row_numbers": True}  # which our own folds give
+
     def __init__(self, estimator: Any = None, *, group: Any, scale: Any = "auto") -> None:
         self.estimator = estimator
         self.group = group
@@ -125,7 +134,13 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         return ChainSoftmaxMarginTagger(random_state=0)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, sample_cost: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sample_cost: Any = None,
+        row_numbers: ArrayLike | None = None,
     ) -> Self:
         """Fit the tagger to the table's sequences. If that fails, nothing changes.
 
@@ -140,13 +155,18 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
             How many times each row's sequence counts; the same for all rows of a group.
         sample_cost : array-like of shape (n_rows, n_classes), default=None
             What it costs to predict each class for each row, in place of the tagger's ``cost``.
+        row_numbers : array-like of shape (n_rows,), default=None
+            Where each row stands in its recording, if some were left out. A new sequence starts
+            wherever a number is not one more than that of the group's row before.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        prepared = self._prepare(X, y, sample_weight=sample_weight, sample_cost=sample_cost)
+        prepared = self._prepare(
+            X, y, sample_weight=sample_weight, sample_cost=sample_cost, row_numbers=row_numbers
+        )
         try:
             return self._train(prepared)
         except (TypeError, ValueError) as error:
@@ -163,9 +183,11 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
             )
         if self.scale not in ("auto", True, False):
             raise ValueError(f"scale must be 'auto', True or False, not {self.scale!r}.")
-        groups = table.groups()
+        groups = _cut_at_gaps(table.groups(), params.get("row_numbers"))
+        if self.group is None and _needs_blocks(estimator, len(groups.offsets) - 1):
+            groups = groups._replace(offsets=np.union1d(groups.offsets, _blocks(y, groups)))
         labellings = _labellings(y, groups)
-        weight = _weights_of_groups(params.get("sample_weight"), groups)
+        weight = weights_of_groups(params.get("sample_weight"), groups)
         params = {"sample_weight": weight, "sample_cost": _costs(params.get("sample_cost"), groups)}
         by_row = None if weight is None else weight[groups.of_rows()]
         table = _learn_columns(table, unwrap(estimator).transformers, self._scales(), by_row)
@@ -185,7 +207,7 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
     def _translate(self, X: Any, y: Any = None, weight: Any = None) -> Translation:
         sequences, groups = self._as_sequences(X)
         labellings = None if y is None else _labellings(y, groups)
-        return Translation(sequences, labellings, _weights_of_groups(weight, groups))
+        return Translation(sequences, labellings, weights_of_groups(weight, groups))
 
     def _as_sequences(self, X: Any) -> tuple[Any, Groups]:
         """Return the input of the fitted tagger, and the rows that its sequences come from."""
@@ -310,12 +332,18 @@ def takes_table(estimator: Any) -> bool:
 
 
 def whole_sequences(estimator: Any, X: Any, y: Any, groups: Any = None) -> Array:
-    """Number the rows by the smallest parts that cut neither a sequence nor one of ``groups``."""
+    """Number the rows by the smallest parts that cut neither a sequence nor one of ``groups``.
+
+    One recording is there to be cut, so its parts are the ``groups``, or else blocks.
+    """
     nesting = unwrap(estimator)
     inner = nesting.outside(nesting.find(TableTagger))
     for transformer in inner.transformers:  # They may make or rename the column of groups.
         X = clone(transformer).fit_transform(deepcopy(X), y)
-    sequences = LongTable.read(X, inner.core.group).groups().of_rows()
+    own = LongTable.read(X, inner.core.group).groups()
+    if inner.core.group is None:
+        own = own._replace(offsets=_blocks(y, own) if groups is None else np.arange(len(X) + 1))
+    sequences = own.of_rows()
     if groups is None:
         return sequences
     others, size = number_groups(groups) + len(sequences), 2 * len(sequences)
@@ -323,6 +351,45 @@ def whole_sequences(estimator: Any, X: Any, y: Any, groups: Any = None) -> Array
         raise ValueError(f"X has {len(sequences)} rows, but groups has {len(others)}.")
     links = sp.coo_matrix((np.ones(len(others)), (sequences, others)), shape=(size, size))
     return np.asarray(connected_components(links, directed=False)[1][sequences])
+
+
+def row_number_params(estimator: Any, rows: Ints) -> dict[str, Any]:
+    """Return the fit parameters by which one recording learns where a fold has cut it."""
+    tagger = unwrap(estimator).find(TableTagger)
+    is_recording = tagger is not None and tagger.group is None
+    return sample_params(estimator, row_numbers=rows) if is_recording else {}
+
+
+def sequence_of_rows(estimator: Any, X: Any) -> Ints | None:
+    """Return the number of each row's sequence, if the fitted estimator takes a table."""
+    if (tagger := (nesting := unwrap(estimator)).find(TableTagger)) is None:
+        return None
+    table = nesting.outside(tagger).translate(X).X
+    return LongTable.read_like(table, schema_of(tagger)).groups().of_rows()
+
+
+def _cut_at_gaps(groups: Groups, row_numbers: ArrayLike | None) -> Groups:
+    if row_numbers is None:
+        return groups
+    numbers = np.asarray(row_numbers)
+    if numbers.shape != groups.order.shape or numbers.dtype.kind not in "iu":
+        raise ValueError(f"row_numbers must have an integer for each of {len(groups.order)} rows.")
+    gaps = np.flatnonzero(np.diff(numbers[groups.order]) != 1) + 1
+    return groups._replace(offsets=np.union1d(groups.offsets, gaps))
+
+
+def _needs_blocks(estimator: Any, n_pieces: int) -> bool:
+    """Tell whether the estimator would deal out the pieces of a recording whole.
+
+    Stacking and early stopping cut a single sequence themselves, so that the rest sees it in one.
+    """
+    nesting = unwrap(estimator, fitted=False)
+    holds_out = any(map(stacks, nesting.transformers)) or getattr(nesting.core, "early_stopping", 0)
+    return any(hasattr(each, "cv") for each in nesting.layers) or bool(holds_out and n_pieces > 1)
+
+
+def _blocks(y: Any, groups: Groups) -> Ints:
+    return block_offsets(list(chain.from_iterable(_labellings(y, groups))))
 
 
 def schema_of(tagger: TableTagger) -> Schema:
@@ -377,16 +444,3 @@ def _costs(sample_cost: Any, groups: Groups) -> list[Any] | None:
             f"column for each class, but has shape {table.shape}."
         )
     return [safe_indexing(table, rows) for rows in split_rows(groups.order, groups.offsets)]
-
-
-def _weights_of_groups(sample_weight: ArrayLike | None, groups: Groups) -> Floats | None:
-    if sample_weight is None:
-        return None
-    by_row = check_weights(sample_weight, len(groups.order), "row")
-    weights = by_row[groups.order[groups.offsets[:-1]]]
-    for row in np.flatnonzero(by_row != groups.unsort(weights.repeat(np.diff(groups.offsets)))):
-        raise ValueError(
-            f"sample_weight must be the same for all rows of a group, but row {row} differs from "
-            "the first row of its group. To weigh rows, use sample_cost."
-        )
-    return weights

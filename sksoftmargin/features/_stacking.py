@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sksoftmargin._core.offsets import offsets_of, rows_of, split_rows
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.indexing import safe_indexing
-from sksoftmargin._input.splits import is_default_cv, make_splits
+from sksoftmargin._input.splits import block_offsets, is_default_cv, make_splits
 
 # Trees give probabilities of 0, and so does a fold that lacks a label.
 _LEAST_PROBABILITY = 1e-10
@@ -58,13 +58,19 @@ class LabelledTokens(NamedTuple):
         return clone(classifier).fit(safe_indexing(self.tokens, rows), labels, **params)
 
     def out_of_fold(self, classifier: Any, classes: Array, cv: Any, groups: Any) -> Floats:
-        """Return each token's log-probabilities from a clone that did not see its sequence."""
-        everything = np.arange(len(self.lengths))
-        y = split_rows(self.labels, offsets_of(self.lengths)) if is_default_cv(cv) else None
+        """Return each token's log-probabilities from a clone that did not see its sequence.
+
+        Our own folds take the blocks of a single sequence for sequences.
+        """
+        offsets = offsets_of(self.lengths)
+        if is_default_cv(cv) and np.count_nonzero(self.lengths) == 1:
+            offsets, groups = block_offsets(self.labels.tolist()), None
+        everything = np.arange(len(offsets) - 1)
+        y = split_rows(self.labels, offsets) if is_default_cv(cv) else None
         splits = make_splits(cv, everything, y, groups)
         if sorted(index for _, test in splits for index in everything[test]) != list(everything):
             raise ValueError("Tokenwise needs a cv that holds out each sequence exactly once.")
-        starts, lengths = offsets_of(self.lengths)[:-1], np.array(self.lengths)
+        starts, lengths = offsets[:-1], np.diff(offsets)
         result = np.empty((len(self.labels), len(classes)))
         for split in splits:
             train, test = (rows_of(starts[part], lengths[part]) for part in split)

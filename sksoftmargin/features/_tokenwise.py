@@ -46,7 +46,8 @@ class Tokenwise(
         classifier, and if it has no probabilities, it is taken to be sure of what it predicts.
     cv : int, cross-validation splitter or iterable, default=None
         For a classifier, splits of the sequences that hold out each once. None is five folds.
-        Unless a splitter is given, they are stratified by label, and keep ``groups`` whole.
+        Unless a splitter is given, they are stratified by label, and keep ``groups`` whole;
+        a single sequence is then split into contiguous blocks.
 
     Attributes
     ----------
@@ -227,6 +228,11 @@ class Tokenwise(
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+def stacks(step: Any) -> bool:
+    """Tell whether a step of a pipeline makes its features out of fold."""
+    return isinstance(step, Tokenwise) and step._stacks()
 
 
 class _Stack(NamedTuple):

@@ -2,6 +2,7 @@
 
 from sksoftmargin.inspection._explain import Contribution, Explanation, explain_prediction
 from sksoftmargin.inspection._plots import plot_convergence, plot_search, plot_transitions
+from sksoftmargin.inspection._segments import plot_segments
 from sksoftmargin.inspection._weights import top_features, top_transition_features, top_transitions
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "explain_prediction",
     "plot_convergence",
     "plot_search",
+    "plot_segments",
     "plot_transitions",
     "top_features",
     "top_transition_features",

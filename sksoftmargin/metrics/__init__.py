@@ -11,6 +11,12 @@ from sksoftmargin.metrics._scorers import (
     span_recall_scorer,
     token_accuracy_scorer,
 )
+from sksoftmargin.metrics._segments import (
+    SegmentF1Scorer,  # noqa: F401 (so are these)
+    edit_score,
+    segment_f1_score,
+    segment_f1_scorer,
+)
 from sksoftmargin.metrics._span_errors import span_errors
 from sksoftmargin.metrics._spans import (
     span_f1_score,
@@ -25,8 +31,11 @@ from sksoftmargin.metrics._tokens import (
 )
 
 __all__ = [
+    "edit_score",
     "make_token_scorer",
     "paired_bootstrap_test",
+    "segment_f1_score",
+    "segment_f1_scorer",
     "sequence_accuracy_score",
     "sequence_accuracy_scorer",
     "span_classification_report",

@@ -101,6 +101,9 @@ class MatrixReader(NamedTuple):
 
     def select(self, X: Any, place: str) -> Any:
         """Check an array, frame or sparse matrix, and return the columns that have weights."""
+        is_plain = type(X) is np.ndarray and X.dtype == float and X.shape[1:] == (self.n_features,)
+        if is_plain and np.abs(X).max(initial=0.0) <= MAX_FEATURE_VALUE:  # Streams need it quick.
+            return X.take(self.columns, axis=1)
         X = list(as_yielded(X)) if isinstance(X, Iterator) else X
         is_sparse, names = hasattr(X, "tocsr"), column_names(X)
         try:
@@ -126,7 +129,7 @@ class MatrixReader(NamedTuple):
                         f"{place} has the feature {names[column]!r} in column {column}, but the "
                         f"training data had {expected!r}."
                     )
-        return matrix if len(self.columns) == self.n_features else matrix[:, self.columns]
+        return matrix[:, self.columns]
 
 
 class StepReader(NamedTuple):
