@@ -1,8 +1,10 @@
 """Measure a shipped model beside python-crfsuite: start-up, latency and size.
 
-    python examples/benchmarks/shipping.py
+    python examples/benchmarks/shipping.py [text] [stream]
 
-It takes under two minutes. Each time is the least of several runs, made in turn with the peer's.
+Each time is the least of several runs, made in turn with the peer's. "text" takes under two
+minutes. "stream" takes as long and needs no data. It tags 12 labels from 27 numbers, one row a
+call. Its peer is ``predict`` on the last 50 rows, which is what one would do without a stream.
 """
 
 import subprocess
@@ -13,13 +15,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pycrfsuite
 import usaddress
 import workloads
 from sklearn.pipeline import make_pipeline
 
-from sksoftmargin import ChainSoftmaxMarginTagger, export, prune_pipeline, runtime
-from sksoftmargin.features import TokenFeatures
+from sksoftmargin import ChainSoftmaxMarginTagger, TableTagger, export, prune_pipeline, runtime
+from sksoftmargin.features import TokenFeatures, Windows
 from sksoftmargin.metrics import span_f1_score
 
 # A child inherits its parent's peak in getrusage, so it reads its own from Linux's /proc.
@@ -116,11 +119,59 @@ def ship_citations(path):
         report("its peak memory", *peaks, "MB")
 
 
+def text(folder):
+    path = usaddress.MODEL_PATH
+    compare(folder, "usaddress", usaddress.tokens2features, export.read_crfsuite(path), path)
+    train_and_compare(folder, "flat dicts", workloads.template)
+    train_and_compare(folder, "nested dicts", nested_template)
+    ship_citations(folder / "citations")
+
+
+def compare_stream(name, shipped, rows, recent, **options):
+    live = shipped.stream(**options)
+    ours, theirs = seconds_in_turn(
+        lambda: list(map(live.push, rows)), lambda: [shipped.predict(recent) for _ in range(20)]
+    ) / (len(rows), 20)
+    report(f"{name}: {1 / ours:,.0f} rows a second", 1e6 * ours, 1e6 * theirs, "us")
+
+
+def stream(folder, n_rows=1_000_000):
+    rng = np.random.default_rng(0)
+    y = (np.arange(100) % 12).repeat(10)
+    X = rng.normal(rng.normal(size=(12, 27))[y], 2)
+    table = pd.DataFrame(X).add_prefix("x")
+    chain = ChainSoftmaxMarginTagger(C=0.1, tol=0.1, random_state=0)
+    windows = make_pipeline(Windows([5, 15]), chain)
+
+    export.save(chain.fit([X], [y]), folder / "arrays")
+    shipped, rows = runtime.load(folder / "arrays"), list(X[:, np.newaxis])
+    for lag in 0, 5, 50:
+        compare_stream(f"arrays, lag {lag}", shipped, rows, [X[:50]], lag=lag)
+    compare_stream("with probabilities, lag 5", shipped, rows, [X[:50]], lag=5, return_proba=True)
+    for name, tagger in ("scaled dicts", chain), ("with two windows", windows):
+        export.save(TableTagger(tagger, group=None, scale=True).fit(table, y), folder / "table")
+        rows, recent = table.to_dict("records"), table[:50].to_dict("list")
+        compare_stream(f"{name}, lag 5", runtime.load(folder / "table"), rows, recent, lag=5)
+
+    if sys.platform == "linux":
+        code = f"""
+import numpy as np
+from sksoftmargin import runtime
+live, rng = runtime.load({str(folder / "arrays")!r}).stream(5), np.random.default_rng(0)
+for count in 1000, {n_rows} - 1000:
+    for _ in range(count):
+        live.push(rng.normal(size=(1, 27)))
+    {PRINT_PEAK}
+"""
+        early, late = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
+        report(
+            f"peak memory after {n_rows:,} rows; peer: after 1,000", late / 1e3, early / 1e3, "MB"
+        )
+
+
+PARTS = {"text": text, "stream": stream}
 if __name__ == "__main__":
     print(f"{'':<58}{'ours':>9}{'peer':>9}{'ratio':>11}")
     with tempfile.TemporaryDirectory() as temporary:
-        folder, path = Path(temporary), usaddress.MODEL_PATH
-        compare(folder, "usaddress", usaddress.tokens2features, export.read_crfsuite(path), path)
-        train_and_compare(folder, "flat dicts", workloads.template)
-        train_and_compare(folder, "nested dicts", nested_template)
-        ship_citations(folder / "citations")
+        for name in sys.argv[1:] or PARTS:
+            PARTS[name](Path(temporary))

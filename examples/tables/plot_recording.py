@@ -1,8 +1,8 @@
 """
-Segments of a sensor recording
-==============================
+From a CSV file to live tagging
+===============================
 
-*What does a chain add to a classifier that labels each frame alone?*
+*How do I train on a table of sensor readings, and then label new rows as they arrive?*
 
 This example needs data: the table ``hapt/frames.csv.gz`` (see :doc:`/data`), in the folder that
 ``SKSOFTMARGIN_DATA`` names. It holds a phone's accelerometer, recorded and labelled by Reyes-Ortiz,
@@ -10,58 +10,54 @@ Oneto, Sama, Parra and Anguita (2015). The manual shows its output only when bui
 """
 
 import os
-from itertools import groupby
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from matplotlib.patches import Patch
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 
-from sksoftmargin import ChainSoftmaxMarginTagger, TableTagger
-from sksoftmargin.features import Tokenwise
+from sksoftmargin import ChainSoftmaxMarginTagger, TableTagger, export, runtime
+from sksoftmargin.features import Windows
+from sksoftmargin.inspection import plot_segments
+from sksoftmargin.metrics import segment_f1_score
 
 if not os.environ.get("SKSOFTMARGIN_DATA"):
     raise SystemExit("Set SKSOFTMARGIN_DATA to the folder that holds hapt/frames.csv.gz.")
 table = pd.read_csv(Path(os.environ["SKSOFTMARGIN_DATA"], "hapt", "frames.csv.gz"))
-X, y = table.drop(columns=["subject", "activity"]), table["activity"].fillna("other")
-y = y.mask(y.str.contains("_to_", case=False), "transition")
+X, y = table.drop(columns=["subject", "activity"]), table["activity"].fillna("other").str.lower()
+y = y.mask(y.str.contains("_to_"), "transition")
 
 # %%
-# Five people train the model, and it labels a recording of another.
-train, shown = (
-    table["subject"] <= 5,
-    table["recording"] == table["recording"][table["subject"] == 6].min(),
-)
-boosted = HistGradientBoostingClassifier(max_iter=30, l2_regularization=1, random_state=0)
-chain = ChainSoftmaxMarginTagger(cost=None, C=0.01, tol=1e-2, random_state=0)
-model = TableTagger(make_pipeline(Tokenwise(boosted, cv=5), chain), group="recording")
-model.fit(X[train], y[train])
-labellings = {
-    "true": y[shown].to_numpy(),
-    "boosted trees": model.estimator_[0].transformer_.predict(X[shown].drop(columns="recording")),
-    "with a chain": model.predict(X[shown]),
-}
+# Five people train the model. The table is scaled, and each row learns of the five up to it.
+train = table["subject"] <= 5
+tagger = make_pipeline(Windows(5), ChainSoftmaxMarginTagger(C=0.1, tol=1e-2, random_state=0))
+model = TableTagger(tagger, group="recording", scale=True).fit(X[train], y[train])
 
 # %%
-# Alone, the trees flicker between activities. The chain has learnt that activities last.
-_, (signal, bands) = plt.subplots(2, figsize=(10, 5), sharex=True, layout="constrained")
-signal.plot(X.loc[shown, ["mean_x", "mean_y", "mean_z"]].to_numpy(), label=[*"xyz"], linewidth=1)
-signal.set(ylabel="mean acceleration (g)")
-signal.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+# One small file holds the scaling, the windows and the weights. Reading it needs numpy alone.
+with tempfile.TemporaryDirectory() as folder:
+    export.save(model, path := Path(folder, "activities.model"))
+    shipped = runtime.load(path)
+    print(f"The file has {path.stat().st_size / 1000:.0f} kB.")
 
-colours = dict(zip(model.classes_, plt.get_cmap("tab10").colors)) | {"other": "gainsboro"}
-names = []
-for row, (name, labels) in enumerate(labellings.items()):
-    start, runs = 0, [(label, len(list(run))) for label, run in groupby(labels)]
-    for label, length in runs:
-        bands.barh(row, length, left=start, color=colours[label])
-        start += length
-    names.append(f"{name}\n{len(runs)} segments")
-    print(f"{name}: {len(runs)} segments, {(labels == labellings['true']).mean():.1%} right")
-bands.set(yticks=range(len(names)), yticklabels=names, xlabel="frame")
-bands.invert_yaxis()
-patches = [Patch(color=colour, label=label) for label, colour in colours.items()]
-bands.legend(handles=patches, loc="center left", bbox_to_anchor=(1, 0.5))
+# %%
+# A recording of another person arrives one row at a time. With no lag the labels flicker. A stream
+# that may wait for ten more rows comes close to labelling the finished recording.
+shown = table["recording"] == table["recording"][table["subject"] == 6].min()
+labellings = {}
+for lag in 0, 10:
+    stream, labels = shipped.stream(lag), []
+    for row in X[shown].to_dict("records"):
+        labels += stream.push(row)
+    labellings[f"live, with a lag of {lag}"] = labels + stream.flush()
+labellings["afterwards"] = shipped.predict(X[shown])
+
+_, axes = plt.subplots(3, figsize=(10, 6), sharex=True, layout="constrained")
+for ax, (name, labels) in zip(axes, labellings.items()):
+    accuracy, f1 = (y[shown] == labels).mean(), segment_f1_score(y[shown], labels)
+    plot_segments(y[shown], labels, ax=ax).label_outer()
+    ax.set_title(f"{name}: accuracy {accuracy:.2f}, segmental F1 {f1:.2f}")
+for ax in axes[::2]:
+    ax.get_legend().remove()
 plt.show()

@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, scale
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sksoftmargin import (
     CalibratedTagger,
@@ -126,7 +126,8 @@ def test_early_stopping_does_not_train_on_what_it_scores():
 def test_the_default_scales_numbers_and_marks_gaps():
     is_gap = RNG.random(400) < 0.1 + 0.3 * (Y == 1)
     raw = (TABLE * [1e6, 1e-6, 1, 1] + 1e3).assign(c=TABLE.c.mask(is_gap), same=0.1, none=np.nan)
-    by_hand = np.column_stack([np.nan_to_num(scale(raw[list("abcd")])), np.zeros((400, 2)), is_gap])
+    scaled = StandardScaler().fit_transform(raw[list("abcd")])
+    by_hand = np.column_stack([np.nan_to_num(scaled), np.zeros((400, 2)), is_gap])
     expected = chain().fit([by_hand], [Y]).predict_proba([by_hand])[0]
     params = {"estimator__C": 0.1, "estimator__tol": 0.01}
     grid = {name: [value] for name, value in params.items()}
