@@ -49,14 +49,16 @@ def cut(X, y, *bounds):
 
 
 def objective(model, X, y):
-    """Compute F of a tagger of sparse features from the fitted attributes, in this process."""
+    """Compute F of a tagger of dicts or Sequences from the fitted attributes, in this process."""
     names = "coef_", "transition_", "start_", "end_"
     w = np.concatenate([np.ravel(getattr(model, name, [])) for name in names])
     penalty = (1 - model.l1_ratio) / 2 * w @ w + model.l1_ratio * np.abs(w).sum()
-    rows = (model.vocabulary_.encode(X) if hasattr(model, "vocabulary_") else X).matrix.toarray()
+    X = model.vocabulary_.encode(X) if hasattr(model, "vocabulary_") else X
+    rows = np.hstack([X.matrix.toarray(), *([] if X.dense is None else [X.dense])])
     is_centred = (np.mean(rows != 0, axis=0) > 0.5) & ~np.isin(rows, [0, 1]).all(axis=0)
+    is_centred[X.matrix.shape[1] :] = True
     scores = model.intercept_ + model.coef_ @ (is_centred * rows.mean(axis=0))
-    of_intercepts = intercept_ridge(model, len(rows)) / 2 * scores @ scores
+    of_intercepts = model.fit_intercept * intercept_ridge(model, len(rows)) / 2 * scores @ scores
     return model.example_losses(X, y).sum() + penalty / model.C + of_intercepts
 
 
