@@ -22,8 +22,7 @@ from sksoftmargin._objective.losses import LOSSES
 from sksoftmargin._objective.penalty import Penalty
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import NodeCosts, Target, without_cost
-from sksoftmargin._solvers.memory import require_room_for_weights
-from sksoftmargin._solvers.table import check_solver
+from sksoftmargin._solvers.table import check_solver, require_room_for_weights
 
 if TYPE_CHECKING:
     from sksoftmargin._estimators.base import BaseStructuredEstimator

@@ -81,7 +81,7 @@ class Propagation(NamedTuple):
         scratch = {name: np.empty_like(getattr(self, name)) for name in self._fields[-8:]}
         return self._replace(**scratch)
 
-    def roughly(self) -> Self:
+    def with_early_exit(self) -> Self:
         """Let the messages converge together with the weights, by a few sweeps at each visit."""
         return self._replace(forcing=_FORCING)
 

@@ -90,12 +90,12 @@ def fixed_score(structure: Structure, n: int, parts: Parts) -> float:
     return 0.0
 
 
-def roughly(structure: Any) -> Any:
+def with_early_exit(structure: Any) -> Any:
     """Return the structure for a solver that takes many small steps on each example.
 
     One whose inference iterates, and goes on from its last call, may then stop early.
     """
-    return structure.roughly() if hasattr(structure, "roughly") else structure
+    return structure.with_early_exit() if hasattr(structure, "with_early_exit") else structure
 
 
 def has_fixed_scores(structure: Structure) -> bool:

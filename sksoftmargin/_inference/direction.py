@@ -19,7 +19,7 @@ from sksoftmargin._inference.linear import (
 from sksoftmargin._input.node_features import NodeFeatures
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Some rows of a table like the weights."""
 
     n_rows: Ints  # (1,): how many are in use
@@ -31,18 +31,18 @@ class Direction(NamedTuple):
     """The rows that an example touches. If only one node changes, they are an outer product."""
 
     row_of: Ints  # (n_sparse,): the inverse of some rows' indices, where those confirm it
-    sparse: Rows
+    sparse: SparseRows
     tail: Floats  # the rows of the dense features and the constant, unless there is one node
-    pairs: Rows
-    node_features: Rows  # of the one node, as a column
+    pairs: SparseRows
+    node_features: SparseRows  # of the one node, as a column
     node: Floats  # (1, K): its change
 
 
 def make_direction(
     X: NodeFeatures, offsets: Ints, shape: tuple[int, int], n_extra: int = 0
 ) -> Direction:
-    def rows(most: int, width: int) -> Rows:
-        return Rows(np.zeros(1, np.int64), np.zeros(most, np.int32), new_table(most, width))
+    def rows(most: int, width: int) -> SparseRows:
+        return SparseRows(np.zeros(1, np.int64), np.zeros(most, np.int32), new_table(most, width))
 
     most = min(X.n_sparse, int(np.diff(X.indptr[offsets]).max()) + n_extra) + 1
     width = -(-shape[1] // LANES) * LANES if HAS_MASKS else shape[1]
@@ -59,7 +59,7 @@ def make_direction(
 
 # Return the feature's place among the first n_rows rows, or give it the next; and their new number.
 @routine
-def find_row(rows: Rows, row_of: Ints, n_rows: int, feature: int) -> tuple[int, int]:
+def find_row(rows: SparseRows, row_of: Ints, n_rows: int, feature: int) -> tuple[int, int]:
     row = row_of[np.uint32(feature)]
     # No branch: whether a feature is new to the example cannot be predicted.
     is_new = (row >= n_rows) | (rows.indices[np.uint32(row)] != feature)
@@ -90,7 +90,7 @@ def set_direction(
 
 # pairs without its rows of zeros, which are most between two labellings of hundreds of labels
 @routine
-def _set_pairs(rows: Rows, first_row: int, pairs: Floats) -> float:
+def _set_pairs(rows: SparseRows, first_row: int, pairs: Floats) -> float:
     norm, n_rows = 0.0, 0
     for row in range(len(pairs)):
         squares = splat(0.0)
@@ -169,7 +169,7 @@ def add_direction(direction: Direction, amount: float, table: Floats) -> None:
 
 
 @routine
-def _add_rows(rows: Rows, amount: float, table: Floats) -> None:
+def _add_rows(rows: SparseRows, amount: float, table: Floats) -> None:
     for i in range(rows.n_rows[0]):
         row = rows.indices[i]
         for k in range(0, table.shape[1], BAND):

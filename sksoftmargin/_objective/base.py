@@ -96,6 +96,10 @@ class Objective(ABC):
         return self.statistics.shape
 
     @property
+    def table_bytes(self) -> int:
+        return 8 * self.shape[0] * self.shape[1]
+
+    @property
     def largest_cost(self) -> float:
         return self.statistics.largest_cost
 
@@ -108,10 +112,19 @@ class Objective(ABC):
         return self.has_gold and not self.loss.is_online_rule
 
     @property
-    def mild_beta(self) -> float:
+    def initial_beta(self) -> float:
         """A beta at which the cost does not yet put kinks in the loss."""
         cost = self.largest_cost
         return min(self.beta, 1 / cost) if cost else self.beta
+
+    @property
+    def sharpness(self) -> float:
+        return self.beta / self.initial_beta
+
+    @property
+    def n_stages(self) -> float:
+        """About how many times the work at ``initial_beta`` a fit takes."""
+        return 1 + math.log(min(self.sharpness, 1e4)) / 2
 
     def constant_for(self, node_weight: float) -> float:
         """Return the value of the constant feature, whose square divides the intercepts' ridge.
@@ -120,4 +133,4 @@ class Objective(ABC):
         """
         if self.loss.is_online_rule:
             return 1.0
-        return math.sqrt(max(1.0, 10 / (self.penalty.C * self.mild_beta * node_weight)))
+        return math.sqrt(max(1.0, 10 / (self.penalty.C * self.initial_beta * node_weight)))

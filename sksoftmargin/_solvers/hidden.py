@@ -1,4 +1,4 @@
-"""The concave-convex procedure, for hidden variables at a large beta.
+"""The concave-convex procedure for hidden variables at a large beta (Yu and Joachims, 2009).
 
 F is a convex term less A[s + clamp]. Filling in the best labelling that the clamp allows bounds
 that term from above by a line, which leaves an ordinary convex problem.
@@ -8,8 +8,9 @@ import numpy as np
 
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.convex import ConvexSolvers
 from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.run import Run
+from sksoftmargin._solvers.table import run_solver
 
 _MAX_INNER_PASSES = 10_000
 
@@ -26,9 +27,8 @@ def solve_concave_convex(
         tol = max(monitor.tol, min(0.05, 0.2 * gain / before))
         inner = Monitor(tol, _MAX_INNER_PASSES)
         inner.begin(bound, weights)
-        solvers = ConvexSolvers(bound, inner, rng, blocks)
-        solvers.run(solver)
-        weights, blocks = inner.weights, solvers.blocks
+        run_solver(solver, run := Run(bound, inner, rng, blocks))
+        weights, blocks = inner.weights, run.blocks
         monitor.offer(weights, problem(weights))
         gain = before - monitor.objective
         is_flat = gain <= monitor.tolerance(monitor.objective, monitor.objective)

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +11,6 @@ from sksoftmargin._objective.base import Objective
 
 # The relative error of F, a sum of many losses.
 ROUND_OFF = 16 * float(np.finfo(np.float64).eps)
-
-
-class Progress(NamedTuple):
-    """How far one solver has come by itself."""
-
-    work: float  # in multiplications, which unlike seconds lets a fit be repeated
-    gap: float
 
 
 class EarlyStopping:
@@ -112,9 +104,8 @@ class Monitor:
         return self.early_stopping is not None and self.early_stopping.is_exhausted
 
     @property
-    def needs_weights(self) -> bool:
-        """Whether the pass under way will be scored, or is the last."""
-        return self.early_stopping is not None or self.n_iter + 1 >= self.max_iter
+    def is_last_pass(self) -> bool:
+        return self.n_iter + 1 >= self.max_iter
 
     @property
     def is_done(self) -> bool:

@@ -1,13 +1,15 @@
 """The averaged perceptron, averaged MIRA and averaged stochastic (sub)gradient.
 
-All three subtract a multiple of one example's gradient from a table. The stochastic gradient is
-in its dual-averaging form: after ``clock`` passes the weights are
+They are those of Collins (2002), Crammer and others (2006) and Xiao (2010). All three subtract a
+multiple of one example's gradient from a table. The stochastic gradient is in its dual-averaging
+form: after ``clock`` passes the weights are
 
     shrink(table, clock * lasso) / (1 / rate + clock * ridge),
 
 so the penalty is applied where a weight is read and a step costs only the example's non-zeros.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,7 +27,7 @@ from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights
 from sksoftmargin._objective.losses import example_loss
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.run import Progress, Run
 
 # A stream's intercepts take steps that suit about so many nodes, since its length is unknown.
 _STREAM_NODES = 50
@@ -70,7 +72,7 @@ def _rule_for(problem: Problem, rate: float, tick: float) -> _Rule:
 
 def start_online(problem: Problem, weights: Floats, clock: float, n_steps: int = 0) -> OnlineState:
     """Return a state whose weights, and their mean over ``n_steps``, are the given ones."""
-    rate = 2 / (max(problem.statistics.mean_square, 1.0) * problem.mild_beta)
+    rate = 2 / (max(problem.statistics.mean_square, 1.0) * problem.initial_beta)
     rule = _rule_for(problem, rate, 0.0)
     table = weights * (rule.inverse_rate + clock * rule.ridge)
     table += problem.penalty.signs(weights) * clock * rule.lasso
@@ -135,9 +137,9 @@ def run_pass(problem: Problem, state: OnlineState, order: Ints, ticks: bool) -> 
     return sums
 
 
-def solve_online(
-    problem: Problem, monitor: Monitor, rng: np.random.Generator, state: OnlineState
-) -> None:
+def steps(run: Run) -> Iterator[Progress]:
+    problem, monitor, rng = run.problem, run.monitor, run.rng
+    state = run.online = start_online(problem, monitor.weights, clock=0.0)
     monitor.solver = "online"
     # Each pass is a dual point, and so is their mean, in which later passes count for more.
     # The mean of those means has less noise, to which the intercepts' part of the gap is prone.
@@ -174,6 +176,7 @@ def solve_online(
         if n_passes & (n_passes - 1) == 0 and not monitor.is_done:
             # Start the mean anew whenever the passes have doubled, to forget the early weights.
             state.lag[:], state.n_steps = 0.0, 0
+        yield Progress(n_passes * problem.statistics.pass_work, monitor.gap)
     if problem.loss.is_online_rule:
         weights = mean_weights(problem, state)
         monitor.weights, monitor.objective = weights, problem(weights)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sksoftmargin._solvers.monitor import Monitor, Progress
+from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.run import Progress
 
 # Once a solver has done the work that was guessed, its extrapolation counts within these multiples
 # of that work. So one that stalls is left, and one that keeps promising cannot shut out the rest.

@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sksoftmargin._core.memory import require_memory
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._objective.problem import Problem
-from sksoftmargin._solvers.convex import ConvexSolvers, block_bytes
 from sksoftmargin._solvers.descent.bfgs import Curvature
 from sksoftmargin._solvers.descent.lbfgs import LBFGS
 from sksoftmargin._solvers.descent.line_search import descend
 from sksoftmargin._solvers.dual.blocks import Blocks
 from sksoftmargin._solvers.hidden import solve_concave_convex
 from sksoftmargin._solvers.monitor import Monitor
-from sksoftmargin._solvers.online import OnlineState, solve_online, start_online
+from sksoftmargin._solvers.run import Run
+from sksoftmargin._solvers.table import SOLVERS, run_solver
 
 # Beyond this beta * cost, hidden variables are filled in; below it they are summed over.
 _MAX_SMOOTH_SHARPNESS = 300
@@ -30,21 +29,10 @@ class Start(NamedTuple):
     curvature: Curvature | None = None
 
 
-class SolverState(NamedTuple):
-    """What a later fit can go on from, beside the weights."""
-
-    blocks: Blocks | None = None
-    curvature: Curvature | None = None
-    online: OnlineState | None = None
-
-
 def solve(
     problem: Problem, solver: str, monitor: Monitor, rng: np.random.Generator, start: Start
-) -> SolverState:
-    """Minimise F. The monitor holds the result."""
-    if solver == "dual":
-        size = block_bytes(problem, monitor.tol)
-        require_memory(size, "The dual solver's marginals", 'solver="lbfgs" keeps none')
+) -> Run:
+    """Minimise F. The monitor holds the result, and the run what a later fit can go on from."""
     weights = start.weights
     if not problem.loss.clamps and not start.is_warm:
         likelihood = Monitor(max(monitor.tol, _ROUGH_TOL / 100), _ROUGH_PASSES)
@@ -52,30 +40,26 @@ def solve(
         weights = likelihood.weights
     monitor.begin(problem, weights)
     weights = monitor.weights if weights is None else weights
-    if solver == "online":
-        state = start_online(problem, weights, clock=0.0)
-        solve_online(problem, monitor, rng, state)
-        return SolverState(online=state)
-    if problem.is_convex:
-        solvers = ConvexSolvers(problem, monitor, rng, start.blocks, start.curvature)
-        solvers.run(solver)
-        return SolverState(solvers.blocks, solvers.curvature)
-    can_soften = (
-        problem.beta > problem.mild_beta and "log_partition" in problem.statistics.abilities
-    )
+    run = Run(problem, monitor, rng, start.blocks, start.curvature)
+    if problem.is_convex or not SOLVERS[solver].needs_convexity:
+        run_solver(solver, run)
+        return run
+    can_soften = problem.sharpness > 1 and "log_partition" in problem.statistics.abilities
     if problem.loss.clamps and can_soften and not start.is_warm:
         # The soft problem has fewer poor minima to fall into.
-        mild, rough = replace(problem, beta=problem.mild_beta), Monitor(_ROUGH_TOL, _ROUGH_PASSES)
+        mild, rough = (
+            replace(problem, beta=problem.initial_beta),
+            Monitor(_ROUGH_TOL, _ROUGH_PASSES),
+        )
         rough.begin(mild, weights)
         descend(mild, LBFGS(mild), rough, weights, mild.beta)
         weights = rough.weights
-    is_sharp = problem.beta > _MAX_SMOOTH_SHARPNESS * problem.mild_beta
-    if problem.loss.clamps and is_sharp:
+    if problem.loss.clamps and problem.sharpness > _MAX_SMOOTH_SHARPNESS:
         solve_concave_convex(problem, solver, monitor, rng, weights)
     else:
         descend(problem, LBFGS(problem), monitor, weights, problem.beta)
         monitor.is_stationary |= not monitor.is_done
-    return SolverState()
+    return run
 
 
 def random_weights(problem: Problem, rng: np.random.Generator, of_pairs: float = 0.0) -> Floats:
@@ -88,5 +72,5 @@ def random_weights(problem: Problem, rng: np.random.Generator, of_pairs: float =
     units = np.maximum(mean_squares, 1.0)
     spread = (mean_squares > 0) / np.sqrt(units * max(np.sum(mean_squares / units), 1e-300))
     spread = np.concatenate([spread, np.full(problem.shape[0] - len(spread), of_pairs)])
-    spread /= max(problem.mild_beta, 1.0)
+    spread /= max(problem.initial_beta, 1.0)
     return problem.penalty.project(rng.standard_normal(problem.shape) * spread[:, np.newaxis])

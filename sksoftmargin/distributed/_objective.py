@@ -43,8 +43,8 @@ class ShardedObjective(Objective):
         ]
         self._statistics = _add_statistics([each for _, each in descriptions], sums, model)
         self._loss_at_zero = float(sums.numbers[0])
-        self.stiffness = np.zeros((self.shape[0], 1))
-        self.stiffness[sums.rows] = sums.table[:, 1:]
+        self.ridge_scale = np.ones((self.shape[0], 1))
+        self.ridge_scale[sums.rows] = np.maximum(sums.table[:, 1:], 1.0)
 
     def _centre(self, model: Problem, shards: list[Any]) -> list[Any]:
         """Find the means of all shards' features, and return tasks that subtract them."""

@@ -17,13 +17,13 @@ from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.data import Data
 from sksoftmargin._estimators.objective import Estimator, make_problem, with_class_weights
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._inference.linear import Weights
 from sksoftmargin._input.labels import Observations
 from sksoftmargin._objective.base import Statistics
 from sksoftmargin._objective.centring import Centring
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.dual.blocks import Blocks
-from sksoftmargin._solvers.dual.state import DualState, stiffness_of
+from sksoftmargin._solvers.dual.ridge import ridge_scale
+from sksoftmargin._solvers.dual.state import DualState
 from sksoftmargin.distributed._reading import Encoded, naming_shard
 
 
@@ -134,7 +134,7 @@ def describe(shard: Shard) -> tuple[str, Statistics]:
     return shard.digest, shard.problem.statistics._replace(column_squares=np.empty(0))
 
 
-def _stiffness(problem: Problem) -> Floats:
+def _ridge_scale(problem: Problem) -> Floats:
     """Return a column that holds back each row of the weights, the more the commoner it is.
 
     Or the common features, which every step moves, would never come to rest at a large beta.
@@ -142,17 +142,17 @@ def _stiffness(problem: Problem) -> Floats:
     statistics, n_sparse = problem.statistics, problem.examples.scorer.features.n_sparse
     counts = np.full((problem.shape[0], 1), statistics.node_weight / problem.shape[1])
     counts[:n_sparse, 0] = statistics.column_squares[:n_sparse]
-    return np.asarray(np.maximum(np.maximum(counts, 1.0) ** 0.25, stiffness_of(problem)))
+    return np.asarray(np.maximum(np.maximum(counts, 1.0) ** 0.25, ridge_scale(problem)))
 
 
 def survey(shard: Shard) -> Sums:
-    """Return the loss at zero weights, and each row's sum of squared features and stiffness."""
+    """Return the loss at zero weights, and each row's sum of squared features and ridge's scale."""
     problem = shard.open(shard.digest)
     loss = problem.total_loss(np.zeros(problem.shape), problem.beta)
     squares = problem.statistics.column_squares
     squares = np.pad(squares, (0, len(shard.rows) - len(squares)))
-    stiffness = _stiffness(problem) * (problem.statistics.n_examples > 0)
-    return Sums(np.array([loss]), shard.rows, np.column_stack([squares, stiffness]))
+    scale = _ridge_scale(problem) * (problem.statistics.n_examples > 0)
+    return Sums(np.array([loss]), shard.rows, np.column_stack([squares, scale]))
 
 
 def take_rows(tables: Floats, rows: Ints) -> Floats:
@@ -175,7 +175,7 @@ def sweep(
     tables: Floats,
     before: tuple[Blocks, Sums] | None,
     threshold: float,
-    scale: float,
+    ridge: float,
     has_entropy: bool,
     seed: int,
 ) -> tuple[Blocks, Sums]:
@@ -186,14 +186,12 @@ def sweep(
     """
     problem = shard.open(digest)
     blocks = before and copy.deepcopy(before[0])
-    # The kernels have factors for the sparse rows alone, so these are relative to the last row.
-    rng, stiffness = np.random.default_rng([seed, shard.index]), _stiffness(problem)
-    last = float(stiffness[-1, 0])
-    state = DualState(problem, rng, 0.0, blocks, stiffness / last)
+    rng, scale = np.random.default_rng([seed, shard.index]), _ridge_scale(problem)
+    state = DualState(problem, rng, 0.0, blocks)
     if has_entropy:
         state.add_entropy()
     within = problem.penalty.clip(tables[0], threshold)
-    state.sweep(Weights((tables[0] - within) * stiffness + within, threshold, scale / last))
+    state.sweep((tables[0] - within) * scale + within, ridge * scale, threshold)
     losses = total_loss(shard, digest, tables[1:], problem.beta).numbers
     numbers = np.array([state.value(), state.stale_gap(), *losses])
     return state.blocks, Sums(numbers, shard.rows, state.descent())

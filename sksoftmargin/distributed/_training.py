@@ -14,17 +14,14 @@ from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.training import Estimator, Solution, make_rng, make_solution
 from sksoftmargin._input.labels import Observations
 from sksoftmargin._input.node_features import pack_features
-from sksoftmargin._solvers.convex import has_full_memory
-from sksoftmargin._solvers.descent.bfgs import BFGS
-from sksoftmargin._solvers.descent.lbfgs import LBFGS
-from sksoftmargin._solvers.descent.line_search import descend
-from sksoftmargin._solvers.dual.ascent import DualAscent
+from sksoftmargin._solvers.descent.solvers import lbfgs
 from sksoftmargin._solvers.dual.state import is_sharp
-from sksoftmargin._solvers.memory import require_room_for_weights
 from sksoftmargin._solvers.monitor import Monitor
+from sksoftmargin._solvers.run import Run
+from sksoftmargin._solvers.table import require_room_for_weights
 from sksoftmargin.distributed import _reading, _shard, _words
 from sksoftmargin.distributed._cluster import Cluster, reduce, task
-from sksoftmargin.distributed._dual import ShardedDualState
+from sksoftmargin.distributed._dual import ShardedAscent
 from sksoftmargin.distributed._objective import ShardedObjective
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._fitted import names_of
@@ -78,11 +75,10 @@ def _solve(
     objective: ShardedObjective, solver: str, monitor: Monitor, rng: np.random.Generator
 ) -> None:
     is_dense = not objective.statistics.is_sparse
-    if solver == "lbfgs" or (solver == "auto" and is_dense and not is_sharp(objective)):
-        metric = BFGS(objective) if has_full_memory(objective) else LBFGS(objective)
-        descend(objective, metric, monitor, monitor.weights, objective.mild_beta)
-    else:
-        DualAscent(objective, ShardedDualState(objective, rng)).run(monitor)
+    is_smooth = solver == "lbfgs" or (solver == "auto" and is_dense and not is_sharp(objective))
+    run = Run(objective, monitor, rng)
+    for _ in lbfgs(run) if is_smooth else ShardedAscent(objective, monitor, rng).steps():
+        pass
 
 
 def _set_up(

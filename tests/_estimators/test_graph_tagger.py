@@ -325,9 +325,9 @@ def pair(**template):
     "parameters, X, message",
     [
         ({"inference": "junction_tree"}, WIDE, "Graph 0 is too wide.* GB of memory"),
-        ({"loss": "risk"}, WIDE, "loss='risk' needs exact sums"),
-        ({"solver": "newton"}, WIDE, "solver='newton' cannot .* it needs exact sums"),
-        ({"solver": "lbfgs", "beta": np.inf}, WIDE, "solver='lbfgs' cannot .* it needs sums"),
+        ({"loss": "risk"}, WIDE, "loss='risk' needs exact marginals"),
+        ({"solver": "newton"}, WIDE, "solver='newton' needs exact marginals"),
+        ({"solver": "lbfgs", "beta": np.inf}, WIDE, "solver='lbfgs' needs marginals"),
         ({"inference": "graph_cut"}, PAIR, "needs beta=inf"),
         ({**CUT, "n_hidden_states": 2}, PAIR, "needs two labels"),
         (CUT, pair(features=[-1]), "negative features, but template 'edges' of graph 0"),

@@ -280,7 +280,7 @@ def test_a_wrong_result_names_the_method_and_the_example(method, spoil, message)
         (Estimator(Subsets), (X, y), "must be an instance"),
         (Estimator(Subsets(), cost="hamming"), (X, y), "cost must be a number"),
         (Estimator(Subsets(), loss="risk"), (X, y), "jensen_risk"),
-        (Estimator(Subsets(), solver="newton"), (X, y), "cannot train with this inference"),
+        (Estimator(Subsets(), solver="newton"), (X, y), "which this inference cannot give"),
         (Estimator(Subsets()), (X, y[1:]), "X has 12 examples, but y has 11"),
         (Estimator(Subsets()), ([], []), "nothing to learn from"),
         (Estimator(Subsets()), (pd.DataFrame(X[0]), y), "not a DataFrame"),

@@ -16,8 +16,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin._solvers.descent.orthant import stay_in_orthant
-from sksoftmargin._solvers.monitor import Monitor, Progress
+from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin._solvers.race import Entrant, race
+from sksoftmargin._solvers.run import Progress
+from sksoftmargin._solvers.table import SOLVERS, Solver
 from tests._estimators.enumeration import make_data, objective
 
 
@@ -39,6 +41,28 @@ def test_the_race_leaves_a_solver_that_crawls_and_keeps_one_that_does_not(rate, 
 
     race([Entrant(solver(rate), 10), Entrant(solver(0.8), 30)], monitor)
     assert monitor.has_converged and monitor.n_iter <= most_steps
+
+
+def test_a_row_in_the_table_adds_a_solver(monkeypatch, capsys):
+    def gradient_descent(run):
+        problem, monitor, weights = run.problem, run.monitor, run.monitor.weights
+        while not monitor.is_done:
+            monitor.solver, point = "plain", problem.evaluate(weights, problem.beta)
+            monitor.offer(weights, point.loss + problem.penalty(weights))
+            value = point.expected_cost + point.entropy_term(weights)
+            monitor.prove(problem.penalty.dual_value(value, -point.gradient))
+            monitor.end_pass(weights)
+            weights = weights - 0.05 * problem.penalty.slope(weights, point.gradient)
+            yield Progress(0.0, monitor.gap)
+
+    X, y = make_data("classifier")
+    optimum = SoftmaxMarginClassifier(tol=1e-9).fit(X, y).objective_
+    monkeypatch.setitem(SOLVERS, "plain", Solver(gradient_descent, lambda _: 4, lambda run: 1.0))
+    monkeypatch.setattr("sksoftmargin._solvers.table._SMALL_WORK", 0)
+    for solver in "plain", "auto":
+        model = SoftmaxMarginClassifier(solver=solver, verbose=1).fit(X, y)
+        assert solvers_shown(capsys) == ["plain"]
+        assert model.objective_ - model.dual_gap_ <= optimum <= model.objective_
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -99,7 +123,7 @@ def test_dual_state_that_is_too_large_sends_auto_to_lbfgs(monkeypatch, capsys):
     y, model = rng.integers(8, size=(600, 5)), ChainSoftmaxMarginTagger(verbose=1)
     optimum = model.fit(X, y).objective_
     assert solvers_shown(capsys) == ["dual"]
-    monkeypatch.setattr("sksoftmargin._solvers.convex._MAX_BLOCK_BYTES", 1000)
+    monkeypatch.setattr("sksoftmargin._solvers.table._MAX_BLOCK_BYTES", 1000)
     assert_allclose(model.fit(X, y).objective_, optimum, rtol=1e-3)
     assert solvers_shown(capsys) == ["lbfgs"]
 

@@ -1,6 +1,7 @@
 """The dual variables, and the weights that are moved along with them."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from numpy.testing import assert_allclose
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin._estimators.objective import fitted_problem
-from sksoftmargin._inference.linear import Weights
+from sksoftmargin._solvers.dual import state as dual_state
+from sksoftmargin._solvers.dual.blocks import improve_blocks
 from sksoftmargin._solvers.dual.state import DualState
 from tests._estimators.enumeration import KINDS, make_data
 
@@ -25,7 +27,7 @@ def test_passes_raise_the_dual_and_never_beyond_the_primal(kind, beta):
     problem, state = state_of(KINDS[kind](beta=beta, C=0.1, fit_intercept=False), *make_data(kind))
     table, bounds = state.descent(), [0.0]
     for _ in range(60):
-        state.sweep(Weights(table, 0.0, 0.1))
+        state.sweep(table, 10.0)
         bounds.append(problem.penalty.dual_value(state.value(), table))
     assert_allclose(table, state.descent(), atol=1e-10)
     assert np.diff(bounds).min() > -1e-12
@@ -52,8 +54,31 @@ def test_threads_lose_no_write_to_the_weights(beta):
     assert len(problem.threads) == 4
     table = state.descent()
     for _ in range(4):
-        state.sweep(Weights(table, 0.0, 1e-3))
+        state.sweep(table, 1e3)
     assert_allclose(table, state.descent(), atol=1e-7)
+
+
+@pytest.mark.parametrize("beta", [1, np.inf])
+def test_threads_share_a_lock_and_wait_for_it_before_they_write(beta, monkeypatch):
+    """A race may never show on a busy machine, so here the test itself holds the lock."""
+    rng = np.random.default_rng(0)
+    X, y = sp.csr_array(rng.standard_normal((3000, 100))), rng.integers(16, size=3000)
+    _, state = state_of(SoftmaxMarginClassifier(beta=beta), X, y, n_jobs=2)
+    table, calls = state.descent(), []
+    monkeypatch.setattr(dual_state, "improve_blocks", lambda *arguments: calls.append(arguments))
+    state.sweep(table, 1e3)
+    first, second = (call[-1] for call in calls)
+    assert first.lock is second.lock and first.direction is not second.direction
+
+    first.lock[0] = 1
+    thread = threading.Thread(target=improve_blocks, args=calls[0], daemon=True)
+    thread.start()
+    while thread.is_alive() and not first.direction.node.any():  # It is set just before the write.
+        thread.join(0.01)
+    thread.join(0.2)
+    has_written, first.lock[0] = table.any(), 0
+    thread.join()
+    assert not has_written and table.any()
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
@@ -64,7 +89,7 @@ def test_threads_that_share_one_core_hand_the_lock_on():
     table, cores = state.descent(), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        state.sweep(Weights(table, 0.0, 1e-3))
+        state.sweep(table, 1e3)
     finally:
         os.sched_setaffinity(0, cores)
     assert_allclose(table, state.descent(), atol=1e-7)

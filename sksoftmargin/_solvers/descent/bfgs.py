@@ -1,4 +1,4 @@
-"""L-BFGS that forgets nothing, for few weights.
+"""BFGS with self-scaling (Oren and Luenberger, 1974), for few weights.
 
 Along long sequences the Hessian is far from anything that the nodes alone suggest. Remembering all
 steps takes a seventh of the passes that remembering ten does. The inverse Hessian is kept whole, as
@@ -33,15 +33,15 @@ class Curvature(NamedTuple):
 class BFGS:
     name = "lbfgs"
 
-    def __init__(self, problem: Objective, has_threads: bool = False) -> None:
+    def __init__(self, problem: Objective) -> None:
         # Idle threads of BLAS go on spinning, on the cores that those of the next pass need.
-        self._blas = ThreadpoolController() if has_threads else None
+        self._blas = ThreadpoolController() if problem.n_threads > 1 else None
         self._problem, self.work = problem, 0.0
         squares = np.eye(problem.shape[0]) * problem.statistics.node_weight / problem.shape[1]
         gram = problem.feature_gram()
         squares[: len(gram), : len(gram)] = gram
         # The first guess is the same for each label.
-        self._guess = TYPICAL_VARIANCE * problem.mild_beta * squares
+        self._guess = TYPICAL_VARIANCE * problem.initial_beta * squares
         self._guess += np.diag(1e-10 * self._guess.diagonal() + 1 / problem.penalty.C)
         self._inverse_guess = cho_solve(cho_factor(self._guess), np.eye(len(squares)))
         self._n_updates = 0

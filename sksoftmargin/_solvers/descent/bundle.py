@@ -2,7 +2,8 @@
 
 With few weights and very many nodes, the kinks of F are so fine that L-BFGS descends as on a smooth
 function, where dual steps crawl. No one subgradient is short enough to prove that it has arrived.
-The proof is a mixture of the labellings that are best at points all around.
+The proof is a mixture of the labellings that are best at points all around, as in the bundle method
+for regularised risks (Teo, Vishwanathan, Smola and Le, 2010).
 """
 
 from collections import deque
@@ -21,7 +22,7 @@ _MAX_WEIGHTS = 300
 _WINDOW = 10
 
 
-def suits_hinge_descent(problem: Objective) -> bool:
+def suits(problem: Objective) -> bool:
     only_maximizes = "log_partition" not in problem.statistics.abilities
     return only_maximizes and problem.statistics.n_weights <= _MAX_WEIGHTS
 
@@ -63,7 +64,7 @@ class _Collecting(LBFGS):
         self._objectives.append(point.objective)
         if self._objectives[0] - point.objective <= self._monitor.target:
             return np.zeros(point.weights.shape)
-        return super().direction(point._replace(beta=self._problem.mild_beta))
+        return super().direction(point._replace(beta=self._problem.initial_beta))
 
 
 # Each plane, E[D] + <gradient, w>, lies below the loss. At the best weights a mixture a has

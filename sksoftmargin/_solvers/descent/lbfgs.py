@@ -1,4 +1,4 @@
-"""L-BFGS directions.
+"""L-BFGS directions (Liu and Nocedal, 1989); with an l1 term, OWL-QN (Andrew and Gao, 2007).
 
 scipy's L-BFGS-B takes no l1 penalty and no scaling of the features, and on a million weights its
 own work is a third of the fit.

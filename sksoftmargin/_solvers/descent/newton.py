@@ -1,4 +1,7 @@
-"""Newton directions, by preconditioned conjugate gradients on exact Hessian products."""
+"""Newton directions, by preconditioned conjugate gradients on exact Hessian products.
+
+That is the truncated Newton method of Dembo and Steihaug (1983).
+"""
 
 import numpy as np
 

@@ -9,7 +9,7 @@ from sksoftmargin._compile.tables import new_table
 from sksoftmargin._compile.threads import run_shares
 from sksoftmargin._core.arrays import frozen
 from sksoftmargin._core.typing import Floats, Ints
-from sksoftmargin._inference.base import has_fixed_scores, roughly
+from sksoftmargin._inference.base import has_fixed_scores, with_early_exit
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.penalty import dot
@@ -26,6 +26,7 @@ from sksoftmargin._solvers.dual.labellings import LabellingBlocks
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
 from sksoftmargin._solvers.monitor import Monitor
 
+# Drawing this share of the examples by their gaps saves up to a third of the passes.
 _SHARE_BY_GAP = 0.7
 _NEGLIGIBLE = 0.05  # times the mean gap of an example
 # From this beta * cost on, active sets are the quicker way to get near the optimum.
@@ -42,17 +43,6 @@ def is_nearly_hard(problem: Objective, tol: float) -> bool:
 def is_sharp(problem: Objective, tol: float = 0.0) -> bool:
     """Whether active sets are the form to start with."""
     return is_nearly_hard(problem, max(tol, 3 / _SHARP))
-
-
-def stiffness_of(problem: Problem) -> Any:
-    """Hold back the sparse features with large values, or they would shorten every step."""
-    features, statistics = problem.examples.scorer.features, problem.statistics
-    mean_squares = statistics.column_squares[: features.n_sparse] / statistics.node_weight
-    if not mean_squares.max(initial=0) > 2:
-        return 1.0
-    stiffness = np.ones((problem.shape[0], 1))
-    stiffness[: features.n_sparse, 0] = np.maximum(4 * mean_squares, 1.0)
-    return stiffness
 
 
 class SolvedBlocks(NamedTuple):
@@ -78,12 +68,6 @@ class SolvedBlocks(NamedTuple):
 class State(Protocol):
     """All that the dual ascent asks of the examples, here or on a cluster."""
 
-    # Above 1 if shards make their passes at once. They want this many times the ridge, and a
-    # centre that follows every pass.
-    coupling: float
-    # A factor on the ridge of each row of the weights, as a column; or 1 for all.
-    stiffness: Any
-
     @property
     def has_entropy(self) -> bool: ...
     def add_entropy(self) -> None: ...
@@ -91,21 +75,14 @@ class State(Protocol):
     def descent(self) -> Floats: ...
     def stale_gap(self) -> float: ...
     def offer(self, monitor: Monitor, weights: Floats) -> None: ...
-    def sweep(self, weights: Weights) -> None: ...
+    def sweep(self, table: Floats, ridge: Any) -> None: ...
 
 
 class DualState:
     """The `State` of examples that are all in this process."""
 
-    coupling = 1.0
-
     def __init__(
-        self,
-        problem: Problem,
-        rng: np.random.Generator,
-        tol: float,
-        blocks: Blocks | None = None,
-        stiffness: Any = 1.0,
+        self, problem: Problem, rng: np.random.Generator, tol: float, blocks: Blocks | None = None
     ) -> None:
         self._problem, self._rng = problem, rng
         has_entropy = blocks is not None and blocks.has_entropy
@@ -115,10 +92,7 @@ class DualState:
         self.blocks = blocks or LabellingBlocks.at_gold(problem, 8 if is_hard else 1)
         if not is_hard:
             self.add_entropy()
-        self.stiffness, self._threads = stiffness, problem.threads
-        if np.ndim(self.stiffness):
-            factors = frozen(1 / self.stiffness[:, 0])
-            self._threads = [(each.with_factors(factors), work) for each, work in self._threads]
+        self._threads = problem.threads
         if problem.statistics.n_nodes == len(problem.lengths) and not problem.statistics.is_sparse:
             # A dense row's step is little more than its write under the lock.
             self._threads = self._threads[:1]
@@ -157,8 +131,15 @@ class DualState:
         """Offer these weights with their F, at the latest by the end of the next pass."""
         monitor.offer(weights, self._problem(weights))
 
-    def sweep(self, weights: Weights) -> None:
-        """Make one pass, and add its changes of the descent to ``weights.table``."""
+    def sweep(self, table: Floats, ridge: Any, threshold: float | None = None) -> None:
+        """Make a pass with the weights ``shrink(table, threshold) / ridge``, and update the table.
+
+        The threshold is by default the lasso's. Only sparse features may have ridges of their own.
+        """
+        last, lasso = float(np.ravel(ridge)[-1]), self._problem.penalty.lasso
+        weights = Weights(table, lasso if threshold is None else threshold, 1 / last)
+        factors = frozen(last / ridge[:, 0] if np.ndim(ridge) else [])
+        self._threads = [(each.with_factors(factors), work) for each, work in self._threads]
         self.blocks = self.blocks.with_room()
         self.blocks.sweep(lambda *how: self._visit(weights, *how), self._draw(), self._rng)
         self._is_at_gold, self._has_gaps = False, True
@@ -181,7 +162,7 @@ class DualState:
 
         def improve(thread: int, piece: Ints) -> None:
             (examples, work), direction = self._threads[thread], self._directions[thread]
-            examples = examples._replace(structure=roughly(examples.structure))
+            examples = examples._replace(structure=with_early_exit(examples.structure))
             updates = Updates(weights, problem.beta, infers, least_gap, direction, lock)
             improve_blocks(examples, work, piece, self.blocks, updates)
 
