@@ -1,76 +1,101 @@
-"""Tag WNUT-17 from the frozen embeddings of a pretrained encoder, and without them.
+"""Find entities with a frozen pretrained encoder, on WNUT-17 or CoNLL-2003.
 
-    pip install torch transformers
-    python examples/reproductions/encoder_embeddings.py
+    pip install ".[encoder]"
+    SKSOFTMARGIN_DATA=<folder> python examples/reproductions/encoder_embeddings.py wnut17 --search
+    SKSOFTMARGIN_DATA=<folder> python examples/reproductions/encoder_embeddings.py conll2003
 
-The encoder is DistilBERT (Sanh, Debut, Chaumond and Wolf 2019), loaded by name; it is not trained.
-Settings are chosen on the development set. The data, by Derczynski, Nichols, van Erp and
-Limsopatham (2017), is read from the folder that SKSOFTMARGIN_DATA names, or else downloaded.
+The encoder is RoBERTa (Liu and others 2019), loaded by name, and it reads a sentence at a time.
+Settings are chosen on the development set. Each step prints its CPU time, and the most memory that
+the process has had so far, which needs Linux. WNUT-17 is by Derczynski, Nichols, van Erp and
+Limsopatham (2017), and CoNLL-2003 by Tjong Kim Sang and De Meulder (2003).
 """
 
+import argparse
+import contextlib
 import os
+import resource
+import time
+from pathlib import Path
 
-import numpy as np
-import torch
-from sklearn.model_selection import ParameterGrid
-from sklearn.utils import gen_batches
-from transformers import AutoModel, AutoTokenizer
+from sksoftmargin import SoftmaxMarginSearchCV, TextTagger
+from sksoftmargin.datasets import convert_tags, fetch_wnut17, read_conll
+from sksoftmargin.features import Encoder, TokenFeatures
 
-from sksoftmargin import ChainSoftmaxMarginTagger, metrics
-from sksoftmargin.costs import PrecisionRecall
-from sksoftmargin.datasets import fetch_wnut17
-from sksoftmargin.features import TokenFeatures
-
-ENCODER = "distilbert/distilbert-base-uncased"
-GRID = ParameterGrid({"C": [0.03, 0.3], "cost__false_negative": [3, 10, 20]})
-SCORES = metrics.span_precision_score, metrics.span_recall_score, metrics.span_f1_score
-
-tokenizer, encoder = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+ENCODER = Encoder("FacebookAI/roberta-base")
+THRESHOLDS = [0.1, 0.2, 0.3, 0.4, 0.5]
 
 
-@torch.inference_mode()
-def embed(sentences):
-    """Pair each word with the last layer's vector of its first piece, or zeros if it has none."""
-    vectors = [np.zeros((len(words), encoder.config.hidden_size)) for words in sentences]
-    lengths = list(map(len, tokenizer(sentences, is_split_into_words=True)["input_ids"]))
-    order = np.argsort(lengths)  # Batches of like lengths need little padding.
-    for batch in gen_batches(len(order), 32):
-        pieces = tokenizer(
-            [sentences[index] for index in order[batch]],
-            is_split_into_words=True,
-            padding=True,
-            truncation=True,
-            return_tensors="pt",
-        )
-        states = encoder(**pieces).last_hidden_state.numpy()
-        for row, index in enumerate(order[batch]):
-            for piece, word in reversed(list(enumerate(pieces.word_ids(row)))):
-                if word is not None:
-                    vectors[index][word] = states[row, piece]
-    return [list(zip(words, rows)) for words, rows in zip(sentences, vectors)]
+def load(name):
+    """Return the texts and spans of the training, development and test sets."""
+    folder = os.environ["SKSOFTMARGIN_DATA"]
+    if name == "wnut17":
+        parts = [fetch_wnut17(part, data_home=folder) for part in ("train", "dev", "test")]
+    else:
+        parts = [read_conll(Path(folder, name, f"eng.{s}")) for s in ("train", "testa", "testb")]
+    return [
+        (list(map(" ".join, words)), list(map(spans_of, words, convert_tags(tags, "bio"))))
+        for words, tags in parts
+    ]
 
 
-def evaluate(name, features, train, dev, test):
-    X, X_dev, X_test = features.fit_transform(train), *map(features.transform, (dev, test))
-
-    def fit(settings):
-        tagger = ChainSoftmaxMarginTagger(
-            cost=PrecisionRecall(), constraints="bio", tol=1e-2, random_state=0
-        )
-        tagger.set_params(**settings).fit(X, y)
-        return metrics.span_f1_scorer(tagger, X_dev, y_dev), settings, tagger.predict(X_test)
-
-    dev_f1, settings, predicted = max(map(fit, GRID), key=lambda outcome: outcome[0])
-    precision, recall, f1 = (100 * score(y_test, predicted) for score in SCORES)
-    print(f"{name:17} {100 * dev_f1:6.1f} {precision:10.1f} {recall:7.1f} {f1:5.1f}  {settings}")
+def spans_of(words, tags):
+    start, spans = 0, []
+    for word, tag in zip(words, tags):
+        if tag != "O":
+            first = spans.pop()[0] if tag.startswith("I-") else start
+            spans.append((first, start + len(word), tag[2:]))
+        start += len(word) + 1
+    return spans
 
 
-folder = os.environ.get("SKSOFTMARGIN_DATA") or None
-(words, y), (words_dev, y_dev), (words_test, y_test) = (
-    fetch_wnut17(subset, data_home=folder, download_if_missing=folder is None)
-    for subset in ("train", "dev", "test")
-)
-print(f"{'':17} dev F1  precision  recall    F1")
-evaluate("words", TokenFeatures(), words, words_dev, words_test)
-with_vectors = map(embed, (words, words_dev, words_test))
-evaluate("words and encoder", TokenFeatures(columns=["encoder"]), *with_vectors)
+@contextlib.contextmanager
+def step(name):
+    start = time.process_time()
+    yield
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{name}: {time.process_time() - start:.0f} s, {peak:.1f} GB", flush=True)
+
+
+def tagger(**params):
+    """The tokenizer keeps the tokens of the data."""
+    model = TextTagger(features=TokenFeatures(embeddings=ENCODER), tokenizer="[^ ]+")
+    return model.set_params(**params)
+
+
+def report(name, model, dev, test):
+    """Score the best labellings, and then the entities above the best threshold."""
+
+    def score(threshold, data):
+        decoder = "map" if threshold is None else "entities"
+        model.set_params(estimator__decoder=decoder, estimator__threshold=threshold or 0.5)
+        return 100 * model.score(*data)
+
+    on_dev = {threshold: score(threshold, dev) for threshold in [None, *THRESHOLDS]}
+    for threshold in None, max(THRESHOLDS, key=on_dev.get):
+        figures = f"dev F1 {on_dev[threshold]:.2f}, test F1 {score(threshold, test):.2f}"
+        print(f"  {name}, threshold {threshold}: {figures}", flush=True)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", choices=["wnut17", "conll2003"])
+    parser.add_argument("--search", action="store_true", help="also run the default search")
+    options = parser.parse_args(arguments)
+    train, dev, test = load(options.data)
+
+    # This fills the cache, so the later steps do not encode.
+    for name, (texts, _) in ("train", train), ("dev", dev), ("test", test):
+        with step(f"encode {name}"):
+            ENCODER.encode_words([text.split(" ") for text in texts])
+    for name, params in ("default", {}), ("CRF", {"estimator__cost": None}):
+        with step(f"fit {name}"):
+            model = tagger(**params).fit(*train)
+        report(name, model, dev, test)
+    if options.search:
+        with step("search"):
+            search = SoftmaxMarginSearchCV(tagger()).fit(*train)
+        report(search.best_params_, search.best_estimator_, dev, test)
+
+
+if __name__ == "__main__":
+    main()
