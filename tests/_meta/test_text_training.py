@@ -14,7 +14,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sksoftmargin import CalibratedTagger, ChainSoftmaxMarginTagger, TextTagger, export, runtime
 from sksoftmargin._core.schemes import find_spans
 from sksoftmargin._meta.text_examples import Annotated, cut
-from sksoftmargin._meta.text_tagger import _prepare
 from sksoftmargin.datasets import read_conll
 from sksoftmargin.features import TokenFeatures
 
@@ -162,9 +161,9 @@ def word_before(texts):
 def test_features_see_across_the_cuts(features):
     # Only the word before tells a token's type, so the first of a piece must still see it.
     words = np.random.default_rng(0).choice(["a", "b"], 400).tolist()
-    spans = [(kind, k + 1, k + 2) for k, kind in enumerate(words[:-1])]
+    spans = [(2 * k + 2, 2 * k + 3, kind) for k, kind in enumerate(words[:-1])]
     pipeline = make_pipeline(features, chain())
-    _, data = _prepare(pipeline, [Annotated(words, spans, 0)], None)
+    _, data, _ = TextTagger(pipeline)._prepare([" ".join(words)], [spans]).context
     n_pieces = sum(not piece.is_stand_in for piece in data.pieces)
     predicted = pipeline[-1].fit(data.X, data.y).predict(data.X)
     assert n_pieces > 8
