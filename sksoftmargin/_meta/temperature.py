@@ -104,8 +104,7 @@ class _PredictedEntities:
         tags = tagger.classes_.repeat(self.scored.scores.shape[1] // len(tagger.classes_))
         self.rules, self.n_classes = span_rules(tags.tolist()), len(tagger.classes_)
         states, offsets = self.scored.best(), self.scored.offsets
-        found = find_all_spans(split_rows(tags[states].tolist(), offsets), "the prediction")
-        self.spans = [data.pieces[index].decided(own) for index, own in zip(indices, found)]
+        self.spans = find_all_spans(split_rows(tags[states].tolist(), offsets), "the prediction")
         entities = [
             (index, first + span[1], span[2] - span[1], span in data.pieces[index].spans)
             for index, first, spans in zip(indices.tolist(), offsets.tolist(), self.spans)

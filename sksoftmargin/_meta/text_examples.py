@@ -5,14 +5,13 @@ import random
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import compress, count, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sksoftmargin._core.schemes import Span, mark_spans
-from sksoftmargin._core.text import decided
 from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._input.sequences import Sequences, list_sequences, names_as_given
 
@@ -41,11 +40,6 @@ class Annotated(NamedTuple):
         tags = mark_spans(self.spans, len(self.words), scheme)
         return [None if is_unknown else tag for tag, is_unknown in zip_longest(tags, self.unknown)]
 
-    def decided(self, predicted: list[Span]) -> list[Span]:
-        """Return the predicted spans that are known to be right or wrong."""
-        unknown = [(None, t, t + 1) for t in compress(count(), self.unknown)]
-        return decided(predicted, self.spans, unknown)
-
 
 class TrainingSet(NamedTuple):
     """What the tagger gets: X, y and the weights have an entry for each piece."""
@@ -65,16 +59,21 @@ class TrainingSet(NamedTuple):
 
 
 def cut(example: Annotated) -> list[Annotated]:
-    """Cut a long text into pieces, at places that no entity crosses."""
-    words, spans = example.words, example.spans
-    if len(words) <= _LONGEST_UNCUT:
+    """Cut a long text at places that no entity crosses, and any text around unknown stretches.
+
+    Training can then leave those out. Summing over their tags instead would make the objective
+    non-convex, and the fit many times slower.
+    """
+    words, spans, is_long = example.words, example.spans, len(example.words) > _LONGEST_UNCUT
+    if not is_long and not any(example.unknown):
         return [example]
     bounds, rng = [0], random.Random(len(words))
-    while (bound := bounds[-1] + rng.randint(*_PIECE_LENGTHS)) < len(words):
+    while is_long and (bound := bounds[-1] + rng.randint(*_PIECE_LENGTHS)) < len(words):
         n_before = bisect_left(spans, bound, key=itemgetter(1))
         bounds.append(max(bound, spans[n_before - 1][2]) if n_before else bound)
+    bounds += [t for t, (a, b) in enumerate(pairwise(example.unknown), 1) if a != b]
     pieces = []
-    for start, stop in pairwise(dict.fromkeys([*bounds, len(words)])):
+    for start, stop in pairwise(sorted({*bounds, len(words)})):
         first, after = (bisect_right(spans, bound, key=itemgetter(2)) for bound in (start, stop))
         own, unknown = _shifted(spans[first:after], -start), example.unknown[start:stop]
         pieces.append(example._replace(words=words[start:stop], spans=own, unknown=unknown))
@@ -140,7 +139,6 @@ def _replaced(piece: Annotated, number: int, words: list[str], lengths: list[int
         [*piece.spans[:number], *new, *later],
         piece.text,
         is_stand_in=True,
-        unknown=piece.unknown and piece.unknown[:start] + bytes(len(words)) + piece.unknown[stop:],
     )
 
 

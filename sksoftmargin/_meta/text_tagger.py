@@ -133,8 +133,8 @@ class TextTagger(TaggerWrapper):
     >>> texts = ["We flew to Oslo.", "Lima is far.", "They moved to New York, by sea."]
     >>> spans = [[(11, 15, "LOC")], [(0, 4, "LOC")], [(14, 22, "LOC")]]
     >>> model = TextTagger().fit(texts, spans)
-    >>> model.predict(["We flew to Accra."])
-    [[Entity(type='LOC', start=11, stop=16, probability=0...)]]
+    >>> model.predict(["We moved to Accra."])
+    [[Entity(type='LOC', start=12, stop=17, probability=0...)]]
     """
 
     def __init__(

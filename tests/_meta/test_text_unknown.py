@@ -80,6 +80,13 @@ def test_a_long_text_that_is_annotated_halfway():
     assert model.score([text], [spans]) == 1
 
 
+def test_the_tagger_gets_only_the_known_tags_with_their_context():
+    model = TextTagger(features=TokenFeatures(templates=["word[-1]"]))
+    X, y, *_ = model._prepare(["a b c d e f"], [[(2, 7, None), (4, 5, "X")]])
+    assert y[:3] == [["O"], ["S-X"], ["O", "O"]]
+    assert X.feature_names[X[2].indices].tolist() == ["word[-1]=d", "word[-1]=e"]
+
+
 def test_calibration_and_folds():
     y = [*HALF[:10], *FULL[10:20], *[[(0, 99, None)]] * 4]
     assert CalibratedTagger(TextTagger(), cv=2).fit(TEXTS, y).score(TEXTS, FULL) == 1
