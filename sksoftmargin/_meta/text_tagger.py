@@ -130,8 +130,8 @@ class TextTagger(TaggerWrapper):
     Examples
     --------
     >>> from sksoftmargin import TextTagger
-    >>> texts = ["We flew to Oslo.", "Lima is far.", "They moved to New York, by sea."]
-    >>> spans = [[(11, 15, "LOC")], [(0, 4, "LOC")], [(14, 22, "LOC")]]
+    >>> texts = ["We flew to Oslo.", "Lima is far.", "They moved to New York.", "I went to Bern."]
+    >>> spans = [[(11, 15, "LOC")], [(0, 4, "LOC")], [(14, 22, "LOC")], [(10, 14, "LOC")]]
     >>> model = TextTagger().fit(texts, spans)
     >>> model.predict(["We moved to Accra."])
     [[Entity(type='LOC', start=12, stop=17, probability=0...)]]
