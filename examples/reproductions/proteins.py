@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.pipeline import Pipeline
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginSearchCV
@@ -27,7 +27,8 @@ from sksoftmargin.features import TokenFeatures
 PATH = Path(os.environ["SKSOFTMARGIN_DATA"], "proteins", "set160.labels")
 TEMPLATES = ["word[0]", "word[-2..2]", "word[-10..-3]", "word[3..10]"]
 GRAMMAR = {"i": ["i", "Mi"], "Mi": ["Mi", "o"], "o": ["o", "Mo"], "Mo": ["Mo", "i"]}
-GRID = {"chain__beta": [0.01, 0.1, 1], "chain__C": [0.003, 0.03]}
+# The penalty acts through beta * C.
+GRID = [{"chain__beta": [beta], "chain__C": [0.01 / beta, 0.1 / beta]} for beta in (0.1, 1)]
 
 
 def runs(labels):
@@ -86,15 +87,18 @@ def durations():
     X, y = read()
     for name, choice in ("plain chain", None), ("durations", "auto"):
         model = make_model(loss="log_likelihood", C=0.1, durations=choice)
-        clone(model).fit(X[:60], y[:60]).predict(X[:1])  # Compiling is not timed.
+        for solver in "dual", "lbfgs":  # Compiling is not timed.
+            rough = clone(model).set_params(chain__solver=solver, chain__tol=0.5)
+            rough.fit(X[:8], y[:8]).predict(X[:1])
         models = report(name, model)
     chain = models[0]["chain"]
     print(dict(zip(chain.classes_.tolist(), chain.duration_bounds_.tolist())))
 
 
 def search():
-    scoring = make_scorer(topology_score)
-    model = SoftmaxMarginSearchCV(make_model(durations="auto"), GRID, scoring=scoring, cv=3)
+    scoring, cv = make_scorer(topology_score), ShuffleSplit(1, test_size=1 / 3, random_state=0)
+    model = make_model(durations="auto", tol=0.02)
+    model = SoftmaxMarginSearchCV(model, GRID, scoring=scoring, cv=cv)
     print([each.best_params_ for each in report("durations, searched", model)])
 
 

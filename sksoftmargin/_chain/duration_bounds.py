@@ -77,7 +77,7 @@ def _n_scored(runs: _Runs, bounds: tuple[float, float], longest_sequence: int) -
         return int(min(most, max(longest_sequence, _MOST_COUNTERS)))
     if not len(runs.lengths):
         return int(least)
-    usual = min(max(2 * np.median(runs.lengths), _SHORT_RUN), _MOST_COUNTERS)
+    usual = min(max(1.5 * np.median(runs.lengths), _SHORT_RUN), _MOST_COUNTERS)
     return int(max(least, min(runs.lengths.max(), usual)))
 
 

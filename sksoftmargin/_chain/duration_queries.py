@@ -34,12 +34,12 @@ class ScoredRuns(ScoredExamples):
 
     def in_numpy(self) -> RunChains:
         chain, K = cast(DurationChain, self.structure), self.scores.shape[1]
-        gains, sizes = self.pair_weights[K:-2] * chain.units, np.diff(chain.first) - 1
+        gains = self.pair_weights[K:-2] * chain.units
         edges = np.delete(self.pair_weights, np.s_[K:-2], axis=0) + chain.transition_mask
         scores, bounds = self.scores.copy(), np.unique(self.offsets)
         scores[bounds[:-1]] += edges[-2]
         scores[bounds[1:] - 1] += edges[-1]
-        durations = Durations(gains, chain.least, sizes, chain.is_open)
+        durations = Durations(gains, chain.least, chain.sizes, chain.is_open)
         return RunChains(scores, self.offsets, Counters.of(edges[:-2], durations))
 
     def one_by_one(self) -> Iterator[RunChains]:
