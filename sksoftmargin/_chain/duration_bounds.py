@@ -81,6 +81,14 @@ def _n_scored(runs: _Runs, bounds: tuple[float, float], longest_sequence: int) -
     return int(max(least, min(runs.lengths.max(), usual)))
 
 
+def _read_bound(given: Any, default: float, name: str) -> float:
+    """Take floats too, as a row of ``duration_bounds_`` has them."""
+    if given is None or given == default:
+        return default
+    is_whole = isinstance(given, float) and given.is_integer()
+    return check_count(int(given) if is_whole else given, name, MAX_BOUND)
+
+
 def _read_bounds(durations: Any, classes: Array) -> dict[int, tuple[float, float]]:
     """Return the bounds that the parameter gives, by the index of the label."""
     if not isinstance(durations, Mapping):
@@ -93,10 +101,7 @@ def _read_bounds(durations: Any, classes: Array) -> dict[int, tuple[float, float
         name = f"durations[{label!r}]"
         if isinstance(pair, str) or not isinstance(pair, Sequence | np.ndarray) or len(pair) != 2:
             raise ValueError(f"{name} must be (least, most), with None for no bound, not {pair!r}.")
-        least, most = (
-            default if given is None or given == default else check_count(given, side, MAX_BOUND)
-            for given, default, side in zip(pair, _UNBOUNDED, (f"{name}[0]", f"{name}[1]"))
-        )
+        least, most = map(_read_bound, pair, _UNBOUNDED, (f"{name}[0]", f"{name}[1]"))
         if least > most:
             raise ValueError(f"{name} must be (least, most) with least <= most, not {pair!r}.")
         bounds[label] = least, most

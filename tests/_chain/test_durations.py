@@ -10,17 +10,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sksoftmargin import (
     CalibratedTagger,
     ChainSoftmaxMarginTagger,
     SoftmaxMarginSearchCV,
+    TableTagger,
     export,
     runtime,
 )
 from sksoftmargin._core.schemes import find_all_spans
 from sksoftmargin.costs import EntityErrors
 from sksoftmargin.distributed._fit import _check_supported
+from sksoftmargin.features import Tokenwise
 from sksoftmargin.inspection import explain_prediction
 
 BOUNDS = {"a": (2, 3), "b": (3, None)}
@@ -308,6 +312,35 @@ def test_auto_bounds_what_has_a_usual_length_and_beats_the_plain_chain():
     assert np.isfinite(model.labelling_log_proba(*test)).all()
     assert model.score(*test) > clone(model).set_params(durations=None).fit(X, y).score(*test)
     assert_array_equal(clone(model).fit(X[:2], y[:2]).duration_bounds_, [[1, np.inf]] * 2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "perceptron"},
+        {"loss": "mira"},
+        {"loss": "jensen_risk"},
+        {"l1_ratio": 0.5, "n_jobs": 2},
+        {"early_stopping": True},
+        {"durations": {"on": np.array([8.0, 12.0]), "off": (None, np.inf)}},
+    ],
+    ids=str,
+)
+def test_other_ways_to_train_learn_and_keep_to_the_bounds(options):
+    (X, y), (X_test, y_test) = recordings(12), recordings(20, seed=1)
+    model = ChainSoftmaxMarginTagger(durations={"on": (8, 12)}, C=0.1, tol=0.01, random_state=0)
+    assert model.set_params(**options).fit(X, y).score(X_test, y_test) > 0.7
+    assert all(keeps_to({"on": (8, 12)}, labels) for labels in model.predict(X_test))
+
+
+def test_a_table_of_one_recording_takes_durations(tmp_path):
+    pd = pytest.importorskip("pandas")
+    X, y = recordings(8)
+    table, y = pd.DataFrame({"energy": 1000 * np.vstack(X)[:, 0]}), np.concatenate(y)
+    chain = make_pipeline(Tokenwise(StandardScaler()), ChainSoftmaxMarginTagger(durations="auto"))
+    model = TableTagger(chain, group=None).fit(table, y)
+    assert model.score(table, y) > 0.8
+    assert_array_equal(saved(model, tmp_path).predict(table), model.predict(table))
 
 
 def test_auto_leaves_very_long_runs_unbounded():
