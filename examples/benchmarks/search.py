@@ -1,53 +1,95 @@
-"""Time SoftmaxMarginSearchCV against GridSearchCV, on the same estimator, grid and folds.
+"""Time the default SoftmaxMarginSearchCV against GridSearchCV on its first 15 candidates.
 
-    SKSOFTMARGIN_DATA=<folder> python examples/benchmarks/search.py [dicts] [words] [recordings]
+    SKSOFTMARGIN_DATA=<folder> python examples/benchmarks/search.py [text] [recordings] [rows]
 
-The times are of the processor, on one thread. "dicts" and "words" are 900 sentences of CoNLL-2003,
-as feature dicts and through TokenFeatures; "recordings" are nine of the activity recordings.
+Both have the same five folds, and refit their winner. The times are of the processor, on one
+thread. "text" is sentences of CoNLL-2003 as strings, scored by F1; "recordings" are activity
+recordings in one table; "rows" are newsgroup posts. --share scales the training sets.
 """
 
-import sys
+import argparse
+import itertools
 import time
 
 import numpy as np
+import pandas as pd
 import workloads
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.pipeline import Pipeline
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
-from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginSearchCV
-from sksoftmargin.features import TokenFeatures
+from sksoftmargin import SoftmaxMarginClassifier, SoftmaxMarginSearchCV, TableTagger, TextTagger
 
-TEXT_GRID = {"tagger__beta": [0.1, 1, 3, 10, np.inf], "tagger__C": [0.03, 0.1, 0.3, 1]}
-RECORDING_GRID = {"tagger__beta": [0.1, 0.3, 1], "tagger__C": [0.03, 0.1, 0.3, 1]}
-CASES = {
-    "dicts": (workloads.ner, 900, "passthrough", TEXT_GRID),
-    "words": (workloads.ner_words, 900, TokenFeatures(), TEXT_GRID),
-    "recordings": (workloads.hapt, 9, "passthrough", RECORDING_GRID),
-}
+BETAS = 0.01, 1.0, 4.0, 10.0, np.inf
 
 
-def compare(name, load, n_examples, features, grid):
-    X, y = (part[:n_examples] for part in load())
-    model = Pipeline([("features", features), ("tagger", ChainSoftmaxMarginTagger(random_state=0))])
-    few = n_examples // 3
-    for beta in grid["tagger__beta"]:  # so that neither search pays for loading the kernels
-        clone(model).set_params(tagger__beta=beta, tagger__C=0.1).fit(X[:few], y[:few]).predict(X)
-    seconds, scores = [], []
-    for kind in SoftmaxMarginSearchCV, GridSearchCV:
+def as_texts(sentences, labellings):
+    """Turn words and IOB2 tags into strings, and spans in characters."""
+    spans = [[] for _ in sentences]
+    for words, tags, own in zip(sentences, labellings, spans):
+        starts = itertools.accumulate((len(word) + 1 for word in words), initial=0)
+        for word, tag, start in zip(words, tags, starts):
+            if tag != "O":
+                own.append((own.pop()[0] if tag[0] == "I" else start, start + len(word), tag[2:]))
+    return list(map(" ".join, sentences)), spans
+
+
+def text(share):
+    sentences, tags = workloads.ner_words()
+    step = round(len(tags) / (300 * share))
+    X, y = as_texts(sentences[::step], tags[::step])
+    splits = KFold(5).split(X)
+    return TextTagger(), "estimator__", splits, (X, y), as_texts(*workloads.ner_words("testb"))
+
+
+def recordings(share):
+    signals, activities = workloads.hapt()
+    frames = [pd.DataFrame(x).add_prefix("x").assign(recording=n) for n, x in enumerate(signals)]
+    table, y = pd.concat(frames, ignore_index=True), np.concatenate(activities)
+    is_test = table["recording"].to_numpy() >= 10
+    rows = np.flatnonzero(~is_test)[:: max(round(4 / share), 1)]
+    tests = np.flatnonzero(is_test)[:: max(round(4 / share), 1)]
+    X = table.iloc[rows]
+    splits = GroupKFold(5).split(X, groups=X["recording"])
+    model = TableTagger(group="recording")
+    return model, "estimator__", splits, (X, y[rows]), (table.iloc[tests], y[tests])
+
+
+def rows(share):
+    X, y = workloads.news()
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [round(5000 * share)])
+    splits = StratifiedKFold(5).split(train, y[train])
+    model = SoftmaxMarginClassifier(random_state=0)
+    return model, "", splits, (X[train], y[train]), (X[test], y[test])
+
+
+def compare(name, model, prefix, splits, train, test):
+    beta_name, C_name, splits = f"{prefix}beta", f"{prefix}C", list(splits)
+    grid = [
+        {beta_name: [beta], C_name: [max(1 / beta, 0.1) * factor for factor in (0.1, 1, 10)]}
+        for beta in BETAS
+    ]
+    for beta in 1, np.inf:  # so that neither search pays for loading the kernels
+        clone(model).set_params(**{beta_name: beta, C_name: 0.1}).fit(*train).score(*train)
+    seconds = []
+    for search in SoftmaxMarginSearchCV(model, cv=splits), GridSearchCV(model, grid, cv=splits):
         started = time.process_time()
-        search = kind(model, grid, cv=KFold(3), refit=False, error_score="raise").fit(X, y)
+        best = search.fit(*train).best_params_
         seconds.append(time.process_time() - started)
-        scores.append(search.cv_results_["mean_test_score"])
-    print(
-        f"{name:<11} {seconds[0]:5.1f} s against {seconds[1]:5.1f} s: {seconds[1] / seconds[0]:.2f}"
-        f"x; mean scores differ by at most {np.abs(np.subtract(*scores)).max():.1e}",
-        flush=True,
-    )
+        print(
+            f"{name:<11} {type(search).__name__:<22} {seconds[-1]:6.1f} s  test score "
+            f"{100 * search.score(*test):.2f}  beta={best[beta_name]:g}, C={best[C_name]:g}",
+            flush=True,
+        )
+    print(f"{name:<11} {seconds[1] / seconds[0]:.1f} times as fast", flush=True)
 
 
 if __name__ == "__main__":
+    cases = {case.__name__: case for case in (text, recordings, rows)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(cases))
+    parser.add_argument("--share", type=float, default=1.0)
+    arguments = parser.parse_args()
     with threadpool_limits(1):
-        for name in sys.argv[1:] or CASES:
-            compare(name, *CASES[name])
+        for name in arguments.names:
+            compare(name, *cases[name](arguments.share))

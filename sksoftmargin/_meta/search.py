@@ -1,4 +1,4 @@
-"""A grid search that shares work among its candidates."""
+"""A search that shares work among its candidates."""
 
 import time
 from typing import Any, ClassVar, Self
@@ -11,20 +11,21 @@ from sklearn.utils import indexable
 
 from sksoftmargin._core.saving import Versioned, public, shallow_copy
 from sksoftmargin._meta.folds import rereadable
-from sksoftmargin._meta.search_folds import choose_cv, on_known_labels, read_y
-from sksoftmargin._meta.search_grid import Parameters, default_grid, warn_if_on_edge
+from sksoftmargin._meta.search_folds import choose_cv, on_known_labels
+from sksoftmargin._meta.search_grid import DefaultGrid, Parameters
+from sksoftmargin._meta.search_race import Race
 from sksoftmargin._meta.search_trials import Arguments, Trials, task, with_callbacks
 from sksoftmargin._meta.wrapped import pass_on_decoder
 
 
 @public()
 class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
-    """A grid search that encodes each fold once and warm-starts along beta, C and cost.
+    """Choose beta and C for the price of a few fits, or search a grid with less work.
 
-    It is :class:`~sklearn.model_selection.GridSearchCV` with the fits in a better order, and has
-    the same scores on the same folds, to within the estimator's ``tol``. A fit starts afresh if it
-    is not convex, does not converge, stops early or has ``max_iter`` below 10,000. See
-    :doc:`/tuning`.
+    Without a ``param_grid`` it fits all candidates roughly on one fold, and gives more folds and a
+    tighter tolerance to the best. With one, it has the results of
+    :class:`~sklearn.model_selection.GridSearchCV`, to within the estimator's ``tol``. Either way it
+    prepares each fold once, and starts each fit from the solution of another. See :doc:`/tuning`.
 
     Parameters
     ----------
@@ -33,10 +34,11 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     param_grid : dict or list of dicts, default=None
         The candidates. The default runs from a CRF to a structured SVM: beta is 0.01, 1, 4, 10
         and inf, and C is 0.1, 1 and 10 times ``max(1 / beta, 0.1)``, since lowering beta alone
-        also regularises harder. A winner whose C is the least or greatest brings a warning.
+        also regularises harder. Further powers of ten are tried until the winner's C is inside.
+        Where scores are level, the lowest beta wins.
     extra_grid : dict, default=None
         Further parameters and their values, each tried with every candidate. Values of beta or C
-        replace those of the default grid, in which C still follows beta.
+        replace those of the default grid, in which C follows beta unless it is given.
     scoring : str, callable, list or dict, default=None
         One scorer or several. None is the estimator's ``score``. For a :class:`TableTagger`,
         scikit-learn's scorers are given the rows whose label is known.
@@ -46,11 +48,11 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all data. With several scorers, the one that decides.
     n_jobs : int, default=None
-        The number of paths to work on at a time. A path is the fits that share work on one fold.
+        The number of jobs to run at a time. A job is a series of warm starts on one fold.
     verbose : int, default=0
-        How much to print, as in GridSearchCV.
+        With 1 it prints the progress of the rounds, and with more each fit, as GridSearchCV does.
     pre_dispatch : int or str, default="2*n_jobs"
-        The number of paths handed to the workers ahead of time.
+        The number of jobs handed to the workers ahead of time.
     error_score : float or "raise", default=nan
         The score of a candidate that fails.
     return_train_score : bool, default=False
@@ -60,7 +62,9 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     ----------
     cv_results_ : dict of ndarray
         One entry for each candidate, under the keys that GridSearchCV uses. The first fit of a
-        fold includes the time of encoding it.
+        fold includes the time of preparing it. Without a ``param_grid``, ``n_folds`` and ``tol``
+        say how far each candidate got. Its other folds are NaN, its mean is adjusted for how hard
+        those were for the winner, and it ranks below all that got further.
     best_estimator_, best_index_, best_params_, best_score_, refit_time_
         The winner, as in GridSearchCV.
     scorer_, multimetric_, n_splits_
@@ -71,10 +75,10 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     >>> from sklearn.datasets import load_iris
     >>> from sksoftmargin import SoftmaxMarginClassifier, SoftmaxMarginSearchCV
     >>> search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), cv=3)
-    >>> search.fit(*load_iris(return_X_y=True)).cv_results_["mean_test_score"].shape
-    (15,)
-    >>> sorted(search.best_params_)
+    >>> sorted(search.fit(*load_iris(return_X_y=True)).best_params_)
     ['C', 'beta']
+    >>> sorted(set(search.cv_results_["n_folds"].tolist()))
+    [1, 2, 3]
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -113,7 +117,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         self.extra_grid = extra_grid
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Score every candidate on every fold, and refit the best. A failure changes nothing.
+        """Score the candidates, and refit the best. A failure changes nothing.
 
         Parameters
         ----------
@@ -132,12 +136,10 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         self._validate_params()
         search = shallow_copy(self)  # with any callbacks and their context
         _forget_results(search)
-        X, y = indexable(rereadable(X), read_y(self.estimator, self.scoring, y))
+        X, y = indexable(rereadable(X), rereadable(y))
         search.cv, params = choose_cv(self.estimator, self.cv, X, y, params)
         search.scoring = on_known_labels(self.estimator, self.scoring, y)
         search._fit(X, y, params)
-        if self.param_grid is None:
-            warn_if_on_edge(search)
 
         _forget_results(self)
         self.__dict__.update(item for item in vars(search).items() if item[0].endswith("_"))
@@ -156,17 +158,44 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
             cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
             splits = list(cv.split(X, y, **routed.splitter.split))
             self.n_splits_, self.scorer_ = len(splits), _scorers_by_name(self) or scorer
-            candidates = list(ParameterGrid(self._full_grid()))
+            if not splits:
+                raise ValueError("No fits were performed, for cv has no split.")
             trials = Trials(self, scorer, data, splits)
-            outcomes = trials.run_all(candidates, root)
-            self.cv_results_ = self._format_results(candidates, len(splits), outcomes)
-            self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
+            run = self._race if self.param_grid is None else self._search_grid
+            self.cv_results_ = run(trials, root)
+            self.multimetric_ = bool(trials.scorer_names)
             if self.multimetric_:
-                self._check_refit_for_multimetric(outcomes[0]["test_scores"])
+                self._check_refit_for_multimetric(trials.scorer_names)
             if self.refit or not self.multimetric_:
                 self._choose(self.refit if self.multimetric_ else metric)
             if self.refit:
                 self._refit(data, root and root.subcontext(task_name="refit-with-best-params"))
+
+    def _race(self, trials: Trials, root: Any) -> Any:
+        race = Race(trials, DefaultGrid(self.estimator, self.extra_grid or {}, self.scoring))
+        with self._search_task(root, None) as context:
+            return race.run(context, self._format_results)
+
+    def _search_grid(self, trials: Trials, root: Any) -> Any:
+        grids = [
+            each | (self.extra_grid or {}) for each in ParameterGrid(self.param_grid).param_grid
+        ]
+        candidates, n_splits = list(ParameterGrid(grids)), self.n_splits_
+        if not (n_fits := len(candidates) * n_splits):
+            raise ValueError("No fits were performed, for param_grid has no candidate.")
+        if self.verbose > 0:
+            print(
+                f"Fitting {n_splits} folds for each of {len(candidates)} candidates, "
+                f"totalling {n_fits} fits"
+            )
+        with self._search_task(root, n_fits) as context:
+            rows = trials.run(candidates, [range(n_splits)] * len(candidates), context)
+        outcomes = trials.report([outcome for row in rows for outcome in row])
+        return self._format_results(candidates, n_splits, outcomes)
+
+    def _search_task(self, root: Any, n_fits: int | None) -> Any:
+        options = {"task_name": "search", "max_subtasks": n_fits, "sequential_subtasks": False}
+        return task(root and root.subcontext(**options), self, None)
 
     def _choose(self, metric: str) -> None:
         self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
@@ -197,12 +226,6 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         super().set_params(**params)
         pass_on_decoder(self, params)
         return self
-
-    def _full_grid(self) -> list[Parameters]:
-        extra = self.extra_grid or {}
-        if self.param_grid is None:
-            return default_grid(self.estimator, extra, self.scoring)
-        return [grid | extra for grid in ParameterGrid(self.param_grid).param_grid]
 
     @property
     def feature_names_in_(self) -> Any:

@@ -14,8 +14,6 @@ from sksoftmargin._input.frames import to_array
 from sksoftmargin._input.labels import is_label, spell_out
 from sksoftmargin._input.long_table import read_labels
 from sksoftmargin._input.splits import DEFAULT_FOLDS, is_default_cv, make_splits
-from sksoftmargin._meta.folds import rereadable
-from sksoftmargin._meta.search_scorers import takes_reader
 from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whole_sequences
 from sksoftmargin._meta.text_tagger import TextTagger
 from sksoftmargin._meta.wrapped import unwrap
@@ -46,12 +44,6 @@ def choose_cv(
     if not (is_routed and get_routing_for_object(estimator).consumes("fit", ["groups"])):
         params = {name: value for name, value in params.items() if name != "groups"}
     return make_splits(cv, X, y, groups, multilabel=multilabel), params
-
-
-def read_y(estimator: Any, scoring: Any, y: Any) -> Any:
-    """Return y in a form that can be split, and that our metrics of spans take."""
-    is_for_spans = unwrap(estimator).find(TextTagger) and takes_reader(scoring, estimator, {})
-    return rereadable(without_spacy_dicts(y) if is_for_spans else y)
 
 
 def _can_stratify(labels: list[Any], cv: int | None) -> bool:

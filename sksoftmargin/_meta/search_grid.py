@@ -1,12 +1,13 @@
 """The candidates of a search: the default ones, and the order in which to fit them."""
 
 import inspect
+import itertools
 import numbers
-import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
 
 from sksoftmargin._core.parameters import check_number
 from sksoftmargin._estimators.base import BaseStructuredEstimator
@@ -20,34 +21,67 @@ Parameters = dict[str, Any]
 
 # A warm start bridges these, for they change neither the data nor the shape of the solution.
 _BRIDGED = "beta", "C", "cost", "l1_ratio", "decoder", "threshold"
-# What all estimators have is no part of the preparation. A tagger's constraints, say, can be.
-_OF_TRAINING = *_BRIDGED, *inspect.signature(BaseClassifier).parameters
+# What all estimators have is no part of the preparation, but early stopping may cut a recording.
+_OF_TRAINING = *_BRIDGED, *inspect.signature(BaseClassifier).parameters.keys() - {"early_stopping"}
+_MOST_STEPS = 8  # C goes with the inverse square of the features' size, so this allows for 10,000.
 
 
-def default_grid(estimator: Any, extra: Parameters, scoring: Any = None) -> list[Parameters]:
-    """Return a grid from a CRF to a structured SVM, with values of C that follow beta."""
-    _, (*_, prefix), model = unwrap(estimator, fitted=False)
-    if not isinstance(model, BaseStructuredEstimator):
-        raise TypeError(
-            f"There is no default grid for a {type(model).__name__}; give param_grid, or use "
-            "GridSearchCV."
-        )
-    beta_name, C_name = f"{prefix}beta", f"{prefix}C"
-    betas = [
-        beta
-        for beta in _default_betas(model)
-        if beta < np.inf or can_score(clone(estimator).set_params(**{beta_name: beta}), scoring)
-    ]
-    if not betas and beta_name not in extra:
-        raise ValueError(
-            f"scoring={scoring!r} needs probabilities, which this {type(model).__name__} has at no "
-            "beta. Choose another scorer or loss, or calibrate the estimator."
-        )
-    grid = []
-    for beta in extra.get(beta_name, betas):
-        unit = max(1 / check_number(beta, "beta", positive=True, most=np.inf), 0.1)
-        grid.append({C_name: [unit / 10, unit, unit * 10]} | extra | {beta_name: [beta]})
-    return grid
+class Cell(NamedTuple):
+    """A candidate of the default search."""
+
+    beta: float
+    step: int  # C is 10 ** step times the usual one for beta.
+    extra: int  # which combination of the other parameters
+
+
+class DefaultGrid:
+    """Betas from a CRF to a structured SVM, with values of C that follow beta."""
+
+    def __init__(self, estimator: Any, extra: Parameters, scoring: Any) -> None:
+        _, (*_, self.prefix), model = unwrap(estimator, fitted=False)
+        if not isinstance(model, BaseStructuredEstimator):
+            raise TypeError(
+                f"There is no default grid for a {type(model).__name__}; give param_grid, or use "
+                "GridSearchCV."
+            )
+        name = f"{self.prefix}beta"
+        betas = [
+            beta
+            for beta in _default_betas(model)
+            if beta < np.inf or can_score(clone(estimator).set_params(**{name: beta}), scoring)
+        ]
+        if not betas and name not in extra:
+            raise ValueError(
+                f"scoring={scoring!r} needs probabilities, which this {type(model).__name__} has "
+                "at no beta. Choose another scorer or loss, or calibrate the estimator."
+            )
+        self._betas = [each[name] for each in ParameterGrid({name: extra.get(name, betas)})]
+        for beta in self._betas:
+            check_number(beta, "beta", positive=True, most=np.inf)
+        self._extras = list(ParameterGrid({key: extra[key] for key in extra if key != name}))
+        self._tol, self._most_steps = model.tol, 0 if f"{self.prefix}C" in extra else _MOST_STEPS
+
+    def cells(self) -> list[Cell]:
+        steps = (-1, 0, 1) if self._most_steps else (0,)
+        cells = itertools.product(dict.fromkeys(self._betas), steps, range(len(self._extras)))
+        return list(itertools.starmap(Cell, cells))
+
+    def params(self, cell: Cell) -> Parameters:
+        unit, factor = max(1 / cell.beta, 0.1), 10 ** abs(cell.step)
+        C = unit / factor if cell.step < 0 else unit * factor
+        return {f"{self.prefix}C": C, f"{self.prefix}beta": cell.beta} | self._extras[cell.extra]
+
+    def own_tol(self, cell: Cell) -> float:
+        return check_number(self.params(cell).get(f"{self.prefix}tol", self._tol), "tol")
+
+    def along_C(self, cell: Cell) -> list[Cell]:
+        steps = cell.step - 1, cell.step + 1
+        return [cell._replace(step=step) for step in steps if abs(step) <= self._most_steps]
+
+    def along_beta(self, cell: Cell) -> list[Cell]:
+        betas = sorted(set(self._betas))
+        place = betas.index(cell.beta)
+        return [cell._replace(beta=beta) for beta in betas[max(place - 1, 0) : place + 2]]
 
 
 def _default_betas(model: Any) -> list[float]:
@@ -64,43 +98,26 @@ def _default_betas(model: Any) -> list[float]:
     return [*betas, np.inf] if has_cost or not betas else betas
 
 
-def warn_if_on_edge(search: Any) -> None:
-    """Warn if the score was still rising at the winner's C, and the grid went no further."""
-    if not hasattr(search, "best_score_"):
-        return  # No score picked a winner.
-    name, best = f"{unwrap(search.estimator, fitted=False).prefixes[-1]}C", search.best_params_
-    scores = search.cv_results_[f"mean_test_{search.refit if search.multimetric_ else 'score'}"]
-    rivals = {
-        candidate[name]: score
-        for candidate, score in zip(search.cv_results_["params"], scores)
-        if candidate is not best and all(candidate[key] is best[key] for key in best if key != name)
-    }
-    if not rivals or min(rivals) <= best[name] <= max(rivals):
-        return
-    if all(score < search.best_score_ for score in rivals.values()):
-        side, factor = ("least", 0.1) if best[name] < min(rivals) else ("greatest", 10)
-        warnings.warn(
-            f"The best candidate, {best}, is on the edge of the default grid: its C is the {side} "
-            f"tried at that beta. Try C={best[name] * factor:g} too, with param_grid or "
-            "extra_grid, or scale the features.",
-            stacklevel=3,
-        )
-
-
-def plan_paths(estimator: Any, candidates: list[Parameters]) -> list[list[list[int]]]:
+def plan_paths(
+    estimator: Any, candidates: list[Parameters], *, bridges_beta: bool
+) -> dict[Any, list[list[int]]]:
     """Group the candidates that can share prepared data, and order those into warm walks."""
+    bridged = tuple(name for name in _BRIDGED if bridges_beta or name != "beta")
     paths: dict[Any, dict[Any, list[tuple[list[float], int]]]] = {}
     for index, candidate in enumerate(candidates):
         configured = clone(estimator).set_params(**clone(candidate, safe=False))
         prefix = unwrap(configured, fitted=False).prefixes[-1]
         values = (candidate.get(f"{prefix}{name}") for name in ("beta", "C"))
         position = [float(value) if isinstance(value, numbers.Real) else 0.0 for value in values]
-        walks = paths.setdefault(key_without(candidate, prefix, _OF_TRAINING), {})
-        walks.setdefault(key_without(candidate, prefix, _BRIDGED), []).append((position, index))
-    return [[[n for _, n in sorted(walk)] for walk in walks.values()] for walks in paths.values()]
+        walks = paths.setdefault(_key_without(candidate, prefix, _OF_TRAINING), {})
+        walks.setdefault(_key_without(candidate, prefix, bridged), []).append((position, index))
+    return {
+        key: [[index for _, index in sorted(walk)] for walk in walks.values()]
+        for key, walks in paths.items()
+    }
 
 
-def key_without(candidate: Parameters, prefix: str, names: tuple[str, ...]) -> Any:
+def _key_without(candidate: Parameters, prefix: str, names: tuple[str, ...]) -> Any:
     """Return a key that is equal for candidates that differ only in some of the model's names."""
     ignored = tuple(f"{prefix}{name}__" for name in names)
     # A grid repeats the same objects, which need be neither hashable nor comparable.

@@ -31,6 +31,14 @@ from sksoftmargin._meta.wrapped import sample_params, transformers_of, unwrap
 _AMPLE_PASSES = 10_000
 
 
+class Request(NamedTuple):
+    """How to fit a candidate."""
+
+    start: Solution | None
+    only_reader: bool  # Skip the work that its reader does not need.
+    is_quiet: bool  # Do not warn if it does not converge.
+
+
 class Fit(NamedTuple):
     """A fitted candidate. ``reader`` predicts from ``read(X)`` what ``estimator`` would from X."""
 
@@ -56,14 +64,19 @@ def own_copy(X: Any) -> Any:
     return X.copy() if hasattr(X, "copy") else X
 
 
+def _n_bytes(arrays: Any) -> int:
+    return sum(getattr(each, "nbytes", 0) for each in arrays)
+
+
 class Path:
     """The path of any estimator, on which nothing is shared."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
         self._data, self._params = [rereadable(X)] + [y] * (y is not None), params
+        self.n_bytes = _n_bytes([X])  # roughly, of what it holds
 
-    def fit(self, estimator: Any, start: Solution | None, only_reader: bool) -> Fit:
-        """Fit a new candidate. ``only_reader`` skips the work that its reader does not need."""
+    def fit(self, estimator: Any, request: Request) -> Fit:
+        """Fit a new candidate."""
         estimator.fit(*map(own_copy, self._data), **self._params)
         return Fit(estimator, estimator, rereadable)
 
@@ -75,15 +88,17 @@ class _ModelPath(Path):
             raise ValueError("X_val and y_val must be given together.")
         self._validation = None if given("X_val") is None else (given("X_val"), given("y_val"))
         self._encoded = read_data(estimator, X, y, given("sample_weight"), given("sample_cost"))
+        self.n_bytes = _n_bytes(self._encoded.inputs.features)
 
-    def fit(self, estimator: Any, start: Solution | None, only_reader: bool) -> Fit:
-        settings = check_settings(estimator)._replace(keeps_state=True)
+    def fit(self, estimator: Any, request: Request) -> Fit:
+        settings, start = check_settings(estimator)._replace(keeps_state=True), request.start
         if estimator.max_iter is not None and estimator.max_iter < _AMPLE_PASSES:
             start = None
         solution = train(estimator, settings, self._encoded, start, self._validation)
         if start is not None and not solution.is_optimal:  # It has not forgotten its start.
             solution = train(estimator, settings, self._encoded, None, self._validation)
-        adopt(estimator, solution._replace(solver_state=None))
+        warning = "" if request.is_quiet else solution.warning
+        adopt(estimator, solution._replace(solver_state=None, warning=warning))
         start = solution if solution.is_optimal else None
         return Fit(estimator, estimator, lambda X: encode(estimator, X), start)
 
@@ -106,9 +121,10 @@ class _PipelinePath(Path):
     def __init__(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
         self._pipeline = _ending_in(estimator, _LastStep(estimator[-1])).fit(X, y, **params)
         self._inner = make_path(estimator[-1], *vars(self._pipeline[-1]).pop("arguments_"))
+        self.n_bytes = self._inner.n_bytes
 
-    def fit(self, estimator: Any, start: Solution | None, only_reader: bool) -> Fit:
-        inner = self._inner.fit(estimator[-1], start, only_reader)
+    def fit(self, estimator: Any, request: Request) -> Fit:
+        inner = self._inner.fit(estimator[-1], request)
         whole = _ending_in(self._pipeline, inner.estimator)
         return inner._replace(estimator=whole, read=lambda X: inner.read(_transform(whole, X)))
 
@@ -131,6 +147,7 @@ class _WrapperPath(Path):
         self._prepared, trainee = estimator._prepare(X, y, **params), estimator._trainee()
         X, y, params, _ = self._prepared
         self._inner = make_path(trainee, X, y, sample_params(trainee, **params))
+        self.n_bytes = self._inner.n_bytes
 
 
 class _TableReader(TableTagger):
@@ -141,12 +158,12 @@ class _TableReader(TableTagger):
 
 
 class _TablePath(_WrapperPath):
-    def fit(self, estimator: Any, start: Solution | None, only_reader: bool) -> Fit:
+    def fit(self, estimator: Any, request: Request) -> Fit:
         def read(X: Any) -> Any:
             sequences, groups = whole._as_sequences(X)
             return inner.read(sequences), groups
 
-        inner = self._inner.fit(estimator._trainee(), start, only_reader)
+        inner = self._inner.fit(estimator._trainee(), request)
         whole = estimator._finish(self._prepared, inner.estimator)
         reader = _TableReader(group=whole.group)
         reader.estimator_, reader.classes_ = inner.reader, whole.classes_
@@ -163,16 +180,16 @@ class _TextReader(TextTagger):
 
 
 class _TextPath(_WrapperPath):
-    def fit(self, estimator: Any, start: Solution | None, only_reader: bool) -> Fit:
+    def fit(self, estimator: Any, request: Request) -> Fit:
         def read(X: Any) -> Any:
             (_, offsets, X), step = tokenize(X, whole.tokenizer), whole.estimator_
             while isinstance(step, Pipeline):
                 X, step = _transform(step, X), step[-1]
             return inner.read(X), offsets
 
-        inner = self._inner.fit(estimator._trainee(), start, only_reader)
+        inner = self._inner.fit(estimator._trainee(), request)
         # The best labelling is the same at any temperature, and a frozen tagger gets none.
-        skips = only_reader and getattr(unwrap(estimator).core, "decoder", None) == "map"
+        skips = request.only_reader and getattr(unwrap(estimator).core, "decoder", None) == "map"
         trained = FrozenEstimator(inner.estimator) if skips else inner.estimator
         whole, reader = estimator._finish(self._prepared, trained), _TextReader()
         reader.estimator_ = inner.reader

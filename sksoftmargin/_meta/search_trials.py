@@ -26,7 +26,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sksoftmargin._estimators.training import Solution
 from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._meta.search_grid import Parameters, plan_paths
-from sksoftmargin._meta.search_path import Fit, Path, make_path, own_copy
+from sksoftmargin._meta.search_path import Fit, Path, Request, make_path, own_copy
 from sksoftmargin._meta.search_scorers import takes_reader
 
 try:
@@ -37,7 +37,7 @@ except ImportError:  # They are new in scikit-learn 1.9.
         return method
 
 
-_TRIAL = "candidate-split-evaluation"
+_MOST_BYTES_KEPT = 5e8  # of prepared folds, for the later rounds of a race
 
 
 class Outcome(NamedTuple):
@@ -117,6 +117,10 @@ class Fold:
     number: int
     _parts: _Parts | None = None
 
+    @property
+    def n_bytes(self) -> int:
+        return self._parts.path.n_bytes if self._parts and self._parts.path else 0
+
     def walk(self, steps: list[tuple[Parameters, Any]]) -> list[Outcome]:
         """Score candidates, each with its context for callbacks, starting each from the last."""
         columns = self.split[0] if get_tags(self.search.estimator).input_tags.pairwise else None
@@ -135,19 +139,23 @@ class Fold:
     ) -> tuple[Outcome, Solution | None]:
         error_score, began = self.search.error_score, time.perf_counter()
         by_reader = takes_reader(self.search.scoring, estimator, self.data.score)
+        # Most of the default candidates are dropped, and the refit warns for the one that counts.
+        is_quiet = self.search.param_grid is None and bool(self.search.refit)
+        wants_train = self.search.return_train_score
         with task(context, self.search, parts.train, estimator):
             try:
                 parts.path = parts.path or make_path(estimator, *parts.train[:3])
                 self._parts = parts  # Only now may other threads use them.
-                fit = parts.path.fit(estimator, start, by_reader)
+                fit = parts.path.fit(estimator, Request(start, by_reader, is_quiet))
             except Exception:
                 if error_score == "raise":
                     raise
                 seconds, error = time.perf_counter() - began, traceback.format_exc()
-                return Outcome(seconds, 0.0, error_score, error_score, error), start
+                train = error_score if wants_train else None
+                return Outcome(seconds, 0.0, error_score, train, error), start
         fitted = time.perf_counter()
         test = self._score(fit, parts, "test", by_reader)
-        scored, wants_train = time.perf_counter(), self.search.return_train_score
+        scored = time.perf_counter()
         train = self._score(fit, parts, "train", by_reader) if wants_train else None
         return Outcome(fitted - began, scored - fitted, test, train), fit.start
 
@@ -204,47 +212,59 @@ def by_name(scores: Any, names: Any) -> dict[str, Any]:
     return scores if isinstance(scores, dict) else dict.fromkeys(names, scores)
 
 
-@dataclasses.dataclass
 class Trials:
     """Hands out the walks of a search to its workers."""
 
-    search: Any
-    scorer: Any
-    data: Arguments
-    splits: list[tuple[Any, Any]]
+    def __init__(self, search: Any, scorer: Any, data: Arguments, splits: list[Any]) -> None:
+        self.search, self.splits, self._scorer, self._data = search, splits, scorer, data
+        self._folds: dict[Any, Fold] = {}
+        self._task_ids = itertools.count()
+        # Empty for one scorer. The names of a function's scores show only in its results.
+        self.scorer_names = list(search.scorer_) if isinstance(search.scorer_, dict) else []
 
-    def run_all(self, candidates: list[Parameters], root: Any) -> list[dict[str, Any]]:
-        """Return the outcome of every candidate on every fold, candidate by candidate."""
-        search, n_splits = self.search, len(self.splits)
-        if not (n_fits := len(candidates) * n_splits):
-            raise ValueError("No fits were performed: there is no candidate, or cv has no split.")
-        if search.verbose > 0:
-            print(
-                f"Fitting {n_splits} folds for each of {len(candidates)} candidates, "
-                f"totalling {n_fits} fits"
-            )
-        paths = plan_paths(search.estimator, candidates)
-        # Leave no worker idle.
-        n_pieces = max(effective_n_jobs(search.n_jobs) // (sum(map(len, paths)) * n_splits), 1)
-        options = {"max_subtasks": n_fits, "sequential_subtasks": False}
-        with task(root and root.subcontext(task_name="search", **options), search, None) as context:
-            steps = [
-                (candidates[n // n_splits], context and context.subcontext(_TRIAL, task_id=n))
-                for n in range(n_fits)
-            ]
-            order: list[int] = []
+    def run(
+        self, candidates: list[Parameters], folds: list[range], context: Any, *, races: bool = False
+    ) -> list[list[Outcome]]:
+        """Return the outcomes of each candidate on its folds.
 
-            def walks() -> Iterator[Any]:
-                for path, number in itertools.product(paths, range(n_splits)):
-                    fold = Fold(search, self.scorer, self.data, self.splits[number], number)
-                    for walk in path:
-                        for piece in np.array_split(walk, min(n_pieces, len(walk))):
-                            order.extend(own := piece * n_splits + number)
-                            yield delayed(fold.walk)([steps[n] for n in own])
+        ``races`` means that the fits are rough, and that more will follow.
+        """
+        search, order = self.search, []
+        steps = {
+            (index, number): (candidate, self._subcontext(context))
+            for index, candidate in enumerate(candidates)
+            for number in folds[index]
+        }
+        paths = plan_paths(search.estimator, candidates, bridges_beta=not races)
+        # Walks are cut to leave no worker idle, unless their fits depend on where they start.
+        n_walks = sum(map(len, paths.values())) * len(self.splits)
+        n_pieces = 1 if races else max(effective_n_jobs(search.n_jobs) // n_walks, 1)
 
-            walked = Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch)(walks())
+        def jobs() -> Iterator[Any]:
+            for key, number in itertools.product(paths, range(len(self.splits))):
+                fold = self._fold(key, number, _MOST_BYTES_KEPT if races else 0)
+                for piece in (x for walk in paths[key] for x in np.array_split(walk, n_pieces)):
+                    if own := [(index, number) for index in piece if number in folds[index]]:
+                        order.extend(own)
+                        yield delayed(fold.walk)([steps[each] for each in own])
+
+        walked = Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch)(jobs())
         outcomes = dict(zip(order, itertools.chain(*walked)))
-        return self.report([outcomes[n] for n in range(n_fits)])
+        several = (x.test_scores for x in outcomes.values() if isinstance(x.test_scores, dict))
+        self.scorer_names = self.scorer_names or list(next(several, ()))
+        return [[outcomes[index, number] for number in own] for index, own in enumerate(folds)]
+
+    def _subcontext(self, context: Any) -> Any:
+        name = "candidate-split-evaluation"
+        return context and context.subcontext(task_name=name, task_id=next(self._task_ids))
+
+    def _fold(self, key: Any, number: int, most_bytes: float) -> Fold:
+        if (key, number) not in self._folds:
+            if sum(fold.n_bytes for fold in self._folds.values()) >= most_bytes:
+                self._folds.clear()
+            split = self.splits[number]
+            self._folds[key, number] = Fold(self.search, self._scorer, self._data, split, number)
+        return self._folds[key, number]
 
     def report(self, outcomes: list[Outcome]) -> list[dict[str, Any]]:
         """Warn of fits that failed, or raise if all did. Give them a score for each scorer."""
@@ -259,8 +279,7 @@ class Trials:
             summary = f"\n{errors.total()} fits failed out of a total of {len(outcomes)}"
             message = f"{summary}, and score {self.search.error_score}. {details}"
             warnings.warn(message, FitFailedWarning, stacklevel=2)
-        several = (self.search.scorer_, *(each.test_scores for each in outcomes))
-        names = next((each for each in several if isinstance(each, dict)), None)
+        names = self.scorer_names
         keys = ("test_scores", "train_scores") if names else ()
         return [
             each._asdict() | {key: by_name(getattr(each, key), names) for key in keys}

@@ -37,7 +37,8 @@ def plot_search(search: Any, *, metric: str | None = None, ax: Any = None) -> An
     """Plot the scores of a search against C, with a curve for each beta.
 
     Each beta may have its own values of C. If other parameters were searched too, a point is the
-    best score over them. Fits that failed are left out.
+    best score over them. Fits that failed are left out. A candidate that
+    :class:`~sksoftmargin.SoftmaxMarginSearchCV` dropped is a ring around its number of folds.
 
     Parameters
     ----------
@@ -73,27 +74,35 @@ def plot_search(search: Any, *, metric: str | None = None, ax: Any = None) -> An
     if metric is None:
         refit = getattr(search, "refit", None)
         metric = refit if refit in metrics else metrics[0]
-    scores = results[f"mean_test_{check_option(metric, 'metric', metrics)}"]
+    scores = np.asarray(results[f"mean_test_{check_option(metric, 'metric', metrics)}"], float)
+    n_folds = np.asarray(results.get("n_folds", np.ones(len(scores), int)))
+    ranks = np.asarray(results[f"rank_test_{metric}"]) if "n_folds" in results else -scores
 
-    curves: dict[float, dict[float, float]] = {}
-    for settings, score in zip(results["params"], scores):
-        if np.isfinite(score):
-            curve = curves.setdefault(_setting("beta", settings, search), {})
-            C = _setting("C", settings, search)
-            curve[C] = max(score, curve.get(C, score))
-    if not curves:
+    # Of the candidates with one beta and C, the first in rank is shown.
+    shown: dict[tuple[float, float], int] = {}
+    candidates = list(results["params"])
+    for index in sorted(np.flatnonzero(np.isfinite(scores)), key=lambda index: ranks[index]):
+        beta, C = (_setting(name, candidates[index], search) for name in ("beta", "C"))
+        shown.setdefault((beta, C), index)
+    if not shown:
         raise ValueError("The search has no finite score to plot.")
 
-    ax = _axes(ax)
-    colours = _pyplot().get_cmap("viridis")(np.linspace(0, 0.9, len(curves)))
-    for beta, colour in zip(sorted(curves), colours):
-        points = np.transpose(sorted(curves[beta].items()))
-        ax.plot(*points, "o-", color=colour, label=f"beta = {beta:g}")
-    best, C = max((score, C) for curve in curves.values() for C, score in curve.items())
-    ax.plot(C, best, "*", color="tab:red", markersize=15, label=f"best: {best:.4g}")
+    ax, betas = _axes(ax), sorted({beta for beta, _ in shown})
+    for beta, colour in zip(betas, _pyplot().get_cmap("viridis")(np.linspace(0, 0.9, len(betas)))):
+        Cs = np.array(sorted(C for own, C in shown if own == beta))
+        rows = np.array([shown[beta, C] for C in Cs])
+        ax.plot(Cs, scores[rows], "o-", color=colour, label=f"beta = {beta:g}")
+        is_dropped = n_folds[rows] < n_folds.max()
+        for C, row in zip(Cs[is_dropped], rows[is_dropped]):
+            ring = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": colour}
+            style = {"ha": "center", "va": "center", "fontsize": 7, "bbox": ring}
+            ax.text(C, scores[row], str(n_folds[row]), **style)
+    (_, C), best = next(iter(shown.items()))
+    label = f"best: {scores[best]:.4g}"
+    ax.plot(C, scores[best], "*", color="tab:red", markersize=15, label=label, zorder=4)
     ax.set(xscale="log", xlabel="C")
     ax.set_ylabel(f"held-out {metric}", **_AS_TEXT)
-    ax.legend()
+    ax.legend(title="in rings: folds until dropped" if np.ptp(n_folds) else None)
     return ax
 
 

@@ -40,8 +40,6 @@ from sksoftmargin.features import TokenFeatures, Tokenwise
 IRIS = load_iris(return_X_y=True)
 DATES = make_digit_dates(30, random_state=0)
 
-pytestmark = pytest.mark.filterwarnings("ignore:The best candidate")
-
 
 def minus_objective(estimator, X, y):
     """A score that sees any difference between two fits."""
@@ -380,27 +378,11 @@ def test_the_default_grid_starts_at_a_crf():
     np.testing.assert_allclose(model.predict_proba(IRIS[0]), peer.predict_proba(IRIS[0]), atol=0.01)
 
 
-@pytest.mark.parametrize(("scale", "side"), [(1e-3, "greatest"), (1e2, "least")])
-def test_a_winner_on_the_edge_of_the_default_grid_warns(scale, side):
-    X, y = IRIS[0] * scale, IRIS[1] if side == "greatest" else np.arange(150) % 3
-    model, options = SoftmaxMarginClassifier(cost=0), {"scoring": "neg_log_loss", "cv": 2}
-    with pytest.warns(UserWarning, match=f"edge of the default grid: its C is the {side}"):
-        SoftmaxMarginSearchCV(model, extra_grid={"beta": [1]}, **options).fit(X, y)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("score", [lambda C: 0.0, lambda C: -abs(C - 1)], ids=["tie", "middle"])
-def test_other_winners_do_not(score):
-    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), extra_grid={"beta": [1]}, cv=2)
-    search.set_params(scoring=lambda model, X, y: score(model.C)).fit(*IRIS)
-    assert search.best_score_ == 0
-
-
 def test_extra_parameters_multiply_the_default_grid():
     extra = {"fit_intercept": [True, False], "beta": [2, np.inf]}
     search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), extra_grid=extra, cv=2).fit(*IRIS)
     found = {
-        (p["beta"], round(p["C"], 9), p["fit_intercept"]) for p in search.cv_results_["params"]
+        (p["beta"], round(p["C"], 9), p["fit_intercept"]) for p in search.cv_results_["params"][:12]
     }
     Cs = {2: [0.05, 0.5, 5], np.inf: [0.01, 0.1, 1]}
     assert found == {(beta, C, on) for beta in Cs for C in Cs[beta] for on in (True, False)}
@@ -439,6 +421,10 @@ def test_callbacks_hear_of_the_same_tasks():
         kind(SoftmaxMarginClassifier(), {"C": [1, 0.1]}, cv=2).set_callbacks(recorder).fit(*IRIS)
     assert sorted(ours.tasks) == sorted(theirs.tasks)
     assert len(ours.tasks) > 8
+    racing = Recorder()
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), extra_grid={"beta": [1]}, cv=2)
+    search.set_callbacks(racing).fit(*IRIS)
+    assert {name for name, _ in racing.tasks} == {name for name, _ in theirs.tasks}
 
 
 @pytest.mark.parametrize("backend", ["threading", "sequential"])
@@ -492,6 +478,19 @@ def test_it_nests_and_pickles():
     assert cross_val_score(search, *IRIS, cv=2).min() > 0.9
     restored = pickle.loads(pickle.dumps(search.fit(*IRIS)))
     np.testing.assert_array_equal(restored.predict_proba(IRIS[0]), search.predict_proba(IRIS[0]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["loky", "dask", "threading"])
+def test_the_default_search_is_the_same_on_any_workers(backend, request):
+    if backend == "dask":
+        request.getfixturevalue("cluster")
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(random_state=0), cv=3)
+    expected = search.set_params(scoring="neg_log_loss").fit(*IRIS).cv_results_
+    with joblib.parallel_config(backend=backend):
+        results = search.set_params(n_jobs=2).fit(*IRIS).cv_results_
+    for key in "mean_test_score", "rank_test_score", "n_folds":
+        np.testing.assert_allclose(results[key], expected[key])
 
 
 @pytest.mark.slow

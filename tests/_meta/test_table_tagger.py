@@ -159,7 +159,7 @@ def test_a_search_shares_work_through_it():
 
     model = TableTagger(make_pipeline(Tokenwise(Scaler()), CHAIN), group="day")
     search = SoftmaxMarginSearchCV(model, cv=GroupKFold(2), scoring=lambda *_: 0, refit=False)
-    assert len(search.fit(TABLE, Y, groups=DAYS).cv_results_["params"]) == 15
+    assert len(search.fit(TABLE, Y, groups=DAYS).cv_results_["params"]) >= 15
     assert len(fits) == 2
 
 

@@ -39,6 +39,19 @@ def test_search_has_a_curve_for_each_beta_with_its_own_Cs(ax):
     ax.figure.draw_without_rendering()
 
 
+def test_search_shows_how_far_each_candidate_got_and_stars_the_winner(ax):
+    results = {
+        "params": [{"beta": 1, "C": C} for C in (0.1, 1, 10, 100)],
+        "mean_test_score": [0.5, 0.8, 0.81, 0.7],
+        "rank_test_score": [4, 1, 2, 3],
+        "n_folds": [1, 5, 5, 2],
+    }
+    assert curves(plot_search(pd.DataFrame(results), ax=ax))["best: 0.8"] == [[1, 0.8]]
+    rings = {text.get_position(): text.get_text() for text in ax.texts}
+    assert rings == {(0.1, 0.5): "1", (100, 0.7): "2"}
+    ax.figure.draw_without_rendering()
+
+
 def test_search_takes_the_refit_metric_and_unsearched_values_from_the_estimator(ax):
     pipeline, grid = Pipeline([("last", SoftmaxMarginClassifier(beta=3))]), {"last__C": [0.01, 1]}
     search = GridSearchCV(pipeline, grid, cv=2, scoring=["accuracy", "r2"], refit="r2")
