@@ -188,7 +188,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         mask, K = model.transition_mask.copy(), model.n_states
         if (durations := model.durations()) is not None:
             lengths = np.arange(len(durations.gains))[:, np.newaxis]
-            is_scored = (lengths < model.n_scored_lengths) | (durations.gains != 0)
+            is_scored = (lengths < np.asarray(model.n_scored_lengths)) | (durations.gains != 0)
             units = is_scored * length_units(len(lengths))
             runs = make_duration_chain(mask, offsets, durations, units, bool(self.fit_intercept))
             return runs, SharedPairs.of_shape(K + len(units) + 2, K)

@@ -149,7 +149,8 @@ def _describe_model(model: Model) -> Contents:
             arrays["transition_rows"] = model.transition_features
         if model.durations() is not None:
             arrays["duration"] = np.asarray(model.duration, np.float64)
-            arrays["duration_bounds"] = np.nan_to_num(model.duration_bounds, posinf=0).astype(int)
+            bounds = np.asarray(model.duration_bounds, np.float64)
+            arrays["duration_bounds"] = np.nan_to_num(bounds, posinf=0).astype(np.int64)
     elif model.beta < math.inf:
         arrays["training_cost"] = model.cost * (model.loss_name == "softmax_margin")
     return header, arrays
