@@ -21,6 +21,7 @@ class Context(NamedTuple):
     after: int
 
     def __call__(self, rows: Any) -> Any:
+        """Return the results for a whole sequence."""
         return self.transform(rows, slice(0, len(rows)))
 
     def advance(self, held: Any, rows: Any, is_last: bool) -> tuple[Any, Any]:
@@ -36,7 +37,7 @@ class Context(NamedTuple):
         return self.transform(past, slice(n_done, stop)), (past[first:].copy(), stop - first)
 
 
-Stage = Callable[[Any], Any]  # Unless it is a Context, it treats each row on its own.
+Stage = Callable[[Any], Any] | Context  # A plain function treats each row on its own.
 
 
 def context_of_words(
@@ -80,7 +81,7 @@ class Stream:
     """
 
     def __init__(
-        self, model: ChainModel, stages: Sequence[Stage], lag: int, return_proba: bool
+        self, model: ChainModel, stages: Sequence[Stage], lag: Any, return_proba: bool
     ) -> None:
         if isinstance(lag, bool) or not isinstance(lag, numbers.Integral) or lag < 0:
             raise ValueError(f"lag must be an integer >= 0, not {lag!r}.")
@@ -90,10 +91,10 @@ class Stream:
                 f"The features of this model look {ahead} rows ahead, so lag must be at least "
                 f"{ahead}, not {lag}."
             )
-        self.classes_, self.lag = model.classes, lag
+        self.classes_, self.lag = model.classes, int(lag)
         self._labels, self._return_proba = model.classes.tolist(), return_proba
         self._stages, self._held = stages, [None] * len(stages)
-        self._decoder = FixedLagDecoder(model, lag - ahead, return_proba)
+        self._decoder = FixedLagDecoder(model, self.lag - ahead, return_proba)
         self._has_ended = False
 
     def push(self, rows: Any) -> Any:

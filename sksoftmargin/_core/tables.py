@@ -162,7 +162,7 @@ class TableReader:
         group: set[tuple[Any, ...]] = set()
 
         def read(rows: Any) -> Any:
-            table = self.table(rows if type(rows) is dict else as_rows(rows), needs_keys=False)
+            table = self.table(rows if type(rows) is dict else _as_table(rows), needs_keys=False)
             if len(keys := group.union(self._keys(table))) > 1:
                 raise ValueError(
                     f"A stream is one sequence, but has got rows of the groups {keys!r:.100}. "
@@ -228,6 +228,13 @@ class TableReader:
         if isinstance(rows, list):
             return list(groups.split(object_array(rows)))
         return list(split_rows(rows[groups.order], groups.offsets))
+
+
+def _as_table(rows: Any) -> Any:
+    """Take one row also as pandas gives it: as a named tuple or a Series."""
+    if hasattr(rows, "_asdict"):
+        return rows._asdict()
+    return rows.to_dict() if hasattr(rows, "iloc") and rows.ndim == 1 else as_rows(rows)
 
 
 def _length(table: Table) -> int:

@@ -47,10 +47,11 @@ def _of_many(x: Floats, wanted: slice, before: int, after: int) -> list[Floats]:
     deviations = x[around.clip(0, last)] - level
     deviations[(around < 0) | (around > last)] = 0.0
     first, final = np.maximum(t - before, 0), np.minimum(t + after, last)
+    counts = (final - first + 1)[:, np.newaxis]
 
     def average(terms: Floats) -> Floats:
         sums = terms[:, n - 1 :: -1].cumsum(axis=1)[:, ::-1] + terms[:, n - 1 :].cumsum(axis=1)
-        return sums.reshape(-1, x.shape[1])[: len(t)] / (final - first + 1)[:, np.newaxis]
+        return np.asarray(sums.reshape(-1, x.shape[1])[: len(t)] / counts)
 
     shift = average(deviations)
     variance = np.maximum(average(deviations * deviations) - shift * shift, 0.0)

@@ -38,6 +38,8 @@ from sksoftmargin.features._frames import find_header
 from sksoftmargin.features._tokenwise import stacks
 from sksoftmargin.metrics import token_accuracy_score
 
+_LONG_RECORDING = 5000  # rows, of which blocks then lose at most one transition in a hundred
+
 
 def _tagger_has(method: str) -> Any:
     def check(self: "TableTagger") -> bool:
@@ -67,7 +69,8 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
     group : str, int, list of them or None
         The column, or columns, whose value the rows of a sequence share. They need not be adjacent,
         and are taken in the order of the table. All other columns are features. With None the
-        table is one recording, which our folds split into contiguous blocks.
+        table is one recording, which our folds split into contiguous blocks. One of 5,000 rows or
+        more with categories or words is also trained in 50 blocks, which is quicker.
     scale : bool or "auto", default="auto"
         Whether to standardise the numbers and take missing ones. A missing number becomes the mean,
         and a column with gaps in ``fit`` gains the feature ``column:missing``. A pipeline then gets
@@ -184,13 +187,14 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         if self.scale not in ("auto", True, False):
             raise ValueError(f"scale must be 'auto', True or False, not {self.scale!r}.")
         groups = _cut_at_gaps(table.groups(), params.get("row_numbers"))
-        if self.group is None and _needs_blocks(estimator, len(groups.offsets) - 1):
-            groups = groups._replace(offsets=np.union1d(groups.offsets, _blocks(y, groups)))
         labellings = _labellings(y, groups)
-        weight = weights_of_groups(params.get("sample_weight"), groups)
-        params = {"sample_weight": weight, "sample_cost": _costs(params.get("sample_cost"), groups)}
+        weight = weights_of_groups(sample_weight := params.get("sample_weight"), groups)
         by_row = None if weight is None else weight[groups.of_rows()]
         table = _learn_columns(table, unwrap(estimator).transformers, self._scales(), by_row)
+        if self.group is None and _needs_blocks(estimator, table.schema, groups):
+            groups = groups._replace(offsets=np.union1d(groups.offsets, _blocks(y, groups)))
+            labellings, weight = _labellings(y, groups), weights_of_groups(sample_weight, groups)
+        params = {"sample_weight": weight, "sample_cost": _costs(params.get("sample_cost"), groups)}
         context = table.schema, column_names(X)
         return Prepared(_sequences(table, groups, estimator), labellings, params, context)
 
@@ -378,14 +382,21 @@ def _cut_at_gaps(groups: Groups, row_numbers: ArrayLike | None) -> Groups:
     return groups._replace(offsets=np.union1d(groups.offsets, gaps))
 
 
-def _needs_blocks(estimator: Any, n_pieces: int) -> bool:
-    """Tell whether the estimator would deal out the pieces of a recording whole.
-
-    Stacking and early stopping cut a single sequence themselves, so that the rest sees it in one.
-    """
+def _needs_blocks(estimator: Any, schema: Schema, pieces: Groups) -> bool:
+    """Tell whether the estimator is to get a recording in blocks, and not in its pieces."""
     nesting = unwrap(estimator, fitted=False)
-    holds_out = any(map(stacks, nesting.transformers)) or getattr(nesting.core, "early_stopping", 0)
-    return any(hasattr(each, "cv") for each in nesting.layers) or bool(holds_out and n_pieces > 1)
+    steps = nesting.transformers
+    if any(hasattr(layer, "cv") for layer in nesting.layers):
+        return True
+    # Stacking and early stopping cut a single sequence themselves, but deal out several whole.
+    holds_out = any(map(stacks, steps)) or getattr(nesting.core, "early_stopping", False)
+    if holds_out and len(pieces.offsets) > 2:
+        return True
+    # On sparse features the quick solver steps after each sequence, so it needs many.
+    has_words = (
+        isinstance(steps[0], TokenFeatures) if steps else not TableReader(schema).gives_matrix
+    )
+    return has_words and len(pieces.order) >= _LONG_RECORDING
 
 
 def _blocks(y: Any, groups: Groups) -> Ints:

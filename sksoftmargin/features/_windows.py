@@ -88,7 +88,7 @@ class Windows(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         if not sequences.offsets[-1]:
             raise ValueError("X holds no tokens.")
         self.sizes_, self.n_features_in_ = sizes, sequences.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if sequences.feature_names is not None:
             self.feature_names_in_ = sequences.feature_names
         return self

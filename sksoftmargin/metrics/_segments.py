@@ -186,7 +186,7 @@ def _are_flat(y_true: Any, y_pred: Any) -> bool:
     if are_strings(y_true) and are_strings(y_pred):  # They may be like "iiMM", a letter a token.
         are_alike = list(map(len, y_true)) == list(map(len, y_pred))
         return not (are_alike and 2 * len(set(y_true)) > len(y_true) and have_runs(y_true))
-    firsts = (None if is_frame(y) else next(iter(y), []) for y in (y_true, y_pred))
+    firsts: list[Any] = [None if is_frame(y) else next(iter(y), []) for y in (y_true, y_pred)]
     return all(isinstance(x, str | set | frozenset) or not isinstance(x, Iterable) for x in firsts)
 
 

@@ -38,6 +38,14 @@ def test_one_recording_is_one_sequence():
     assert_allclose(model.predict_proba(TABLE), bare.predict_proba([TABLE])[0])
 
 
+def test_a_long_recording_of_categories_is_trained_in_blocks():
+    y = np.tile(Y, 13)
+    table = pd.DataFrame({"word": np.array(list("abcd"))[y]})
+    model = TableTagger(chain(), group=None).fit(table, y, np.full(len(y), 2))
+    blocks = np.split(np.array(table.to_dict("records")), 50), np.split(y, 50)
+    assert_allclose(model.estimator_.coef_, chain().fit(*blocks, np.full(50, 2)).coef_)
+
+
 def test_row_numbers_cut_it_at_gaps():
     resumed = 250 + np.argmax(Y[250:] == (Y[149] + 2) % 4)
     rows = np.r_[0:150, resumed:400]

@@ -93,6 +93,7 @@ def test_a_stream_needs_no_group_but_refuses_a_second(name, shipped):
     for served in model, shipped(model):
         stream = served.stream()
         assert len(stream.push(X[:2].drop(columns="day")) + stream.push(X[:1])) == 3
+        assert len(stream.push(X.iloc[3]) + stream.push(next(X.itertuples()))) == 2
         with pytest.raises(ValueError, match="one sequence"):
             stream.push(X[1:2])
 
