@@ -104,7 +104,6 @@ def segments():
         ("plain", chain(), [0, 2, 5, 10, 20, 50]),
         ("windows", make_pipeline(Windows([5, 15]), chain()), [0, 2, 5, 10, 20, 50]),
         ("durations", chain(durations="auto"), []),
-        ("both", make_pipeline(Windows([5, 15]), chain(durations="auto")), []),
     ]:
         model = TableTagger(tagger, group="recording", scale=True).fit(X, y)
         show(name, model.predict(X_test))
