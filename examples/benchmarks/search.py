@@ -1,10 +1,11 @@
 """Time the default SoftmaxMarginSearchCV against GridSearchCV on its first 15 candidates.
 
-    SKSOFTMARGIN_DATA=<folder> python examples/benchmarks/search.py [text] [recordings] [rows]
+    SKSOFTMARGIN_DATA=<folder> python examples/benchmarks/search.py [names]
 
 Both have the same five folds, and refit their winner. The times are of the processor, on one
 thread. "text" is sentences of CoNLL-2003 as strings, scored by F1; "recordings" are activity
-recordings in one table; "rows" are newsgroup posts. --share scales the training sets.
+recordings in one table; "rows" are scikit-learn's digits, unscaled; "news" are sparse rows, on
+which every candidate is quick to fit. --share scales the training sets.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 import workloads
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
@@ -36,7 +38,7 @@ def as_texts(sentences, labellings):
 
 def text(share):
     sentences, tags = workloads.ner_words()
-    step = round(len(tags) / (300 * share))
+    step = round(len(tags) / (150 * share))
     X, y = as_texts(sentences[::step], tags[::step])
     splits = KFold(5).split(X)
     return TextTagger(), "estimator__", splits, (X, y), as_texts(*workloads.ner_words("testb"))
@@ -47,8 +49,8 @@ def recordings(share):
     frames = [pd.DataFrame(x).add_prefix("x").assign(recording=n) for n, x in enumerate(signals)]
     table, y = pd.concat(frames, ignore_index=True), np.concatenate(activities)
     is_test = table["recording"].to_numpy() >= 10
-    rows = np.flatnonzero(~is_test)[:: max(round(4 / share), 1)]
-    tests = np.flatnonzero(is_test)[:: max(round(4 / share), 1)]
+    rows = np.flatnonzero(~is_test)[:: max(round(12 / share), 1)]
+    tests = np.flatnonzero(is_test)[:: max(round(12 / share), 1)]
     X = table.iloc[rows]
     splits = GroupKFold(5).split(X, groups=X["recording"])
     model = TableTagger(group="recording")
@@ -56,8 +58,15 @@ def recordings(share):
 
 
 def rows(share):
-    X, y = workloads.news()
-    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [round(5000 * share)])
+    return classify(*load_digits(return_X_y=True), round(300 * share))
+
+
+def news(share):
+    return classify(*workloads.news(), round(2000 * share))
+
+
+def classify(X, y, n_train):
+    train, test = np.split(np.random.default_rng(1).permutation(len(y)), [n_train])
     splits = StratifiedKFold(5).split(train, y[train])
     model = SoftmaxMarginClassifier(random_state=0)
     return model, "", splits, (X[train], y[train]), (X[test], y[test])
@@ -85,7 +94,7 @@ def compare(name, model, prefix, splits, train, test):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (text, recordings, rows)}
+    cases = {case.__name__: case for case in (text, recordings, rows, news)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(cases))
     parser.add_argument("--share", type=float, default=1.0)

@@ -35,7 +35,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         The candidates. The default runs from a CRF to a structured SVM: beta is 0.01, 1, 4, 10
         and inf, and C is 0.1, 1 and 10 times ``max(1 / beta, 0.1)``, since lowering beta alone
         also regularises harder. Further powers of ten are tried until the winner's C is inside.
-        Where scores are level, the lowest beta wins.
+        Where scores are level, a beta up to 1 wins, or else the lowest.
     extra_grid : dict, default=None
         Further parameters and their values, each tried with every candidate. Values of beta or C
         replace those of the default grid, in which C follows beta unless it is given.

@@ -29,6 +29,7 @@ from sksoftmargin._meta.wrapped import sample_params, transformers_of, unwrap
 
 # Under a lower limit, a warm start might converge where GridSearchCV's cold one would not.
 _AMPLE_PASSES = 10_000
+_ROUGH_PASSES = 1000  # lest one candidate that cannot converge take most of a search
 
 
 class Request(NamedTuple):
@@ -36,7 +37,7 @@ class Request(NamedTuple):
 
     start: Solution | None
     only_reader: bool  # Skip the work that its reader does not need.
-    is_quiet: bool  # Do not warn if it does not converge.
+    is_rough: bool  # It may stop short, with no warning.
 
 
 class Fit(NamedTuple):
@@ -94,10 +95,13 @@ class _ModelPath(Path):
         settings, start = check_settings(estimator)._replace(keeps_state=True), request.start
         if estimator.max_iter is not None and estimator.max_iter < _AMPLE_PASSES:
             start = None
+        if request.is_rough:
+            settings = settings._replace(max_iter=min(settings.max_iter, _ROUGH_PASSES))
         solution = train(estimator, settings, self._encoded, start, self._validation)
-        if start is not None and not solution.is_optimal:  # It has not forgotten its start.
+        if start is not None and not (solution.is_optimal or request.is_rough):
+            # It has not forgotten its start.
             solution = train(estimator, settings, self._encoded, None, self._validation)
-        warning = "" if request.is_quiet else solution.warning
+        warning = "" if request.is_rough else solution.warning
         adopt(estimator, solution._replace(solver_state=None, warning=warning))
         start = solution if solution.is_optimal else None
         return Fit(estimator, estimator, lambda X: encode(estimator, X), start)

@@ -20,9 +20,9 @@ class _Round(NamedTuple):
     share_kept: float  # of the first candidates
 
 
-# At 0.2, warm starts stopped up to 8 points short, and were hardly quicker. Keeping twice as many
-# candidates, or starting with two folds, chose no better.
-_ROUNDS = _Round(1, 0.05, 1 / 4), _Round(2, 0.01, 1 / 8), _Round(None, 0.01, 0)
+# At a tol of 0.2, warm starts stopped up to 8 points short, and were hardly quicker. Keeping
+# twice as many candidates, or starting with two folds, chose no better.
+_ROUNDS = _Round(1, 0.05, 1 / 5), _Round(2, 0.02, 1 / 10), _Round(None, 0.02, 0)
 # A score is level with the best within this many standard errors, or this share of its size.
 _LEVEL_ERRORS, _LEVEL_SHARE = 0.5, 1e-3
 
@@ -98,10 +98,10 @@ class Race:
         if not table.size or not scores:
             return []
         # Among equals the middle of the grid wins, so that a plateau is not walked to its end.
-        order = sorted(scores, key=lambda cell: (-_mean(scores[cell]), abs(cell.step), cell))
-        # A lower beta is quicker to fit, and has better probabilities.
+        order = sorted(scores, key=lambda cell: (-_mean(scores[cell]), _off_centre(cell)))
+        # Down to 1, a lower beta is quicker to fit, and has better probabilities.
         level = [cell for cell in order if _is_level(scores[cell], scores[order[0]])]
-        leader = min(level, key=lambda cell: cell.beta)
+        leader = min(level, key=lambda cell: max(cell.beta, 1))
         return [leader, *(cell for cell in order if cell != leader)]
 
     def _next(self, ranking: list[Cell], metric: str) -> list[Cell]:
@@ -149,6 +149,10 @@ class Race:
 def _mean(scores: Floats) -> float:
     """Leave out the folds that failed, and the round-off that would break a tie."""
     return float(f"{np.mean(scores[np.isfinite(scores)]):.12g}")
+
+
+def _off_centre(cell: Cell) -> tuple[int, float, Cell]:
+    return abs(cell.step), abs(math.log(cell.beta)), cell
 
 
 def _is_level(scores: Floats, best: Floats) -> bool:

@@ -139,14 +139,12 @@ class Fold:
     ) -> tuple[Outcome, Solution | None]:
         error_score, began = self.search.error_score, time.perf_counter()
         by_reader = takes_reader(self.search.scoring, estimator, self.data.score)
-        # Most of the default candidates are dropped, and the refit warns for the one that counts.
-        is_quiet = self.search.param_grid is None and bool(self.search.refit)
-        wants_train = self.search.return_train_score
+        is_rough, wants_train = self.search.param_grid is None, self.search.return_train_score
         with task(context, self.search, parts.train, estimator):
             try:
                 parts.path = parts.path or make_path(estimator, *parts.train[:3])
                 self._parts = parts  # Only now may other threads use them.
-                fit = parts.path.fit(estimator, Request(start, by_reader, is_quiet))
+                fit = parts.path.fit(estimator, Request(start, by_reader, is_rough))
             except Exception:
                 if error_score == "raise":
                     raise

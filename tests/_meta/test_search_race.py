@@ -39,10 +39,10 @@ def test_only_the_contenders_get_more_folds_and_a_tighter_tolerance():
     search = race(peak(4, 0), Noting(tol=1e-5))
     results = search.cv_results_
     assert search.best_params_ == {"beta": 4, "C": 0.25}
-    assert tols == [0.05] * 15 + [0.01] * 14 + [1e-5]
+    assert tols == [0.05] * 15 + [0.02] * 12 + [1e-5]
     assert sorted(zip(results["rank_test_score"], results["n_folds"], results["tol"])) == [
         (rank, *reached)
-        for rank, reached in enumerate([(5, 0.01)] * 2 + [(2, 0.01)] * 2 + [(1, 0.05)] * 11, 1)
+        for rank, reached in enumerate([(5, 0.02)] * 2 + [(2, 0.02)] + [(1, 0.05)] * 12, 1)
     ]
 
 
@@ -93,7 +93,7 @@ def test_features_of_any_size_get_their_C(scale, scoring):
 
 @pytest.mark.parametrize(
     ("lead", "beta"),
-    [([0] * 5, 0.01), ([1e-5] * 5, 0.01), ([0.1, -0.09] * 3, 0.01), ([0.01] * 5, np.inf)],
+    [([0] * 5, 1), ([1e-5] * 5, 1), ([0.1, -0.09] * 3, 1), ([0.01] * 5, np.inf)],
     ids=["tie", "tiny", "noise", "clear"],
 )
 def test_a_hard_margin_wins_only_by_a_clear_lead(lead, beta):
@@ -116,7 +116,7 @@ def test_each_scorer_that_may_decide_keeps_its_contenders(refit):
 def test_one_split_is_enough():
     search = race(peak(4, -1), cv=[(np.arange(4, 20), np.arange(4))])
     assert search.best_params_ == {"beta": 4, "C": 0.025}
-    assert search.cv_results_["tol"][search.best_index_] == 0.01
+    assert search.cv_results_["tol"][search.best_index_] == 0.02
 
 
 def test_a_failed_fit_never_wins():
