@@ -58,7 +58,8 @@ class DefaultGrid:
         self._betas = [each[name] for each in ParameterGrid({name: extra.get(name, betas)})]
         for beta in self._betas:
             check_number(beta, "beta", positive=True, most=np.inf)
-        self._extras = list(ParameterGrid({key: extra[key] for key in extra if key != name}))
+        others = {key: extra[key] for key in extra if key != name}
+        self._extras: list[Parameters] = list(ParameterGrid(others))
         self._tol, self._most_steps = model.tol, 0 if f"{self.prefix}C" in extra else _MOST_STEPS
 
     def cells(self) -> list[Cell]:

@@ -30,7 +30,7 @@ from sksoftmargin._meta.search_path import Fit, Path, Request, make_path, own_co
 from sksoftmargin._meta.search_scorers import takes_reader
 
 try:
-    from sklearn.callback import with_callbacks
+    from sklearn.callback import with_callbacks as with_callbacks
 except ImportError:  # They are new in scikit-learn 1.9.
 
     def with_callbacks(method: Any) -> Any:
@@ -124,7 +124,8 @@ class Fold:
     def walk(self, steps: list[tuple[Parameters, Any]]) -> list[Outcome]:
         """Score candidates, each with its context for callbacks, starting each from the last."""
         columns = self.split[0] if get_tags(self.search.estimator).input_tags.pairwise else None
-        parts = self._parts or _Parts(*(self.data.take(rows, columns) for rows in self.split))
+        (train, test), take = self.split, self.data.take
+        parts = self._parts or _Parts(take(train, columns), take(test, columns))
         outcomes, start = [], None
         for candidate, context in steps:
             estimator = clone(self.search.estimator).set_params(**clone(candidate, safe=False))

@@ -83,7 +83,7 @@ def plot_search(search: Any, *, metric: str | None = None, ax: Any = None) -> An
     candidates = list(results["params"])
     for index in sorted(np.flatnonzero(np.isfinite(scores)), key=lambda index: ranks[index]):
         beta, C = (_setting(name, candidates[index], search) for name in ("beta", "C"))
-        shown.setdefault((beta, C), index)
+        shown.setdefault((beta, C), int(index))
     if not shown:
         raise ValueError("The search has no finite score to plot.")
 
