@@ -85,7 +85,7 @@ class Monitor:
     def tolerance(self, objective: float, bound: float) -> float:
         """Return the gap at which to stop."""
         scale = min(objective, self.objective_at_zero - bound)
-        return max(self.tol * scale, 4 * ROUND_OFF * objective)
+        return max(self.tol * scale, 4 * ROUND_OFF * abs(objective))
 
     @property
     def target(self) -> float:

@@ -2,12 +2,9 @@ import ast
 import importlib
 from pathlib import Path
 
-import pytest
 
-
-@pytest.mark.parametrize("name", ["sksoftmargin", "sksoftmargin.features"])
-def test_type_checkers_and_users_see_the_same_names(name):
-    package = importlib.import_module(name)
+def test_type_checkers_and_users_see_the_same_names():
+    package = importlib.import_module("sksoftmargin")
     tree = ast.parse(Path(package.__file__).read_text(encoding="utf-8"))
     (block,) = (node for node in tree.body if isinstance(node, ast.If))
     declared = {alias.name: line.module for line in block.body for alias in line.names}

@@ -125,7 +125,7 @@ def test_bad_texts(texts, message):
         check_texts(texts)
 
 
-@pytest.mark.parametrize("span", [("a", 0, 1), (0, 1), (0.5, 1, "a"), (0, 1, None), "B-a", 3])
+@pytest.mark.parametrize("span", [("a", 0, 1), (0, 1), (0.5, 1, "a"), (0, None, "a"), "B-a", 3])
 def test_bad_spans(span):
     with pytest.raises(ValueError, match=r"spans\[1\] holds .*\(start, stop, type\)"):
         check_spans([[], [span]], "spans")
