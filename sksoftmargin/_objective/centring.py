@@ -12,6 +12,8 @@ import numpy as np
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._input.node_features import NodeFeatures
 
+FULL_ENOUGH = 0.25  # the share of a sparse matrix's entries that are not zero
+
 
 class Centring(NamedTuple):
     """Features become ``[x - means, bias]``. The default changes nothing."""
@@ -24,10 +26,13 @@ class Centring(NamedTuple):
         """Find the means from `NodeFeatures.column_sums`.
 
         Sparse columns stay as they are if they are mostly zeros, or all zeros and ones. Centring
-        would slow every pass, and their means are no larger than their spread, or than 1.
+        would slow every pass, and their means are no larger than their spread, or than 1. A matrix
+        that is full enough to be stored either way is centred as if it were dense.
         """
         (totals, counts), weight = sums[:-n_intercepts].T, sums[-1, 0] or 1.0
         is_centred = (counts > weight / 2) & (totals != counts)
+        sparse = counts[counts < np.inf]
+        is_centred |= sparse.sum() >= FULL_ENOUGH * weight * len(sparse)
         return cls(np.where(is_centred, totals / weight, 0.0).reshape(n_intercepts, -1), bias)
 
     def apply(self, features: NodeFeatures) -> NodeFeatures:

@@ -14,7 +14,7 @@ from sksoftmargin._inference.base import NO_LABEL, Parts, covariance, scale_part
 from sksoftmargin._inference.linear import Weights
 from sksoftmargin._inference.scorer import add_gradient, fit_buffer, score_parts
 from sksoftmargin._objective.base import Evaluation, Hessian, Objective, Statistics
-from sksoftmargin._objective.centring import Centring
+from sksoftmargin._objective.centring import FULL_ENOUGH, Centring
 from sksoftmargin._objective.examples import Examples, Workspace, load_pair_weights, make_workspace
 from sksoftmargin._objective.losses import (
     LOSSES,
@@ -104,7 +104,9 @@ class Problem(Objective):
         if not features.bias:
             return Centring()
         bias = self.constant_for(node_weight or self.node_weight.sum() / features.n_intercepts)
-        if not len(features.values) + features.dense.size:  # All are zeros and ones.
+        n_entries = self.node_weight.sum() * features.n_sparse / features.n_intercepts
+        is_full = dot(self.node_weight, np.diff(features.indptr)) >= FULL_ENOUGH * n_entries
+        if not (is_full or len(features.values) + features.dense.size):  # All are zeros and ones.
             return Centring(np.zeros(features.n_features).reshape(features.n_intercepts, -1), bias)
         sums = features.column_sums(self.node_weight)
         return Centring.of(sums, features.n_intercepts, bias)

@@ -171,6 +171,12 @@ def steps(run: Run) -> Iterator[Progress]:
         # Give the intercepts back what the pass's share of the ridge took from them.
         rows, penalty = problem.penalty.intercepts, problem.penalty
         refund = (penalty.ridge - penalty.intercept_ridge) * weights[rows]
+        if problem.is_convex:
+            # Steps that fall as 1 / clock suit a ridge. The intercepts have next to none, so they
+            # also take a step of gradient descent, or that of a rare label would never arrive.
+            curvature = problem.initial_beta * problem.statistics.column_squares[rows, np.newaxis]
+            slope = descents[0, rows] - penalty.intercept_ridge * weights[rows]
+            refund += slope / curvature * (1 / state.rate + state.clock * penalty.ridge)
         state.table[rows] += refund
         state.lag[rows] += state.n_steps * refund
         if n_passes & (n_passes - 1) == 0 and not monitor.is_done:
