@@ -22,7 +22,7 @@ from sksoftmargin._compile.simd import LANES, load, store
 from sksoftmargin._compile.tables import combine, fill, new_table
 from sksoftmargin._core.schemes import span_rules
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._inference.base import Parts, Structure, argmax, log_partition
+from sksoftmargin._inference.base import CompiledStructure, Parts, argmax, log_partition
 from sksoftmargin._objective.target import (
     NodeCosts,
     Target,
@@ -289,7 +289,7 @@ def _copy_corner(out: Floats, A: Floats) -> None:
 @implements(augmented_partition, EntityCosts)
 def _partition(
     target: EntityCosts,
-    structure: Structure,
+    structure: CompiledStructure,
     n: int,
     scores: Parts,
     beta: float,
@@ -306,7 +306,12 @@ def _partition(
 
 @implements(augmented_argmax, EntityCosts)
 def _argmax(
-    target: EntityCosts, structure: Structure, n: int, scores: Parts, scratch: Floats, labels: Ints
+    target: EntityCosts,
+    structure: CompiledStructure,
+    n: int,
+    scores: Parts,
+    scratch: Floats,
+    labels: Ints,
 ) -> float:
     value = argmax(target.wide, n, _widen(target, n, scores), labels)
     for t in range(len(labels)):

@@ -38,7 +38,7 @@ from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.streaming import open_stream
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.transition_features import choose_columns
-from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._input.labels import Observations
@@ -184,7 +184,7 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
 
     def _chain(
         self, model: ChainModel, offsets: Ints, steps: StepFeatures | None
-    ) -> tuple[Structure, PairScorer]:
+    ) -> tuple[CompiledStructure, PairScorer]:
         mask, K = model.transition_mask.copy(), model.n_states
         if (durations := model.durations()) is not None:
             lengths = np.arange(len(durations.gains))[:, np.newaxis]

@@ -26,7 +26,7 @@ from sksoftmargin._estimators.data import Data, Inputs
 from sksoftmargin._estimators.objective import Components, node_costs
 from sksoftmargin._estimators.scoring import linear_scores, scored_examples
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.choice import make_choice
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import SharedPairs
@@ -244,5 +244,5 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
         return np.asarray(np.add.reduceat(nodes, offsets[:-1]))
 
 
-def _choice(model: Model, inputs: Inputs) -> Structure:
+def _choice(model: Model, inputs: Inputs) -> CompiledStructure:
     return make_choice(model.n_states, int(np.diff(inputs.offsets).max(initial=0)))

@@ -11,7 +11,7 @@ from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.data import Data
 from sksoftmargin._estimators.settings import Settings, check_settings, count_threads
-from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.scorer import PairScorer, Scorer
 from sksoftmargin._input.node_features import NodeFeatures
 from sksoftmargin._input.sample_costs import check_node_costs
@@ -33,7 +33,7 @@ Estimator: TypeAlias = "BaseStructuredEstimator"
 class Components(NamedTuple):
     """What an estimator contributes to its objective."""
 
-    structure: Structure
+    structure: CompiledStructure
     features: NodeFeatures
     pairs: PairScorer
     target: Target

@@ -8,7 +8,7 @@ from sksoftmargin._core.model import Model
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._estimators.data import Inputs
 from sksoftmargin._estimators.settings import count_threads
-from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.prediction import ScoredExamples, node_scores
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._input.node_features import NodeFeatures
@@ -41,7 +41,7 @@ def scored_examples(
     estimator: "BaseStructuredEstimator",
     inputs: Inputs,
     scores: Floats,
-    structures: tuple[Structure, ...],
+    structures: tuple[CompiledStructure, ...],
     pairs: PairScorer | None = None,
     pair_weights: Floats | None = None,
 ) -> ScoredExamples:

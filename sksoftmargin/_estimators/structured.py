@@ -24,7 +24,7 @@ from sksoftmargin._estimators.data import Columns, Data, Inputs
 from sksoftmargin._estimators.objective import Components, WeightBlocks, node_costs
 from sksoftmargin._estimators.scoring import linear_scores, scored_examples
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._inference.base import NO_LABEL, Structure
+from sksoftmargin._inference.base import NO_LABEL, CompiledStructure
 from sksoftmargin._inference.callback import Callback
 from sksoftmargin._inference.choice import make_choice
 from sksoftmargin._inference.prediction import ScoredExamples
@@ -216,7 +216,7 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
             self, inputs, linear_scores(model, inputs, self.n_jobs), (structure,)
         )
 
-    def _structure(self, inputs: Inputs, golds: Array | None, sums: bool) -> Structure:
+    def _structure(self, inputs: Inputs, golds: Array | None, sums: bool) -> CompiledStructure:
         lengths = np.diff(inputs.offsets)
         if _is_choice(self.structure):
             return make_choice(1, int(lengths.max(initial=0)))

@@ -16,7 +16,7 @@ from sksoftmargin._graph.factors import (
     over_factors,
     score_limit,
 )
-from sksoftmargin._graph.max_flow import SOURCE, Forest, Network, make_forest, minimum_cut
+from sksoftmargin._graph.max_flow import SOURCE, FlowNetwork, Forest, make_forest, minimum_cut
 from sksoftmargin._inference import base
 from sksoftmargin._inference.base import Parts
 
@@ -119,7 +119,7 @@ def _argmax(cut: GraphCut, n: int, parts: Parts, labels: Ints) -> float:
         supply[factors.nodes[slot + 1]] += (b + d - a - c) / 2
         cell += 4
     first_arc = cut.first_arc[factors.first_node[factors.topology[n]] :]
-    minimum_cut(Network(first_arc, cut.head, cut.reverse, cut.spare, supply), cut.forest)
+    minimum_cut(FlowNetwork(first_arc, cut.head, cut.reverse, cut.spare, supply), cut.forest)
     for t in range(len(scores)):
         labels[t] = cut.forest.side[t] == SOURCE
     return labelling_score(factors, n, parts, labels)

@@ -21,7 +21,7 @@ from sksoftmargin._graph.junction_tree import JunctionTree, make_junction_tree
 from sksoftmargin._graph.propagation import Propagation, make_propagation
 from sksoftmargin._graph.templates import TemplateLayout
 from sksoftmargin._graph.tying import submodular_axes
-from sksoftmargin._inference.base import Structure
+from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.prediction import ScoredExamples
 
 INFERENCES = "auto", "junction_tree", "graph_cut", "belief_propagation"
@@ -73,7 +73,7 @@ class GraphInference:
 
     def for_training(
         self, layout: Layout, beta: float, largest_cost: float, may_soften: bool
-    ) -> tuple[Structure, float]:
+    ) -> tuple[CompiledStructure, float]:
         """Return the structure, and the nearest beta at which it can be trained."""
         if self.inference == "junction_tree":
             return self._exact(layout), beta
@@ -84,7 +84,7 @@ class GraphInference:
         most = _PROPAGATION_SHARPNESS / largest_cost if largest_cost and may_soften else math.inf
         return self._propagation(factors), min(beta, most)
 
-    def for_prediction(self, layout: Layout) -> tuple[Structure, ...]:
+    def for_prediction(self, layout: Layout) -> tuple[CompiledStructure, ...]:
         """Return the structures to try in turn, so that each graph gets the best it admits."""
         factors = self._factors(layout)
         tree = self._junction_tree(factors, layout) if self.inference == "junction_tree" else None

@@ -18,7 +18,7 @@ _NO_ARC = -1
 _UNROOTED = 2**30
 
 
-class Network(NamedTuple):
+class FlowNetwork(NamedTuple):
     first_arc: Ints  # (T + 1,)
     head: Ints  # (n_arcs,)
     reverse: Ints  # (n_arcs,)
@@ -66,7 +66,7 @@ def _activate(is_active: Ints, active: Ints, ends: Ints, node: int) -> None:
 
 
 @routine
-def minimum_cut(network: Network, forest: Forest) -> None:
+def minimum_cut(network: FlowNetwork, forest: Forest) -> None:
     """Saturate the network. ``forest.side`` is then SOURCE where the source still reaches."""
     first_arc, head, reverse, spare, supply = network
     side, parent, depth, checked, is_active, active, _, ends = forest
@@ -109,7 +109,7 @@ def minimum_cut(network: Network, forest: Forest) -> None:
 
 # Push all that fits along the path from the source, over the bridge, to the sink.
 @routine
-def _augment(network: Network, forest: Forest, bridge: int) -> None:
+def _augment(network: FlowNetwork, forest: Forest, bridge: int) -> None:
     _, head, reverse, spare, supply = network
     parent, flow = forest.parent, spare[bridge]
     for side in (SOURCE, SINK):
@@ -140,7 +140,7 @@ def _augment(network: Network, forest: Forest, bridge: int) -> None:
 
 # Give each orphan the neighbour nearest to the root as its parent, or set it free.
 @routine
-def _adopt_orphans(network: Network, forest: Forest, clock: int) -> None:
+def _adopt_orphans(network: FlowNetwork, forest: Forest, clock: int) -> None:
     first_arc, head, reverse, spare, _ = network
     side, parent, depth, checked, is_active, active, orphans, ends = forest
     while ends[3]:

@@ -30,7 +30,7 @@ class Parts(NamedTuple):
     pairs: Floats  # (R, K)
 
 
-class Structure(Protocol):
+class CompiledStructure(Protocol):
     @property
     def abilities(self) -> frozenset[str]:
         """Which of "log_partition", "argmax" and "covariance" the solvers may rely on."""
@@ -44,14 +44,14 @@ class Structure(Protocol):
 
 
 @method
-def set_shared_pairs(structure: Structure, pair_scores: Floats, beta: float) -> None:
+def set_shared_pairs(structure: CompiledStructure, pair_scores: Floats, beta: float) -> None:
     """Prepare for the calls that follow, if all examples have the same pair scores."""
 
 
 @subroutine
 @method
 def log_partition(
-    structure: Structure, n: int, scores: Parts, beta: float, marginals: Parts
+    structure: CompiledStructure, n: int, scores: Parts, beta: float, marginals: Parts
 ) -> float:
     """Return A_beta of example n, and write the marginals unless they have no nodes."""
     return np.nan
@@ -59,7 +59,7 @@ def log_partition(
 
 @subroutine
 @method
-def argmax(structure: Structure, n: int, scores: Parts, labels: Ints) -> float:
+def argmax(structure: CompiledStructure, n: int, scores: Parts, labels: Ints) -> float:
     """Return the highest score of example n, and write a labelling that has it."""
     raise NotImplementedError
 
@@ -67,25 +67,27 @@ def argmax(structure: Structure, n: int, scores: Parts, labels: Ints) -> float:
 @subroutine
 @method
 def covariance(
-    structure: Structure, n: int, scores: Parts, beta: float, values: Parts, out: Parts
+    structure: CompiledStructure, n: int, scores: Parts, beta: float, values: Parts, out: Parts
 ) -> float:
     """Return E[f], for f the sum of the parts' values, and write f's covariance with each part."""
     raise NotImplementedError
 
 
 @method
-def add_pairs(structure: Structure, n: int, labels: Ints, amount: float, pairs: Floats) -> None:
+def add_pairs(
+    structure: CompiledStructure, n: int, labels: Ints, amount: float, pairs: Floats
+) -> None:
     """Add ``amount`` to each pair of a labelling."""
 
 
 @method
-def pair_score(structure: Structure, n: int, labels: Ints, pair_scores: Floats) -> float:
+def pair_score(structure: CompiledStructure, n: int, labels: Ints, pair_scores: Floats) -> float:
     """Return the sum of the scores of a labelling's pairs."""
     return 0.0
 
 
 @method
-def fixed_score(structure: Structure, n: int, parts: Parts) -> float:
+def fixed_score(structure: CompiledStructure, n: int, parts: Parts) -> float:
     """Return the inner product of the parts with the fixed scores, leaving out those of -inf."""
     return 0.0
 
@@ -98,12 +100,12 @@ def with_early_exit(structure: Any) -> Any:
     return structure.with_early_exit() if hasattr(structure, "with_early_exit") else structure
 
 
-def has_fixed_scores(structure: Structure) -> bool:
+def has_fixed_scores(structure: CompiledStructure) -> bool:
     return bool(getattr(structure, "has_fixed_scores", False))
 
 
 @method
-def center_scores(structure: Structure, labels: Ints, scores: Floats) -> float:
+def center_scores(structure: CompiledStructure, labels: Ints, scores: Floats) -> float:
     """Shift the node scores without changing any difference, and return a labelling's sum of them.
 
     Making that sum 0 keeps a tiny loss from being cancelled. It takes labellings that all have the
@@ -120,7 +122,9 @@ def center_scores(structure: Structure, labels: Ints, scores: Floats) -> float:
 
 # parts += amount * the labelling's indicators
 @routine
-def add_labelling(structure: Structure, n: int, labels: Ints, amount: float, parts: Parts) -> None:
+def add_labelling(
+    structure: CompiledStructure, n: int, labels: Ints, amount: float, parts: Parts
+) -> None:
     for t in range(len(parts.nodes)):
         if labels[t] != NO_LABEL:
             parts.nodes[t, labels[t]] += amount
@@ -129,7 +133,7 @@ def add_labelling(structure: Structure, n: int, labels: Ints, amount: float, par
 
 # parts = the labelling's indicators, unless it has no nodes
 @routine
-def mark_labelling(structure: Structure, n: int, labels: Ints, parts: Parts) -> None:
+def mark_labelling(structure: CompiledStructure, n: int, labels: Ints, parts: Parts) -> None:
     if len(parts.nodes):
         clear_parts(parts)
         add_labelling(structure, n, labels, 1.0, parts)
@@ -138,7 +142,7 @@ def mark_labelling(structure: Structure, n: int, labels: Ints, parts: Parts) -> 
 # A_beta = (1/beta) log sum_y exp(beta score(y)) and its gradient, for any beta up to inf
 @routine
 def maximize(
-    structure: Structure, n: int, scores: Parts, beta: float, labels: Ints, marginals: Parts
+    structure: CompiledStructure, n: int, scores: Parts, beta: float, labels: Ints, marginals: Parts
 ) -> float:
     if beta < np.inf:
         return log_partition(structure, n, scores, beta, marginals)

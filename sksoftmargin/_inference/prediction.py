@@ -10,8 +10,8 @@ from sksoftmargin._compile.threads import run_shares, split_by_work, useful_thre
 from sksoftmargin._core.arrays import frozen
 from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import (
+    CompiledStructure,
     Parts,
-    Structure,
     argmax,
     has_fixed_scores,
     log_partition,
@@ -55,13 +55,15 @@ def node_scores(features: NodeFeatures, offsets: Ints, coef: Floats, n_threads: 
 class ScoredExamples(NamedTuple):
     """Examples with the scores of their nodes, and what it takes to score their pairs."""
 
-    structure: Structure
+    structure: CompiledStructure
     pair_scorer: PairScorer
     offsets: Ints
     scores: Floats  # (n_nodes, K)
     pair_weights: Floats
     n_threads: int = 1
-    fallbacks: tuple[Structure, ...] = ()  # each for the examples that those before it decline
+    fallbacks: tuple[
+        CompiledStructure, ...
+    ] = ()  # each for the examples that those before it decline
     noun: str = "example"
 
     def run(self, kernel: Any, *arguments: Any, among: Any = True) -> None:
@@ -123,7 +125,7 @@ def _score(
 
 @kernel
 def _decode(
-    structure: Structure,
+    structure: CompiledStructure,
     scorer: PairScorer,
     offsets: Ints,
     scores: Floats,
@@ -142,7 +144,7 @@ def _decode(
 
 @kernel
 def _sum(
-    structure: Structure,
+    structure: CompiledStructure,
     scorer: PairScorer,
     offsets: Ints,
     scores: Floats,

@@ -15,7 +15,7 @@ from sksoftmargin._core.offsets import object_array, offsets_of
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.strings import Utf8Strings, pack_strings, unpack_strings
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._input.item_reader import Reader
+from sksoftmargin._input.item_reader import ItemReader
 from sksoftmargin._input.node_features import NodeFeatures, pack_rows
 from sksoftmargin._input.sequences import Sequences, iterate_sequences
 from sksoftmargin._input.string_order import argsort_strings, invert
@@ -97,7 +97,7 @@ class Vocabulary:
         Sequences
             The sparse features in ``matrix``, and the vectors in ``dense``.
         """
-        reader = Reader(iterate_sequences(sequences), self._find, self._vector_sizes)
+        reader = ItemReader(iterate_sequences(sequences), self._find, self._vector_sizes)
         return _writable(self._assemble(reader))
 
     def extend(self, sequences: Iterable[Any]) -> tuple["Vocabulary", Sequences, Ints]:
@@ -164,14 +164,14 @@ class Vocabulary:
             for i, (key, kept) in enumerate(components.items())
         }
 
-    def _assemble(self, reader: Reader) -> Sequences:
+    def _assemble(self, reader: ItemReader) -> Sequences:
         values, columns, indptr = reader.csr
         indptr = indptr.astype(np.int32 if len(columns) < 2**31 else np.int64)
         matrix = sp.csr_array((values, columns, indptr), shape=(sum(reader.lengths), self.n_sparse))
         dense = self._dense_block(reader) if self._vector_sizes else None
         return Sequences(matrix, reader.lengths, dense=dense, feature_names=self.names)
 
-    def _dense_block(self, reader: Reader) -> Floats:
+    def _dense_block(self, reader: ItemReader) -> Floats:
         dense = np.zeros((sum(reader.lengths), len(self) - self.n_sparse))
         for row, key, vector in reader.vectors:
             if key in self._vector_layout:
@@ -199,7 +199,7 @@ def extend_vocabulary(
     """`Vocabulary.extend` for checked sequences. Values that are all 1 may be read-only."""
     (table, old_columns), n_old = old._table, old.n_sparse
     table = copy.deepcopy(table)
-    reader = Reader(sequences, table.add, old._vector_sizes, nouns)
+    reader = ItemReader(sequences, table.add, old._vector_sizes, nouns)
 
     order = argsort_strings(table.strings(n_old))
     added = object_array(unpack_strings(table.packed(n_old)))[order]
@@ -224,7 +224,7 @@ def encode_packed(
     vocabulary: Vocabulary, sequences: list[Any], nouns: Nouns = SEQUENCES
 ) -> tuple[NodeFeatures, Ints]:
     """Encode for the kernels at once: scipy's checks take as long as tagging a sentence."""
-    reader = Reader(sequences, vocabulary._find, vocabulary._vector_sizes, nouns)
+    reader = ItemReader(sequences, vocabulary._find, vocabulary._vector_sizes, nouns)
     tokens = pack_rows(reader.csr, vocabulary.n_sparse, vocabulary._dense_block(reader))
     return tokens, offsets_of(reader.lengths)
 

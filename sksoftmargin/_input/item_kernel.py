@@ -40,7 +40,7 @@ _OBJECT, _KIND, _PREFIX_START, _PREFIX_STOP, _POSITION, _KEY, _VALUE, _LENGTH = 
 _COLON = ord(":")
 
 
-class Features(NamedTuple):
+class ListedItems(NamedTuple):
     """The features of some tokens. Token t has the next ``counts[t]``, or was ``SKIPPED``."""
 
     names: Utf8Strings
@@ -48,7 +48,7 @@ class Features(NamedTuple):
     counts: Ints
 
 
-def list_features(tokens: list[Any]) -> Features:
+def list_features(tokens: list[Any]) -> ListedItems:
     """Return the features of the tokens that hold only the usual types."""
     if not cpython.has_gil():
         tokens = snapshot(tokens)  # Another thread could free what the kernel is reading.
@@ -58,16 +58,16 @@ def list_features(tokens: list[Any]) -> Features:
     while n == _FULL:
         bounds = np.empty((2, capacity), np.int64)
         names = Utf8Strings(np.empty(32 * capacity, np.uint8), bounds[0], bounds[1])
-        out = Features(names, np.empty(capacity), counts)
+        out = ListedItems(names, np.empty(capacity), counts)
         n = _list_features(id(tokens), _KINDS, stack, out) if cpython.IS_AVAILABLE else 0
         capacity *= 4
     data = names.data[: names.stops[n - 1] if n else 0]
-    return Features(Utf8Strings(data, names.starts[:n], names.stops[:n]), out.values[:n], counts)
+    return ListedItems(Utf8Strings(data, names.starts[:n], names.stops[:n]), out.values[:n], counts)
 
 
 # Returns the number of features written to out, or _FULL.
 @kernel
-def _list_features(tokens: int, kinds: Ints, stack: Ints, out: Features) -> int:
+def _list_features(tokens: int, kinds: Ints, stack: Ints, out: ListedItems) -> int:
     gil = cpython.acquire_gil()
     n = 0
     for t in range(len(out.counts)):
@@ -82,7 +82,7 @@ def _list_features(tokens: int, kinds: Ints, stack: Ints, out: Features) -> int:
 
 # Adds a token's features to the n in out, depth first. Returns their new number, SKIPPED or _FULL.
 @routine
-def _read_token(token: int, kinds: Ints, stack: Ints, out: Features, n: int) -> int:
+def _read_token(token: int, kinds: Ints, stack: Ints, out: ListedItems, n: int) -> int:
     data, used = out.names.data, out.names.stops[n - 1] if n else 0
     depth, kind = 0, _kind_of(token, kinds)
     if kind < _DICT:

@@ -11,12 +11,12 @@ from sksoftmargin._core.nouns import SEQUENCES, Nouns
 from sksoftmargin._core.offsets import describe_token, offsets_of
 from sksoftmargin._core.strings import Utf8Strings
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._input.item_kernel import SKIPPED, Features, list_features
+from sksoftmargin._input.item_kernel import SKIPPED, ListedItems, list_features
 
 _BATCH_SIZE = 512  # tokens; so few that their names stay in the processor's cache
 
 
-class Reader:
+class ItemReader:
     """One pass over sequences, of which it keeps only the encoded form.
 
     ``columns_of`` gives the column of each name, or -1 to ignore it. ``vector_sizes`` holds the
@@ -69,7 +69,7 @@ class Reader:
         is_binary = len(tokens) == _BATCH_SIZE and (values == 1).all()
         return np.broadcast_to(1.0, len(values)) if is_binary else values.copy(), columns, counts
 
-    def _with_skipped(self, found: Features, tokens: list[Any], first_row: int) -> Features:
+    def _with_skipped(self, found: ListedItems, tokens: list[Any], first_row: int) -> ListedItems:
         """Add the features of the tokens that the kernel skipped, and set their vectors aside."""
         extra, skipped, ends = FeatureLists(), np.flatnonzero(found.counts == SKIPPED), [0]
         for row in skipped.tolist():
@@ -83,7 +83,7 @@ class Reader:
         order = np.argsort(owners, kind="stable")
         old, new = found.names, Utf8Strings.of(extra.names)
         starts, stops = (np.append(a, b + len(old.data))[order] for a, b in zip(old[1:], new[1:]))
-        return Features(
+        return ListedItems(
             Utf8Strings(np.append(old.data, new.data), starts, stops),
             np.append(found.values, extra.all_values())[order],
             np.bincount(owners, minlength=len(tokens)),

@@ -7,14 +7,14 @@ import numpy as np
 from sksoftmargin._compile.jit import routine
 from sksoftmargin._compile.tables import new_table
 from sksoftmargin._core.typing import Floats, Ints
-from sksoftmargin._inference.base import Parts, Structure, set_shared_pairs
+from sksoftmargin._inference.base import CompiledStructure, Parts, set_shared_pairs
 from sksoftmargin._inference.linear import Weights, read_pair_weights
 from sksoftmargin._inference.scorer import Scorer
 from sksoftmargin._objective.target import Target
 
 
 class Examples(NamedTuple):
-    structure: Structure
+    structure: CompiledStructure
     scorer: Scorer
     target: Target
     weight: Floats  # (n_examples,)

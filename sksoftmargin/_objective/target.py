@@ -14,8 +14,8 @@ from sksoftmargin._compile.tables import add_rows, inner_rows
 from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._inference.base import (
     NO_LABEL,
+    CompiledStructure,
     Parts,
-    Structure,
     argmax,
     log_partition,
     mark_labelling,
@@ -75,7 +75,7 @@ def add_clamp(target: Target, n: int, scores: Floats, out: Floats) -> None:
 @method
 def augmented_partition(
     target: Target,
-    structure: Structure,
+    structure: CompiledStructure,
     n: int,
     scores: Parts,
     beta: float,
@@ -90,7 +90,12 @@ def augmented_partition(
 
 @method
 def augmented_argmax(
-    target: Target, structure: Structure, n: int, scores: Parts, scratch: Floats, labels: Ints
+    target: Target,
+    structure: CompiledStructure,
+    n: int,
+    scores: Parts,
+    scratch: Floats,
+    labels: Ints,
 ) -> float:
     """Return max[s + D] of example n, and write a labelling that has it."""
     nodes = scratch[: len(scores.nodes)]
@@ -117,7 +122,7 @@ def labelling_cost(target: Target, n: int, labels: Ints) -> float:
 @routine
 def maximize_augmented(
     target: Target,
-    structure: Structure,
+    structure: CompiledStructure,
     n: int,
     scores: Parts,
     beta: float,

@@ -16,7 +16,7 @@ from sksoftmargin._input.labels import flatten_labellings, is_label
 from sksoftmargin._input.sequences import Sequences, list_sequences
 from sksoftmargin.compat.utils import flatten
 from sksoftmargin.export._crfsuite import tagger_of
-from sksoftmargin.export._crfsuite_format import Weights
+from sksoftmargin.export._crfsuite_format import CrfsuiteModel
 
 _LOSSES = {
     "lbfgs": "softmax_margin",
@@ -38,7 +38,7 @@ def train(crf: Any, X: Any, y: list[list[Any]]) -> ChainSoftmaxMarginTagger:
     if labels and is_label(labels[0]) and labels.count(labels[0]) == len(labels):
         # With one label there is nothing to learn, and a tagger would refuse it.
         flatten_labellings(y, Vocabulary().encode(X).offsets)
-        return tagger_of(Weights(labels[:1], [], np.zeros((0, 1)), np.zeros((1, 1))))
+        return tagger_of(CrfsuiteModel(labels[:1], [], np.zeros((0, 1)), np.zeros((1, 1))))
     with warning_only_if_far(tagger):
         if min_freq > 1 and labels:
             fit_frequent(tagger, X, y, min_freq)

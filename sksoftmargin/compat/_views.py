@@ -18,7 +18,7 @@ from sksoftmargin._input.dicts import holds_named_features
 from sksoftmargin._input.sequences import Sequences, as_sequences, list_sequences
 from sksoftmargin.compat._reading import read_X
 from sksoftmargin.export._crfsuite import tagger_of, weights_of
-from sksoftmargin.export._crfsuite_format import Weights, pack_weights
+from sksoftmargin.export._crfsuite_format import CrfsuiteModel, pack_weights
 
 Pairs = dict[tuple[Any, Any], float]
 
@@ -32,11 +32,11 @@ class Views:
         self._path: str | None = None
 
     @cached_property
-    def weights(self) -> Weights:
+    def weights(self) -> CrfsuiteModel:
         weights, classes = weights_of(self.tagger), self.tagger.classes_.tolist()
         order = [classes.index(label) for label in self.labels]
         used = np.flatnonzero(weights.state.any(axis=1))
-        return Weights(
+        return CrfsuiteModel(
             [weights.labels[k] for k in order],
             [weights.attributes[row] for row in used],
             weights.state[np.ix_(used, order)],

@@ -7,7 +7,7 @@ from typing import Any
 
 from sksoftmargin.datasets._files import Source, empty_error, line_error, name_of, read_text
 from sksoftmargin.datasets._label_studio import is_min_row, is_task, read_min_rows, read_tasks
-from sksoftmargin.datasets._records import Export, Fields, Rows
+from sksoftmargin.datasets._records import Export, Fields, PlacedRecords
 from sksoftmargin.datasets._span_lists import read_span_lists, span_lists
 from sksoftmargin.datasets._units import UTF16
 
@@ -18,7 +18,7 @@ _READERS = {_TASKS: read_tasks, _MIN: read_min_rows, _LISTS: read_span_lists}
 
 def read_json(path: Source, text_key: str | None, spans_key: str | None, encoding: str) -> Export:
     """Return the annotated records of a file."""
-    name, rows, is_ner_annotator = name_of(path), Rows(), False
+    name, rows, is_ner_annotator = name_of(path), PlacedRecords(), False
     for line, value in _read_values(path, encoding):
         if isinstance(value, dict) and value.keys() == {"classes", "annotations"}:
             value, is_ner_annotator = value["annotations"], True
@@ -69,7 +69,7 @@ def _as_row(place: str, record: Any) -> tuple[str, Fields]:
     return place, record
 
 
-def _find_layout(rows: Rows) -> str:
+def _find_layout(rows: PlacedRecords) -> str:
     found: dict[str, str] = {}
     for place, fields in rows:
         if is_task(fields):

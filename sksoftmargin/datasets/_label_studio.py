@@ -7,8 +7,8 @@ from sksoftmargin.datasets._records import (
     Annotation,
     Export,
     Fields,
+    PlacedRecords,
     Record,
-    Rows,
     read_span,
     read_texts,
 )
@@ -38,7 +38,7 @@ def is_min_row(fields: Fields) -> bool:
     return any(map(_holds_regions, fields.values()))
 
 
-def read_tasks(rows: Rows, text_key: str | None, spans_key: str | None) -> Export:
+def read_tasks(rows: PlacedRecords, text_key: str | None, spans_key: str | None) -> Export:
     """Return a record for each annotation in tasks of the full JSON."""
     submissions = []
     for number, (place, fields) in enumerate(rows):
@@ -50,7 +50,7 @@ def read_tasks(rows: Rows, text_key: str | None, spans_key: str | None) -> Expor
     return _read_submissions(submissions, text_key, spans_key)
 
 
-def read_min_rows(rows: Rows, text_key: str | None, spans_key: str | None) -> Export:
+def read_min_rows(rows: PlacedRecords, text_key: str | None, spans_key: str | None) -> Export:
     """Return a record for each row of JSON-MIN, which has regions under the project's names."""
     names = dict.fromkeys(k for _, row in rows for k, value in row.items() if _holds_regions(value))
     submissions = []

@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple, TypeAlias
 
 Fields: TypeAlias = dict[str, Any]
-Rows: TypeAlias = list[tuple[str, Fields]]  # JSON objects, each after its place in the file
+PlacedRecords: TypeAlias = list[
+    tuple[str, Fields]
+]  # JSON objects, each after its place in the file
 Doubts: TypeAlias = list[tuple[str, str]]  # places, and what to warn of there
 
 _NOT_TEXT = ("id", "answer", "annotator", "annotation_id", "created_at", "updated_at")
@@ -61,7 +63,7 @@ def read_span(place: str, span: Any) -> list[Annotation]:
     return [Annotation(int(start), int(stop), str(each), quote or None) for each in labels or [""]]
 
 
-def read_texts(rows: Rows, key: str | None) -> list[str]:
+def read_texts(rows: PlacedRecords, key: str | None) -> list[str]:
     """Return the strings under ``key``: by default "text", or the only one that all rows have."""
     if key is None:
         key = "text"

@@ -6,8 +6,8 @@ from sksoftmargin.datasets._records import (
     Annotation,
     Export,
     Fields,
+    PlacedRecords,
     Record,
-    Rows,
     read_span,
     read_texts,
 )
@@ -28,11 +28,11 @@ def span_lists(fields: Fields) -> dict[str, list[Any]]:
     }
 
 
-def read_span_lists(rows: Rows, text_key: str | None, spans_key: str | None) -> Export:
+def read_span_lists(rows: PlacedRecords, text_key: str | None, spans_key: str | None) -> Export:
     """Return the annotated records, with their spans from the same keys throughout."""
     rows = [(place, fields) for place, fields in rows if _is_usable(place, fields)]
     keys = _find_keys(rows) if spans_key is None else [spans_key]
-    kept, annotations, is_doccano, has_key = Rows(), [], False, False
+    kept, annotations, is_doccano, has_key = PlacedRecords(), [], False, False
     for place, fields in rows:
         every = fields | _candidates(fields)
         lists = {key: every[key] for key in keys if every.get(key) is not None}
@@ -60,7 +60,7 @@ def _candidates(fields: Fields) -> Fields:
     return found
 
 
-def _find_keys(rows: Rows) -> list[str]:
+def _find_keys(rows: PlacedRecords) -> list[str]:
     lists = [item for _, fields in rows for item in span_lists(fields).items()]
     keys = [key for key, spans in lists if spans] or [key for key, _ in lists]
     # Failing those, reading the others tells the user what is wrong with them.

@@ -16,7 +16,12 @@ from sksoftmargin._input.dicts import Vocabulary
 from sksoftmargin._input.labels import sorted_classes
 from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
-from sksoftmargin.export._crfsuite_format import MAX_WEIGHT, Weights, pack_weights, read_weights
+from sksoftmargin.export._crfsuite_format import (
+    MAX_WEIGHT,
+    CrfsuiteModel,
+    pack_weights,
+    read_weights,
+)
 
 # CRFsuite exponentiates a token's score, a sum of weights, as it is; exp(710) overflows.
 _LARGE_WEIGHT = 100.0
@@ -130,7 +135,7 @@ def write_crfsuite(
         )
 
 
-def load_weights(path: FilePath) -> Weights:
+def load_weights(path: FilePath) -> CrfsuiteModel:
     with Path(path).expanduser().open("rb") as file:
         try:
             return read_weights(file)
@@ -139,13 +144,13 @@ def load_weights(path: FilePath) -> Weights:
             raise ValueError(f"Cannot read {path} as a CRFsuite model: {problem}.") from None
 
 
-def save_weights(weights: Weights, path: FilePath) -> None:
+def save_weights(weights: CrfsuiteModel, path: FilePath) -> None:
     content = pack_weights(weights)
     with replacing(path) as file:
         file.write(content)
 
 
-def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
+def tagger_of(weights: CrfsuiteModel) -> ChainSoftmaxMarginTagger:
     """Return the conditional random field that has these weights."""
     K = len(weights.labels)
     order = sorted(range(K), key=weights.labels.__getitem__)
@@ -168,7 +173,7 @@ def tagger_of(weights: Weights) -> ChainSoftmaxMarginTagger:
     return tagger
 
 
-def weights_of(model: Any, **given: str | None) -> Weights:
+def weights_of(model: Any, **given: str | None) -> CrfsuiteModel:
     """Return the weights of a CRFsuite model that gives each labelling the same score."""
     tagger = _plain_chain(model)
     chain, names = tagger.model_, _feature_names(tagger)
@@ -219,7 +224,9 @@ def weights_of(model: Any, **given: str | None) -> Weights:
     names, state = names + unseen, np.vstack([state, np.zeros((len(unseen), len(start)))])
     for name, added in extra.items():
         state[names.index(name)] += added
-    return Weights([str(label) for label in tagger.classes_.tolist()], names, state, transition)
+    return CrfsuiteModel(
+        [str(label) for label in tagger.classes_.tolist()], names, state, transition
+    )
 
 
 def _largest(*weights: Array) -> float:

@@ -39,7 +39,7 @@ _STATE, _TRANSITION = 0, 1
 _MEMORY_PER_BYTE = 8  # to read a file, by its size
 
 
-class Weights(NamedTuple):
+class CrfsuiteModel(NamedTuple):
     """All that a CRFsuite model holds."""
 
     labels: list[str]
@@ -48,7 +48,7 @@ class Weights(NamedTuple):
     transition: Floats  # (n_labels, n_labels), from row to column
 
 
-def read_weights(file: BinaryIO) -> Weights:
+def read_weights(file: BinaryIO) -> CrfsuiteModel:
     """Read a model; raise ValueError, with a clause that says why, unless all of it is sound."""
     header = file.read(_HEADER.size)
     expect(header.startswith(b"lCRF"), "it does not begin with 'lCRF'")
@@ -89,7 +89,7 @@ def read_weights(file: BinaryIO) -> Weights:
     expect(is_in_range, f"a weight is NaN or beyond {MAX_WEIGHT:g}")
     _check_lists(by_label, offsets[3], weights, _TRANSITION, n_labels)
     _check_lists(by_attribute, offsets[4], weights, _STATE, n_attributes)
-    return Weights(
+    return CrfsuiteModel(
         *names,
         _as_matrix(weights[weights["kind"] == _STATE], n_attributes, n_labels),
         _as_matrix(weights[weights["kind"] == _TRANSITION], n_labels, n_labels),
@@ -127,7 +127,7 @@ def _as_matrix(weights: Array, n_sources: int, n_labels: int) -> Floats:
     return matrix
 
 
-def pack_weights(model: Weights) -> bytes:
+def pack_weights(model: CrfsuiteModel) -> bytes:
     """Return the file of a model, without its zeros and the attributes that have only zeros."""
     used = np.flatnonzero(model.state.any(axis=1))
     n_labels = len(model.labels)

@@ -11,7 +11,7 @@ from sksoftmargin._core.typing import Floats, Ints
 _logsumexp = np.logaddexp.reduce
 
 
-class Chain(NamedTuple):
+class NumpyChain(NamedTuple):
     """The scores of a sequence of T >= 1 tokens and K states; -inf forbids."""
 
     scores: Floats  # (T, K), with the start and the end

@@ -15,7 +15,7 @@ from sksoftmargin._core.columns import column_names
 from sksoftmargin._core.items import MAX_FEATURE_VALUE, MAX_NESTING, FeatureLists
 from sksoftmargin._core.offsets import offsets_of
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin.runtime._inputs import Features, bias_rows, look_up, sequences
+from sksoftmargin.runtime._inputs import WeightRows, bias_rows, look_up, sequences
 
 _MAX_CACHED_KEYS = 100_000
 # For each key of a dict: the row of each string value, the row of a number, and the same for the
@@ -33,7 +33,7 @@ class DictReader:
         self.keys: _Keys = {_PLACE: ("", 1)}
         self.n_cached_keys = 0
 
-    def read(self, X: Any) -> Iterator[Features]:
+    def read(self, X: Any) -> Iterator[WeightRows]:
         for index, sequence in enumerate(sequences(X)):
             if type(sequence) is not list:
                 if column_names(sequence):
@@ -45,7 +45,7 @@ class DictReader:
                 features = None
             yield features or self._spell_out(sequence, index)
 
-    def _look_up(self, sequence: list[Any]) -> Features:
+    def _look_up(self, sequence: list[Any]) -> WeightRows:
         rows: list[int] = []
         values: list[float] = []
         starts = []
@@ -58,7 +58,7 @@ class DictReader:
         if values:
             values += [1.0] * (len(rows) - len(values))
         scales = np.fromiter(values, np.float64, len(values)) if values else None
-        return Features(np.fromiter(rows, np.intp, len(rows)), scales, starts, None)
+        return WeightRows(np.fromiter(rows, np.intp, len(rows)), scales, starts, None)
 
     def _add_rows(
         self, items: dict[Any, Any], keys: _Keys, rows: list[int], values: list[float]
@@ -102,7 +102,7 @@ class DictReader:
             self.n_cached_keys += 1
         return entry
 
-    def _spell_out(self, sequence: list[Any], index: int) -> Features:
+    def _spell_out(self, sequence: list[Any], index: int) -> WeightRows:
         place = f"sequence {index}, token {{}}".format
         found, starts = FeatureLists(), []
         for row, token in enumerate(sequence):
@@ -112,7 +112,7 @@ class DictReader:
         found.check_vectors(dict(self.sizes), place)
         dense = self._dense(found.vectors, len(starts)) if self.sizes else None
         values = found.all_values() if found.values else None
-        return Features(look_up(self.rows, found.names, starts), values, starts, dense)
+        return WeightRows(look_up(self.rows, found.names, starts), values, starts, dense)
 
     def _dense(self, vectors: list[tuple[int, str, Array]], n_tokens: int) -> Floats:
         dense = np.zeros((n_tokens, len(self.columns)))

@@ -31,7 +31,7 @@ def bias_rows(n_tokens: int) -> list[int]:
     return [_FIRST, *[_INNER] * (n_tokens - 2), _LAST] if n_tokens > 1 else [_ONLY] * n_tokens
 
 
-class Features(NamedTuple):
+class WeightRows(NamedTuple):
     """Token t has the rows from ``starts[t]`` on, its bias first, and ``dense[t]``."""
 
     rows: Ints  # of the weights
@@ -56,8 +56,8 @@ class Features(NamedTuple):
         return scores
 
 
-class Reader(Protocol):
-    def read(self, X: Any) -> Iterable[Features]:
+class InputReader(Protocol):
+    def read(self, X: Any) -> Iterable[WeightRows]:
         """Return the features of each sequence."""
 
 
@@ -93,11 +93,11 @@ class MatrixReader(NamedTuple):
     columns: Ints  # those that have weights
     names: list[str] | None  # of those columns
 
-    def read(self, X: Any) -> Iterator[Features]:
+    def read(self, X: Any) -> Iterator[WeightRows]:
         for index, sequence in enumerate(sequences(X)):
             dense = self.select(sequence, f"Sequence {index} of X")
             n_tokens = dense.shape[0]
-            yield Features(np.array(bias_rows(n_tokens)), None, list(range(n_tokens)), dense)
+            yield WeightRows(np.array(bias_rows(n_tokens)), None, list(range(n_tokens)), dense)
 
     def select(self, X: Any, place: str) -> Any:
         """Check an array, frame or sparse matrix, and return the columns that have weights."""
@@ -139,7 +139,7 @@ class StepReader(NamedTuple):
     steps: Sequence[Stage]
     last: MatrixReader  # of what the steps make
 
-    def read(self, X: Any) -> Iterator[Features]:
+    def read(self, X: Any) -> Iterator[WeightRows]:
         for index, sequence in enumerate(sequences(X)):
             rows = self.dense(sequence, f"Sequence {index} of X")
             for step in self.steps if len(rows) else ():

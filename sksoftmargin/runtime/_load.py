@@ -27,7 +27,7 @@ from sksoftmargin._core.words.templates import parse_template
 from sksoftmargin._core.words.word_lists import WordList
 from sksoftmargin.runtime._dicts import DictReader
 from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
-from sksoftmargin.runtime._inputs import MatrixReader, Reader, StepReader
+from sksoftmargin.runtime._inputs import InputReader, MatrixReader, StepReader
 from sksoftmargin.runtime._predictors import Classifier, Loaded, Tagger, TextTagger
 from sksoftmargin.runtime._table import TableTagger
 from sksoftmargin.runtime._words import WordReader
@@ -202,7 +202,7 @@ def _chain(model: Model, arrays: _Arrays, threshold: float) -> ChainModel:
 
 def _reader(
     spec: dict[str, Any], arrays: _Arrays, functions: Any, embeddings: Any
-) -> tuple[Reader, int]:
+) -> tuple[InputReader, int]:
     """Return the reader of X, and its number of features."""
     if spec["kind"] == "matrix":
         require(type(spec["n_features"]) is int, "n_features is wrong")
@@ -267,7 +267,7 @@ def _standardize(scaling: Any, rows: Any) -> Any:
     return (rows - scaling[0]) / scaling[1]
 
 
-def _with_steps(spec: dict[str, Any], arrays: _Arrays, last: Reader) -> StepReader:
+def _with_steps(spec: dict[str, Any], arrays: _Arrays, last: InputReader) -> StepReader:
     width, steps = spec["n_features"], list[Stage]()
     require(type(width) is int and 0 < width <= _MAX_VECTOR, "n_features is wrong")
     names = arrays.strings("step_names") if "step_names" in arrays else None

@@ -16,8 +16,14 @@ from sksoftmargin._core.schemes import Entity, find_all_spans
 from sksoftmargin._core.stream import Stage, Stream, as_rows
 from sksoftmargin._core.text import in_characters, tokenize
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin.runtime._chain import Chain
-from sksoftmargin.runtime._inputs import N_EXTRA_ROWS, Features, MatrixReader, StepReader, with_bias
+from sksoftmargin.runtime._chain import NumpyChain
+from sksoftmargin.runtime._inputs import (
+    N_EXTRA_ROWS,
+    MatrixReader,
+    StepReader,
+    WeightRows,
+    with_bias,
+)
 from sksoftmargin.runtime._words import WordReader
 
 
@@ -246,7 +252,7 @@ class Tagger(_Predictor):
             steps = features.dot(self._step_weights, self._step_row_of)
         return scored_rows(features.without_ends().dot(self._weights), steps)
 
-    def _chains(self, X: Any, allowed: Any) -> Iterator[Chain | RunChains | None]:
+    def _chains(self, X: Any, allowed: Any) -> Iterator[NumpyChain | RunChains | None]:
         """Yield the scores of each sequence; None for an empty one."""
         sequences = self._reader.read(X)
         if allowed is not None:
@@ -260,7 +266,7 @@ class Tagger(_Predictor):
                     chain.scores[token, self._excluded(labels)] = -np.inf
             yield chain
 
-    def _score(self, features: Features, index: int) -> Chain | RunChains:
+    def _score(self, features: WeightRows, index: int) -> NumpyChain | RunChains:
         transitions, n_tokens = self._transition, len(features.starts)
         if self._durations is not None:
             counters = Counters.of(transitions, self._durations.within(n_tokens))
@@ -268,7 +274,7 @@ class Tagger(_Predictor):
         if self._step_row_of is not None:
             steps = features.dot(self._step_weights, self._step_row_of)
             transitions = steps.reshape(-1, *transitions.shape) + transitions
-        return Chain(features.dot(self._weights), transitions, index)
+        return NumpyChain(features.dot(self._weights), transitions, index)
 
     def _excluded(self, labels: Any) -> list[int]:
         if labels is None:

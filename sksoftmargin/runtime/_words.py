@@ -23,7 +23,7 @@ from sksoftmargin._core.words.templates import (
     format_template,
 )
 from sksoftmargin._core.words.tokens import TokenTable
-from sksoftmargin.runtime._inputs import Features, look_up, sequences
+from sksoftmargin.runtime._inputs import WeightRows, look_up, sequences
 
 
 class WordReader(NamedTuple):
@@ -37,7 +37,7 @@ class WordReader(NamedTuple):
     lexicon: Lexicon
     header: list[str] | None  # the names of the columns of frames, the word's first
 
-    def read(self, X: Any) -> Iterator[Features]:
+    def read(self, X: Any) -> Iterator[WeightRows]:
         tokens = TokenTable([self._list(tokens, i) for i, tokens in enumerate(sequences(X))])
         tokens.require_columns(len(self.sources.columns))
         attributes = self._attributes(tokens)
@@ -51,7 +51,7 @@ class WordReader(NamedTuple):
             rows = look_up(self.rows, list(chain.from_iterable(names)), starts)
             blocks = [block[first:stop] for block in vectors]
             dense = np.hstack(blocks, dtype=np.float64)[:, self.columns] if blocks else None
-            yield Features(rows, None, starts, dense)
+            yield WeightRows(rows, None, starts, dense)
 
     def stream_stages(self, score: Stage) -> list[Stage]:
         """Return the stages that give ``score`` each word among its neighbours."""

@@ -30,7 +30,7 @@ NO_COVARIANCE = {"log_partition", "argmax"}
 class Enumerated(NamedTuple):
     """Example ``n`` of a structure, and all that it allows."""
 
-    structure: base.Structure
+    structure: base.CompiledStructure
     scorer: PairScorer
     labellings: np.ndarray  # (L, T), with NO_LABEL for a node that takes no part
     pair_counts: np.ndarray  # (L, R, K)

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sksoftmargin import ChainSoftmaxMarginTagger
 from sksoftmargin.export import read_crfsuite, write_crfsuite
 from sksoftmargin.export._cqdb import lookup3
-from sksoftmargin.export._crfsuite_format import Weights, pack_weights
+from sksoftmargin.export._crfsuite_format import CrfsuiteModel, pack_weights
 
 LABELLINGS = ["O", "S-é", "B-é E-é", "B-é I-é E-é O", "O O S-é", "S-é O B-é E-é", "O B-é E-é O"]
 
@@ -292,7 +292,9 @@ def test_mutated_files_are_refused_or_differ_only_in_weights(path):
     rng = np.random.default_rng(0)
     state = rng.normal(size=(6, 3)) * (rng.random((6, 3)) < 0.7)
     names = [f"word:{'é' * 3 * i}" for i in range(6)]
-    path.write_bytes(pack_weights(Weights(["O", "B", "I"], names, state, rng.normal(size=(3, 3)))))
+    path.write_bytes(
+        pack_weights(CrfsuiteModel(["O", "B", "I"], names, state, rng.normal(size=(3, 3))))
+    )
     command = [sys.executable, "-c", FUZZ, str(path), "3000"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert result.returncode == 0, result.stderr
