@@ -61,7 +61,7 @@ def describe_features(
     features = shallow_copy(features)
     names = keep_features(features, mask)
     symbols, sizes = features._index.symbols, features._sizes
-    spec = {
+    spec: dict[str, Any] = {
         "kind": "words",
         "unicode": unicodedata.unidata_version,
         "templates": features.templates_,

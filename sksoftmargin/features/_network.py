@@ -30,7 +30,8 @@ def join_words(words: Sequence[str]) -> tuple[str, Ints]:
 
     Every word has a space before it, except within a script that is written without spaces.
     """
-    parts, bounds, stop, previous = [], [], 0, " "
+    parts: list[str] = []
+    bounds, stop, previous = [], 0, " "
     for word in words:
         space = "" if is_unspaced(previous) and is_unspaced(word) else " "
         parts += space, word

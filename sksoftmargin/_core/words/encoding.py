@@ -7,8 +7,8 @@ import numpy as np
 
 from sksoftmargin._core.typing import Array, Floats
 
-# The norm of a typical vector. A word has about 60 sparse features, so both kinds are penalised
-# alike. On WNUT-17, norms of 5 and less lost accuracy.
+# The norm of a typical vector. A word has dozens of sparse features, so both kinds are penalised
+# about alike. On WNUT-17, norms of 5 and less lost accuracy.
 _NORM = 10.0
 _LEAST_VARIANCE = 0.01  # of a dimension, as a share of the median
 _PROBE = ["Ada", "saw", "Oslo"]  # The vector of its last word identifies a model.
