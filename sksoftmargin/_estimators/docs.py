@@ -54,7 +54,7 @@ _SHARED = {
         The number of threads for fitting and prediction; -1 means all cores. With more than
         one, fits agree to within ``tol`` but not bit for bit.
     random_state : int, RandomState instance or None, default=None
-        Seeds the order of the examples and the starting weights.
+        Seeds the order of the examples, the held-out split and the starting weights.
     verbose : int, default=0
         If positive, show a progress bar with the objective and the gap.""",
     "attributes": """classes_ : ndarray of shape (n_classes,)

@@ -99,7 +99,7 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         The number of threads, which share the structure. Python code gains only as far as it
         releases the GIL.
     random_state : int, RandomState instance or None, default=None
-        Seeds the order of the examples.
+        Seeds the order of the examples and the held-out split.
     verbose : int, default=0
         If positive, show a progress bar.
 

@@ -68,7 +68,7 @@ def train(
     """Minimise the objective. ``validation`` is an X and a y for early stopping."""
     rng = make_rng(estimator)
     if validation is None and estimator.early_stopping:
-        data, validation = _hold_out(estimator, data)
+        data, validation = _hold_out(estimator, data, rng)
     model, problem = new_problem(estimator, settings, data)
     problem = problem.centred()
     score = validation and _validator(estimator, model, problem, data.inputs.columns, *validation)
@@ -159,7 +159,9 @@ def _describe_failure(problem: Objective, monitor: Monitor) -> str:
 # Early stopping
 
 
-def _hold_out(estimator: Estimator, data: Data) -> tuple[Data, tuple[Any, Any]]:
+def _hold_out(
+    estimator: Estimator, data: Data, rng: np.random.Generator
+) -> tuple[Data, tuple[Any, Any]]:
     """Return the data with no weight on some examples, and the X and y of those."""
     offsets, weight = data.inputs.offsets, data.weight.copy()
     candidates = np.flatnonzero((weight > 0) & (np.diff(offsets) > 0))
@@ -170,7 +172,8 @@ def _hold_out(estimator: Estimator, data: Data) -> tuple[Data, tuple[Any, Any]]:
         raise ValueError(f"early_stopping needs more than one {estimator._nouns.example}.")
     codes = data.observations.codes
     labels = codes[offsets[:-1]] if data.shares_label else split_rows(codes, offsets)
-    held_out = candidates[hold_out(labels[candidates], estimator.validation_fraction)[1]]
+    candidates = np.roll(candidates, rng.integers(len(candidates)))  # Neighbours stay together.
+    held_out = np.sort(candidates[hold_out(labels[candidates], estimator.validation_fraction)[1]])
     weight[held_out] = 0.0
     X, y = (safe_indexing(each, held_out) for each in (data.inputs.source, data.y))
     return data._replace(weight=weight), (X, y)

@@ -22,6 +22,7 @@ from sksoftmargin import (
     Template,
     grid_graph,
 )
+from tests._estimators.enumeration import penalty
 
 
 def tagger(**parameters):
@@ -105,8 +106,7 @@ def test_predictions_and_the_objective_equal_enumeration(mixed):
     X, y = mixed
     model = tagger(beta=2).fit(X, y)
     assert (model.inference_, model.gap_is_proof_) == ("junction_tree", True)
-    weights = model.coef_, model.intercept_, *model.template_weights_.values()
-    objective = sum(np.sum(each**2) for each in weights) / 2
+    objective = penalty(model, X)
     results = model.predict(X), model.predict_proba(X), model.decision_function(X)
     for graph, truth, best, marginals, max_marginals in zip(X, y, *results):
         labellings, totals = scores_of(model, graph)
