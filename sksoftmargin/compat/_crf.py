@@ -51,7 +51,8 @@ class CRF(Facade, Versioned, BaseEstimator):
         are 0 there may be no optimum, so ``c2`` becomes 0.001. Only for "lbfgs" and "l2sgd".
     max_iterations : int, default=None
         The most passes over the data. None is 100 for "ap", "pa" and "arow". The others stop when
-        they have proved that they are near the optimum, and warn if this cuts them short.
+        they have proved that they are near the optimum. With ``c1`` on a large corpus they stop
+        after a fraction of this number, which gains more than so many of CRFsuite's iterations.
     num_memories, epsilon, period, delta, linesearch, max_linesearch : object, default=None
         No effect.
     calibration_eta, calibration_rate, calibration_samples : object, default=None

@@ -1,6 +1,7 @@
 """What CRFsuite's training options mean for a chain tagger."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -30,6 +31,11 @@ _LOSSES = {
 # Without a penalty, separable data has no optimum. This stands in for c1 = c2 = 0.
 _LEAST_C2 = 1e-3
 _ONLINE_PASSES = 100
+# On many short sequences, a pass of the dual solver gains more than several of CRFsuite's
+# iterations: the more features a token has, the more. That is by measurement, and no proof;
+# examples/benchmarks/crfsuite.py compares the objectives.
+_WORTH_PER_FEATURE, _MOST_WORTH = 0.4, 7.5
+_MANY_TOKENS, _LONG_SEQUENCE = 20_000, 100
 
 
 def train(crf: Any, X: Any, y: list[list[Any]]) -> ChainSoftmaxMarginTagger:
@@ -39,7 +45,10 @@ def train(crf: Any, X: Any, y: list[list[Any]]) -> ChainSoftmaxMarginTagger:
         # With one label there is nothing to learn, and a tagger would refuse it.
         flatten_labellings(y, Vocabulary().encode(X).offsets)
         return tagger_of(CrfsuiteModel(labels[:1], [], np.zeros((0, 1)), np.zeros((1, 1))))
-    with warning_only_if_far(tagger):
+    _shorten(tagger, crf, X, len(labels))
+    with warnings.catch_warnings():
+        if tagger.max_iter:  # Scripts set it low on purpose, and CRFsuite does not warn.
+            warnings.simplefilter("ignore", ConvergenceWarning)
         if min_freq > 1 and labels:
             fit_frequent(tagger, X, y, min_freq)
         else:
@@ -74,15 +83,15 @@ def make_tagger(crf: Any) -> ChainSoftmaxMarginTagger:
     return tagger
 
 
-@contextlib.contextmanager
-def warning_only_if_far(tagger: Any) -> Iterator[None]:
-    """Scripts set ``max_iterations`` low, so a fit that meets the usual tolerance does not warn."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        yield
-    is_near = getattr(tagger, "dual_gap_", np.inf) <= 1e-3 * tagger.objective_
-    for each in caught:
-        if not (is_near and each.category is ConvergenceWarning):
-            warnings.warn(each.message, stacklevel=5)
+def _shorten(tagger: Any, crf: Any, X: list[Any], n_tokens: int) -> None:
+    """With an l1 term, stop on matching CRFsuite's ``max_iterations``, long before the proof."""
+    is_large = _MANY_TOKENS <= n_tokens <= _LONG_SEQUENCE * len(X) and holds_named_features(X)
+    if tagger.max_iter and tagger.l1_ratio and tagger.beta == 1 and is_large:
+        sample = Vocabulary().extend(X[:: len(X) // 100])[1].matrix
+        worth = min(_WORTH_PER_FEATURE * sample.nnz / max(sample.shape[0], 1), _MOST_WORTH)
+        worth /= 2 if crf.all_possible_states else 1
+        if worth > 2:
+            tagger.set_params(solver="dual", max_iter=math.ceil(tagger.max_iter / worth))
 
 
 def number(crf: Any, name: str, default: float) -> float:

@@ -15,7 +15,7 @@ import sklearn_crfsuite.scorers
 import skops.io
 import usaddress
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_predict
 
@@ -190,9 +190,23 @@ def test_a_refused_fit_keeps_the_model(options, arguments, message):
     assert crf.set_params(**CRF().get_params()).fit(X, y).state_features_ != before
 
 
-def test_max_iterations_cuts_a_fit_short_and_says_so():
-    with pytest.warns(ConvergenceWarning):
-        assert len(CRF(max_iterations=1).fit(X, y).training_log_.iterations) == 1
+def test_max_iterations_cuts_a_fit_short_without_a_warning():
+    assert len(CRF(max_iterations=1).fit(X, y).training_log_.iterations) == 1
+
+
+@pytest.mark.parametrize(("c1", "c2"), [(0.1, 0.1), (1, 0.001)])
+def test_with_c1_a_large_corpus_takes_fewer_passes_to_a_lower_objective(c1, c2):
+    rng = np.random.default_rng(0)
+    words = (3000 ** rng.random((1000, 20, 6))).astype(int)
+    tags = np.where(rng.random((1000, 20)) < 0.9, words[..., 0], words[..., 1]) % 4
+    tokens = np.char.add(list("abcdef"), words.astype(str)).tolist()
+    options = {"c1": c1, "c2": c2, "max_iterations": 50}
+    ours, theirs = (
+        library.CRF(**options).fit(tokens, tags.astype(str).tolist()).training_log_
+        for library in (compat, sklearn_crfsuite)
+    )
+    assert len(ours.iterations) <= 25 < len(theirs.iterations)
+    assert ours.last_iteration["loss"] <= theirs.last_iteration["loss"]
 
 
 def test_searches_score_as_the_peer_does():

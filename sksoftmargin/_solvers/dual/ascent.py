@@ -24,6 +24,7 @@ from sksoftmargin._solvers.run import Progress
 _MANY_PASSES = 20  # Add or tune a proximal term if more than so many seem to be left.
 _TUNING_PASSES = 6  # that a new ridge takes to show its effect
 _FIRST_CHECK = 20  # pass, at the latest; stale gaps can overrate the gap by a fifth of the passes
+_MOST_UNCHECKED = 3  # passes in a row, with a proximal term
 _FIRST_STALL = 128  # pass after which a stall is looked for, and again whenever they have doubled
 _POLISH_FACTOR = 0.7  # on the ridge, for each pass that polishes the lasso's dual point
 
@@ -66,7 +67,8 @@ class DualAscent:
                 next_check = n_passes + 1 + n_passes // 20
                 if is_proximal:
                     progress[-1] = Progress(self._work, monitor.gap)
-                    next_check += round(min(self._passes_left(monitor.target), 3))
+                    left = self._passes_left(monitor.target) or _MOST_UNCHECKED
+                    next_check += round(min(left, _MOST_UNCHECKED))
             estimate = None if is_due else (bound + gap, gap)
             monitor.end_pass(
                 self._weights() if monitor.early_stopping else monitor.weights, estimate

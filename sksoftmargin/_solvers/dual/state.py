@@ -28,6 +28,7 @@ from sksoftmargin._solvers.monitor import Monitor
 
 # Drawing this share of the examples by their gaps saves up to a third of the passes.
 _SHARE_BY_GAP = 0.7
+_HARD_ROWS_SHARE = 0.4  # One step closes a row's gap, and those with none need watching.
 _NEGLIGIBLE = 0.05  # times the mean gap of an example
 # From this beta * cost on, active sets are the quicker way to get near the optimum.
 _SHARP = 50
@@ -93,7 +94,8 @@ class DualState:
         if not is_hard:
             self.add_entropy()
         self._threads = problem.threads
-        if problem.statistics.n_nodes == len(problem.lengths) and not problem.statistics.is_sparse:
+        self._are_rows = problem.statistics.n_nodes == len(problem.lengths)
+        if self._are_rows and not problem.statistics.is_sparse:
             # A dense row's step is little more than its write under the lock.
             self._threads = self._threads[:1]
         self._directions = [problem.examples.scorer.new_direction() for _ in self._threads]
@@ -151,7 +153,8 @@ class DualState:
         gaps = (self._problem.examples.weight * self.blocks.gap)[active]
         if not self._has_gaps or not gaps.sum() > 0:
             return self._rng.permutation(active)
-        expected = _SHARE_BY_GAP * (gaps / gaps.sum()) / (work / work.sum()) + 1 - _SHARE_BY_GAP
+        share = _HARD_ROWS_SHARE if self._are_rows and not self.has_entropy else _SHARE_BY_GAP
+        expected = share * (gaps / gaps.sum()) / (work / work.sum()) + 1 - share
         counts = np.floor(expected + self._rng.random(len(active))).astype(np.int64)
         return self._rng.permutation(np.repeat(active, counts))
 
