@@ -83,10 +83,11 @@ def make_tagger(crf: Any) -> ChainSoftmaxMarginTagger:
     return tagger
 
 
-def _shorten(tagger: Any, crf: Any, X: list[Any], n_tokens: int) -> None:
+def _shorten(tagger: Any, crf: Any, X: Any, n_tokens: int) -> None:
     """With an l1 term, stop on matching CRFsuite's ``max_iterations``, long before the proof."""
-    is_large = _MANY_TOKENS <= n_tokens <= _LONG_SEQUENCE * len(X) and holds_named_features(X)
-    if tagger.max_iter and tagger.l1_ratio and tagger.beta == 1 and is_large:
+    is_large = isinstance(X, list) and _MANY_TOKENS <= n_tokens <= _LONG_SEQUENCE * len(X)
+    is_l1_crf = tagger.l1_ratio and tagger.beta == 1
+    if tagger.max_iter and is_l1_crf and is_large and holds_named_features(X):
         sample = Vocabulary().extend(X[:: len(X) // 100])[1].matrix
         worth = min(_WORTH_PER_FEATURE * sample.nnz / max(sample.shape[0], 1), _MOST_WORTH)
         worth /= 2 if crf.all_possible_states else 1

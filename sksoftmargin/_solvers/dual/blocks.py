@@ -1,9 +1,6 @@
 """What the dual solver needs of its variables: one distribution over labellings per example."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
-
-import numpy as np
 
 from sksoftmargin._compile.jit import kernel, method, routine
 from sksoftmargin._compile.spinlock import acquire, release
@@ -16,9 +13,6 @@ from sksoftmargin._inference.scorer import add_gradient, fit_buffer, parts_of
 from sksoftmargin._objective.examples import Examples, Workspace
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import Target
-
-# Visits these examples in order. With False, it may not run inference on them.
-Visit = Callable[[Ints, bool], None]
 
 
 class Blocks(Protocol):
@@ -39,8 +33,8 @@ class Blocks(Protocol):
     def with_room(self) -> Self:
         """Return blocks that can take another pass."""
 
-    def sweep(self, visit: Visit, order: Ints, rng: np.random.Generator) -> None:
-        """Make one pass."""
+    def undecided(self) -> Ints:
+        """Return the examples on which a step can be taken without inference."""
 
     def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
         """Bring ``value`` up to date for another cost or beta."""

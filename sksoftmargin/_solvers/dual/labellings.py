@@ -27,7 +27,6 @@ from sksoftmargin._objective.problem import Problem
 from sksoftmargin._objective.target import Target, augmented_argmax, labelling_cost
 from sksoftmargin._solvers.dual.blocks import (
     Updates,
-    Visit,
     block_marginals,
     improve_block,
     move_weights,
@@ -35,7 +34,6 @@ from sksoftmargin._solvers.dual.blocks import (
 )
 
 _MAX_SLOTS = 512
-_CHEAP_PASSES = 3
 # Stepping a little past the best point saves a fifth of the passes on dense data.
 _OVERSHOOT = 1.3
 
@@ -70,11 +68,8 @@ class LabellingBlocks(NamedTuple):
             slots=np.pad(self.slots, [(0, 0), (0, 0), (0, n_slots)]), labels=labels
         )
 
-    def sweep(self, visit: Visit, order: Ints, rng: np.random.Generator) -> None:
-        visit(order, True)
-        undecided = np.flatnonzero(self.n_kept > 1)
-        for _ in range(_CHEAP_PASSES):
-            visit(rng.permutation(undecided), False)
+    def undecided(self) -> Ints:
+        return np.flatnonzero(self.n_kept > 1)
 
     def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
         problem.run(_update_costs, self)

@@ -16,7 +16,6 @@ from sksoftmargin._objective.target import Target, augmented_partition
 from sksoftmargin._solvers.dual.blocks import (
     Blocks,
     Updates,
-    Visit,
     block_marginals,
     improve_block,
     move_weights,
@@ -49,8 +48,8 @@ class MarginalBlocks(NamedTuple):
     def with_room(self) -> Self:
         return self
 
-    def sweep(self, visit: Visit, order: Ints, rng: np.random.Generator) -> None:
-        visit(order, True)
+    def undecided(self) -> Ints:
+        return np.empty(0, np.int64)
 
     def revalue(self, problem: Problem, old_target: Target, old_beta: float) -> None:
         target, ratio = problem.examples.target, old_beta / problem.beta

@@ -29,6 +29,7 @@ from sksoftmargin._solvers.monitor import Monitor
 # Drawing this share of the examples by their gaps saves up to a third of the passes.
 _SHARE_BY_GAP = 0.7
 _HARD_ROWS_SHARE = 0.4  # One step closes a row's gap, and those with none need watching.
+_CHEAP_PASSES = 3  # without inference, after each with it; 1 takes half as many passes again
 _NEGLIGIBLE = 0.05  # times the mean gap of an example
 # From this beta * cost on, active sets are the quicker way to get near the optimum.
 _SHARP = 50
@@ -143,13 +144,15 @@ class DualState:
         factors = frozen(last / ridge[:, 0] if np.ndim(ridge) else [])
         self._threads = [(each.with_factors(factors), work) for each, work in self._threads]
         self.blocks = self.blocks.with_room()
-        self.blocks.sweep(lambda *how: self._visit(weights, *how), self._draw(), self._rng)
-        self._is_at_gold, self._has_gaps = False, True
-
-    def _draw(self) -> Ints:
-        """Return a pass's worth of examples, most often those with much gap for their work."""
         active = self._problem.active
-        work = self._problem.work[active]
+        self._visit(weights, self._draw(active, self._problem.work[active]), infers=True)
+        self._is_at_gold, self._has_gaps = False, True
+        undecided = self.blocks.undecided()
+        for _ in range(_CHEAP_PASSES if len(undecided) else 0):
+            self._visit(weights, self._draw(undecided, np.ones(len(undecided))), infers=False)
+
+    def _draw(self, active: Ints, work: Floats) -> Ints:
+        """Draw a pass's worth of these examples, most often those with much gap for their work."""
         gaps = (self._problem.examples.weight * self.blocks.gap)[active]
         if not self._has_gaps or not gaps.sum() > 0:
             return self._rng.permutation(active)
