@@ -60,6 +60,17 @@ class CRF(nn.Module):
     start_transitions, end_transitions : Parameter of shape (num_tags,)
         The score of each tag as the first, and as the last.
 
+    Notes
+    -----
+    ``beta``, ``cost`` and ``constraints`` can be changed between steps. They are not in
+    ``state_dict``, so pass them again when you load it.
+
+    A score that is NaN or +inf makes its sequence's loss NaN, so that a ``GradScaler`` skips the
+    step. A sum in float16 overflows above 65,504, so take a mean or pass ``emissions.float()``.
+
+    ``torch.compile`` breaks its graph at the layer, so leave ``fullgraph`` off. The layer does not
+    work with tracing, ``torch.export`` or ``torch.func``, and it has no second derivative.
+
     Examples
     --------
     >>> import torch
@@ -121,6 +132,7 @@ class CRF(nn.Module):
             places, here and below. A score of -inf forbids its tag.
         tags : Tensor of shape (length, batch)
             The numbers of the true tags, and -100 where a token's tag is unknown.
+            ``EntityErrors`` needs every tag.
         mask : Tensor of shape (length, batch), default=None
             True or 1 for the tokens of the sequences. All other positions are skipped, wherever
             they lie and whatever they hold.

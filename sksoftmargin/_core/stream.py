@@ -72,6 +72,10 @@ class Stream:
 
     Its memory, and its time for a row, do not grow with the sequence. Use it from one thread.
 
+    A label is never taken back, and the labels keep to the constraints. If those allow no way back
+    from a label, an early mistake lasts, so choose a longer lag. Features that look ahead need a
+    lag of at least their reach. A stream refuses ``decoder="entities"``, word lists and encoders.
+
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)

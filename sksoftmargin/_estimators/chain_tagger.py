@@ -75,7 +75,10 @@ class ChainSoftmaxMarginTagger(SequenceInput, BaseTagger):
         How long a run of one label lasts: ``{label: (least, most)}`` in tokens, with None for no
         bound. Runs of those labels keep within the bounds, though one that is cut by an end of the
         sequence may be shorter, and each length has a learnt score. "auto" does that for all
-        labels, with generous bounds from the training runs. Read more in :doc:`/durations`.
+        labels, with generous bounds from the training runs. It gives no bounds to a label with
+        fewer than ten whole runs in fully labelled sequences, and drops those that a partly
+        labelled sequence or a later batch breaks. It gives no upper bound if the lengths have a
+        long tail, mostly reach an end, or would need one above 128. See :doc:`/durations`.
 
     Attributes
     ----------

@@ -44,11 +44,13 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         scikit-learn's scorers are given the rows whose label is known.
     cv : int, cross-validation splitter or iterable, default=None
         The splits. None is five folds. Unless a splitter is given, the folds are stratified by
-        label, and keep whole any ``groups`` and the sequences of a :class:`TableTagger`.
+        label, and keep whole any ``groups`` and the sequences of a :class:`TableTagger`. A plain
+        classifier without groups has the folds of GridSearchCV.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all data. With several scorers, the one that decides.
     n_jobs : int, default=None
-        The number of jobs to run at a time. A job is a series of warm starts on one fold.
+        The number of processes. Each job is a series of warm starts on one fold. For a cluster,
+        fit within ``joblib.parallel_config(backend="dask")``.
     verbose : int, default=0
         With 1 it prints the progress of the rounds, and with more each fit, as GridSearchCV does.
     pre_dispatch : int or str, default="2*n_jobs"
@@ -69,6 +71,22 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         The winner, as in GridSearchCV.
     scorer_, multimetric_, n_splits_
         As in GridSearchCV.
+
+    Notes
+    -----
+    The default search has three rounds. All candidates get one fold at ``tol=0.05``, the best fifth
+    two folds at 0.02, and the best tenth all folds. These fits stop after at most 1,000 passes,
+    with no warning. The winner's refit has the estimator's own ``tol`` and ``max_iter``, and warns
+    as usual. Scores are level within half a standard error, or a thousandth of their size. Betas
+    that the loss, the decoder or the scorer cannot use are left out.
+
+    Warm starts bridge ``beta``, ``C``, ``cost`` and its parameters, ``l1_ratio``, ``decoder`` and
+    ``threshold``. A fit starts afresh if it is not convex, does not converge, stops early or has a
+    ``max_iter`` below 10,000. So does every fit of a subclass of our estimators.
+
+    A scoring function of your own gets the whole fitted estimator and the raw X, so it makes the
+    held-out features again for every candidate. A scorer's name or
+    :func:`~sklearn.metrics.make_scorer` is quicker.
 
     Examples
     --------

@@ -150,7 +150,9 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         Parameters
         ----------
         X : table of shape (n_rows, n_columns)
-            A pandas or polars frame, an Arrow table, or an array of numbers.
+            A pandas or polars frame, an Arrow table, or an array of numbers. Text that is mostly
+            numbers or dates is an error, since one ``?`` is enough to make a file's column text.
+            Give codes, such as postal codes, a categorical type.
         y : array-like of shape (n_rows,)
             The label of each row. A missing or blank one is unknown, and a set means one of its
             members.
@@ -289,7 +291,8 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         """Start to label one sequence whose rows are still arriving.
 
         Its ``push`` takes a table, a dict of columns or a dict with the values of one row. The
-        columns of ``group`` may be left out. Read more in :doc:`/tables`.
+        columns of ``group`` may be left out. After a search, call this on ``best_estimator_``.
+        Read more in :doc:`/tables`.
 
         Parameters
         ----------
