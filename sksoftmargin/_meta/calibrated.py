@@ -21,7 +21,7 @@ from sksoftmargin._estimators.tools import decoders_of
 from sksoftmargin._meta.folds import map_folds, read_labelled, split_for
 from sksoftmargin._meta.streams import stream_through
 from sksoftmargin._meta.temperature import at_temperature, best_temperature, score_held_out
-from sksoftmargin._meta.wrapped import Nesting, TaggerWrapper, Wrapper, unwrap
+from sksoftmargin._wrapped import Nesting, TaggerWrapper, Wrapper, unwrap
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

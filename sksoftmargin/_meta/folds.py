@@ -22,7 +22,7 @@ from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.splits import Splits, is_default_cv, make_splits
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whole_sequences
-from sksoftmargin._meta.wrapped import sample_params
+from sksoftmargin._wrapped import sample_params
 
 Result = TypeVar("Result")
 

@@ -4,7 +4,7 @@ import copy
 from typing import TypeVar
 
 from sksoftmargin._estimators.data import Columns
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._fitted import keep_features
 

@@ -15,7 +15,7 @@ from sksoftmargin._meta.search_folds import choose_cv, on_known_labels
 from sksoftmargin._meta.search_grid import DefaultGrid, Parameters
 from sksoftmargin._meta.search_race import Race
 from sksoftmargin._meta.search_trials import Arguments, Trials, task, with_callbacks
-from sksoftmargin._meta.wrapped import pass_on_decoder
+from sksoftmargin._wrapped import pass_on_decoder
 
 
 @public()

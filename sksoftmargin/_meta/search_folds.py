@@ -16,7 +16,7 @@ from sksoftmargin._input.long_table import read_labels
 from sksoftmargin._input.splits import DEFAULT_FOLDS, is_default_cv, make_splits
 from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whole_sequences
 from sksoftmargin._meta.text_tagger import TextTagger
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.metrics import make_token_scorer
 from sksoftmargin.metrics._segments import SegmentF1Scorer
 from sksoftmargin.metrics._targets import is_partial

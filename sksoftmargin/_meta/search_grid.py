@@ -15,7 +15,7 @@ from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.settings import check_settings
 from sksoftmargin._input.user_structure import has_marginals
 from sksoftmargin._meta.search_scorers import can_score
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 
 Parameters = dict[str, Any]
 

@@ -25,7 +25,7 @@ from sksoftmargin._estimators.training import Solution, train
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.text_tagger import TextTagger
-from sksoftmargin._meta.wrapped import sample_params, transformers_of, unwrap
+from sksoftmargin._wrapped import sample_params, transformers_of, unwrap
 
 # Under a lower limit, a warm start might converge where GridSearchCV's cold one would not.
 _AMPLE_PASSES = 10_000

@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.metrics import get_scorer
 
 from sksoftmargin._meta.text_tagger import TextTagger
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.metrics._scorers import TokenScorer
 
 _OF_PROBABILITIES = "predict_proba", "predict_log_proba", "labelling_log_proba"

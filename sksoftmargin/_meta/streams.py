@@ -5,7 +5,7 @@ from typing import Any
 from sksoftmargin._core.model import ChainModel
 from sksoftmargin._core.stream import Stage, Stream
 from sksoftmargin._estimators.streaming import open_stream
-from sksoftmargin._meta.wrapped import TaggerWrapper, transformers_of, unwrap
+from sksoftmargin._wrapped import TaggerWrapper, transformers_of, unwrap
 from sksoftmargin.features._stages import stages_of
 
 

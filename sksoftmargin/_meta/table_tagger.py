@@ -26,7 +26,7 @@ from sksoftmargin._input.sample_costs import as_costs
 from sksoftmargin._input.splits import block_offsets, number_groups
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.streams import stream_through
-from sksoftmargin._meta.wrapped import (
+from sksoftmargin._wrapped import (
     Prepared,
     TaggerWrapper,
     Translation,
@@ -221,6 +221,9 @@ class TableTagger(ClassifierMixin, TaggerWrapper):
         groups = table.groups()
         return _sequences(table, groups, self.estimator_), groups
 
+    def _sequence_of_rows(self, X: Any) -> Ints:
+        return LongTable.read_like(X, schema_of(self)).groups().of_rows()
+
     def _stream_stage(self) -> Stage:
         reader = TableReader(schema := schema_of(self))
         if not gives_frames(schema, self.estimator_):
@@ -365,14 +368,6 @@ def row_number_params(estimator: Any, rows: Ints) -> dict[str, Any]:
     tagger = unwrap(estimator).find(TableTagger)
     is_recording = tagger is not None and tagger.group is None
     return sample_params(estimator, row_numbers=rows) if is_recording else {}
-
-
-def sequence_of_rows(estimator: Any, X: Any) -> Ints | None:
-    """Return the number of each row's sequence, if the fitted estimator takes a table."""
-    if (tagger := (nesting := unwrap(estimator)).find(TableTagger)) is None:
-        return None
-    table = nesting.outside(tagger).translate(X).X
-    return LongTable.read_like(table, schema_of(tagger)).groups().of_rows()
 
 
 def _cut_at_gaps(groups: Groups, row_numbers: ArrayLike | None) -> Groups:

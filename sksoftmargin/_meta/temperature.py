@@ -19,7 +19,7 @@ from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._input.splits import hold_out, make_splits
 from sksoftmargin._meta.folds import Labelled
 from sksoftmargin._meta.text_examples import TrainingSet
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 
 # The logarithms of the temperatures to scan, as multiples of the spread of the scores.
 _LOG_GRID = np.arange(-8.0, 9.0)

@@ -34,7 +34,7 @@ from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.highlight import EntityList
 from sksoftmargin._meta.temperature import at_temperature, entity_temperature
 from sksoftmargin._meta.text_examples import Annotated, TrainingSet, cut, cut_features, stand_ins
-from sksoftmargin._meta.wrapped import (
+from sksoftmargin._wrapped import (
     Nesting,
     Prepared,
     TaggerWrapper,

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
-from sksoftmargin._meta.wrapped import Facade
+from sksoftmargin._wrapped import Facade
 from sksoftmargin.compat._log import holdout_scores, training_log
 from sksoftmargin.compat._reading import read_X, read_y
 from sksoftmargin.compat._training import train

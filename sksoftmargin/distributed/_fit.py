@@ -11,9 +11,9 @@ from sksoftmargin._estimators.base import adopt
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
 from sksoftmargin._estimators.settings import Settings, check_settings
-from sksoftmargin._meta.wrapped import unwrap
 from sksoftmargin._objective.losses import LOSSES
 from sksoftmargin._solvers.table import SOLVERS
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.features._fitted import take_over
 

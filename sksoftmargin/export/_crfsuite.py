@@ -14,7 +14,7 @@ from sksoftmargin._estimators.data import Columns
 from sksoftmargin._estimators.markers import USUAL_MARKERS
 from sksoftmargin._input.dicts import Vocabulary
 from sksoftmargin._input.labels import sorted_classes
-from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
+from sksoftmargin._wrapped import TaggerWrapper, unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.export._crfsuite_format import (
     MAX_WEIGHT,

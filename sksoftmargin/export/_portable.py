@@ -17,7 +17,7 @@ from sksoftmargin._estimators.classifier import SoftmaxMarginClassifier
 from sksoftmargin._input.dicts import describe_vocabulary
 from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.text_tagger import TextTagger
-from sksoftmargin._meta.wrapped import TaggerWrapper, unwrap
+from sksoftmargin._wrapped import TaggerWrapper, unwrap
 from sksoftmargin.datasets._files import FilePath, replacing
 from sksoftmargin.export._tables import describe_steps, describe_table
 from sksoftmargin.features import TokenFeatures

@@ -19,7 +19,7 @@ from sksoftmargin._estimators.tools import encode, explain
 from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.table_tagger import takes_table
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.inspection._names import input_names, shown_weights
 
 

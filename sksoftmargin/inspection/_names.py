@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sksoftmargin._core.model import ChainModel, Model
 from sksoftmargin._core.offsets import object_array
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin._meta.wrapped import Nesting, unwrap
+from sksoftmargin._wrapped import Nesting, unwrap
 
 
 def find_chain(estimator: Any) -> ChainModel:

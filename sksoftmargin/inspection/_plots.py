@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sksoftmargin._core.parameters import check_option
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.inspection._names import find_chain
 
 # Without this, matplotlib reads a label such as $x$ as mathematics.

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from sksoftmargin._core.parameters import check_count
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.inspection._names import find_chain, input_names, shown_weights
 
 

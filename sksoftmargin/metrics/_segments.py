@@ -23,6 +23,7 @@ from sksoftmargin._input.labels import are_strings, have_runs, read_once
 from sksoftmargin._input.long_table import read_labels, weights_of_groups
 from sksoftmargin._input.splits import number_groups
 from sksoftmargin._input.weights import check_weights
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.metrics._scorers import _request_weights
 from sksoftmargin.metrics._targets import Labellings, check_targets, is_partial
 from sksoftmargin.metrics._tokens import NOTHING_TO_SCORE
@@ -200,9 +201,7 @@ class SegmentF1Scorer(Versioned, BaseEstimator):
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
     ) -> float:
-        from sksoftmargin._meta.table_tagger import sequence_of_rows  # which imports the metrics
-
-        options = {"groups": sequence_of_rows(estimator, X), "sample_weight": sample_weight}
+        options = {"groups": unwrap(estimator).sequence_of_rows(X), "sample_weight": sample_weight}
         return segment_f1_score(y, estimator.predict(X), overlap=self.overlap, **options)
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -32,7 +32,7 @@ from sksoftmargin import (
     metrics,
 )
 from sksoftmargin._meta import text_tagger
-from sksoftmargin._meta.wrapped import unwrap
+from sksoftmargin._wrapped import unwrap
 from sksoftmargin.costs import Balanced
 from sksoftmargin.datasets import make_digit_dates
 from sksoftmargin.features import TokenFeatures, Tokenwise

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksoftmargin._core.saving import Versioned, shallow_copy
 from sksoftmargin._core.stream import Stage
-from sksoftmargin._estimators.base import BaseStructuredEstimator
+from sksoftmargin._core.typing import Ints
 
 
 class Translation(NamedTuple):
@@ -88,6 +88,10 @@ class TaggerWrapper(Wrapper, ABC):
     def _prepare(self, X: Any, y: Any, **params: Any) -> Prepared:
         """Check the arguments of ``fit``, and turn them into those of ``_trainee``."""
 
+    def _sequence_of_rows(self, X: Any) -> Ints | None:
+        """Return the number of each row's sequence, if X is one table."""
+        return None
+
     def _stream_stage(self) -> Stage:
         """Return what turns the rows of one new stream into those of ``estimator_``."""
         raise TypeError(f"A stream cannot pass through a {type(self).__name__}.")
@@ -153,7 +157,7 @@ class Nesting(NamedTuple):
 
     def predictor(self) -> Any:
         """Return the fitted core, with the temperature and the decoder of any calibration."""
-        if not isinstance(core := self.core, BaseStructuredEstimator | Facade):
+        if not (isinstance(core := self.core, Versioned | Facade) and hasattr(core, "predict")):
             raise TypeError(
                 "Expected an estimator of sksoftmargin, or a pipeline, search or wrapper that ends "
                 f"in one, not {type(core).__name__}."
@@ -173,6 +177,11 @@ class Nesting(NamedTuple):
             if isinstance(layer, TaggerWrapper):
                 X, y, weight = layer._translate(X, y, weight)
         return Translation(X, y, weight)
+
+    def sequence_of_rows(self, X: Any) -> Ints | None:
+        """Return the number of each row's sequence, if the fitted layers take one table."""
+        wrapper: TaggerWrapper | None = self.find(TaggerWrapper)
+        return wrapper and wrapper._sequence_of_rows(self.outside(wrapper).translate(X).X)
 
     def around(self, core: Any) -> Any:
         """Return a shallow copy of the pipelines and tagger wrappers, with another core."""
@@ -236,9 +245,7 @@ def pass_on_decoder(outer: Any, params: dict[str, Any]) -> None:
 
 
 def _decodes(estimator: Any) -> bool:
-    return isinstance(estimator, Wrapper | BaseStructuredEstimator) and hasattr(
-        estimator, "decoder"
-    )
+    return isinstance(estimator, Versioned) and hasattr(estimator, "decoder")
 
 
 def sample_params(estimator: Any, **params: Any) -> dict[str, Any]:
