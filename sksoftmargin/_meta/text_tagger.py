@@ -104,9 +104,8 @@ class TextTagger(TaggerWrapper):
         A chain tagger, which gets ``features`` in front of it, or a pipeline from lists of words
         to tags. It may be a search. One that is calibrated or frozen keeps its probabilities. The
         tags are in the scheme of its ``constraints``, or else BIO, and every type gets all of them.
-        None is
-        ``ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)``, whose parameters can be
-        searched as ``estimator__C`` and so on.
+        None is ``ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)``, whose parameters
+        can be searched as ``estimator__C`` and so on.
     features : TokenFeatures, default=None
         What the tagger sees of each word, such as a word list or an
         :class:`~sksoftmargin.features.Encoder`. None is ``TokenFeatures()``, unless ``estimator``
@@ -126,6 +125,15 @@ class TextTagger(TaggerWrapper):
     misaligned_spans_ : list of tuple
         ``(text index, start, stop, type, problem)`` for each training span that could not be
         learnt as it was given. ``fit`` warns of them.
+
+    Notes
+    -----
+    ``fit`` computes the features of a long text, and then cuts it into pieces between entities. A
+    type whose examples all lack some length, such as three tokens, gets a few made-up examples of
+    that length from its own words, so that every tag can be predicted.
+
+    To calibrate, ``fit`` predicts held-out texts with a rough fit to the others. It chooses the
+    temperature at which the entities' mean probability is the share of them that is right.
 
     Examples
     --------

@@ -43,7 +43,10 @@ def read_conll(
 ) -> tuple[Any, ...]:
     r"""Read a file with one token a line and a blank line between sentences.
 
-    Label Studio's labels may hold spaces. Quotes around every field of a file are removed.
+    Any line ends, extra blank lines, and tokens that begin with ``#`` or hold a no-break space need
+    no option. Label Studio's labels may hold spaces. Quotes around every field of a file are
+    removed. A row that does not fit the others raises a ``ValueError`` with its line and the remedy.
+    A row that could be either a token or a comment gets a warning.
 
     Parameters
     ----------
@@ -52,15 +55,16 @@ def read_conll(
     columns : int or sequence of int, default=0
         The column of the tokens, counted from 0, or from the end if negative. With a sequence
         of columns, each token is a tuple. If this and ``label`` count from the left, sentences may
-        differ in width.
+        differ in width, as in OntoNotes.
     label : int or None, default=-1
         The column of the labels, or None for a file without any.
     delimiter : {None, "\t"}, default=None
         None splits at any run of tabs and spaces. With ``"\t"``, a token may hold spaces.
     comment : str, default=None
         Lines that start with this are skipped. By default none are, since ``#`` can be a token.
+        ``"# "`` skips comments and keeps ``#hashtag``.
     encoding : str, default="utf-8"
-        The encoding of a file that has no byte-order mark.
+        The encoding of a file that has no byte-order mark, such as "cp1252" or "utf-16-le".
     return_documents : bool, default=False
         Whether to return ``documents`` too.
 

@@ -33,8 +33,8 @@ def read_spans(
     - spaCy and the NER Annotator: ``[text, {"entities": [[0, 4, "LOC"]]}]``, or ``Doc.to_json()``.
 
     Texts that were rejected, skipped or never annotated are left out. Of several annotations of a
-    text, the one marked as ground truth counts, or else the last that has spans.
-    See :ref:`annotation_exports`.
+    text, the one marked as ground truth counts, or else the last that has spans. A warning counts
+    the disagreements. See :ref:`annotation_exports`.
 
     Parameters
     ----------
@@ -57,6 +57,23 @@ def read_spans(
         The texts, in the file's order, or that of the sorted paths in a folder.
     spans : list of list of tuple
         Each text's ``(start, stop, type)``, sorted. A span is ``text[start:stop]``.
+
+    Notes
+    -----
+    **Untouched texts.** doccano writes a text that nobody has opened like one without entities,
+    and brat gives it an empty ``.ann`` file. A warning names the texts without spans if they form
+    a long run.
+
+    **Offsets.** The whole file is read in one unit. A span that then misses the text that it
+    quotes is moved to it, or reported.
+
+    **Label Studio.** A path in a taxonomy becomes a type such as ``"Place/City"``. Regions in HTML,
+    dialogues, images and sound are refused, and so are tasks that hold only a text's URL.
+
+    **brat.** A text without an ``.ann`` file is left out. The ``T`` lines give the spans, event
+    triggers included; relations, attributes and notes are skipped. Texts keep their line ends. A
+    span in several pieces is joined where only white space parts them, as at a line break.
+    Otherwise each piece becomes a span, and a warning names the file.
 
     Examples
     --------

@@ -34,8 +34,9 @@ class Encoder(Versioned, BaseEstimator):
 
     Use it as ``TokenFeatures(embeddings=Encoder(name))``. A word's vector is the mean over its
     pieces and over the upper half of the layers. A long sequence is read in overlapping windows.
-    It needs the extra ``encoder``, and runs no code from a model's repository. Read more in
-    :doc:`/text`.
+    The model sees the tokens of one text, without the white space that was between them.
+    It needs the extra ``encoder``, and runs no code from a model's repository. A fitted tagger
+    refuses an encoder that gives other vectors than in training. Read more in :doc:`/text`.
 
     Parameters
     ----------

@@ -50,7 +50,10 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
     ``ngram3``                 each run of that many characters in ``<lower>``
     ========================== ================================================================
 
-    ``columns``, ``word_lists`` and ``functions`` add attributes under their own names.
+    ``columns``, ``word_lists`` and ``functions`` add attributes under their own names. The standard
+    templates use each at every offset of the window, and in pairs with the tokens on either side.
+    ``None``, NaN and ``False`` give no feature. Words are brought to Unicode's composed form (NFC)
+    first. In a shape, a letter without case counts as its script, as in ``(cjk)(katakana)``.
     Read more in :doc:`/features`.
 
     Parameters
@@ -77,14 +80,16 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
     word_lists : dict of str to collection of str, default=None
         Lists of words or phrases, matched in any case and however the text was cut into tokens.
         The attribute is the token's position in the longest entry: ``single``, ``first``,
-        ``inner`` or ``last``.
+        ``inner`` or ``last``. A cut between letters counts as a space, so "to go" is not "Togo",
+        unless each character is a token.
     functions : dict of str to callable, default=None
         Functions from a word to a category, called once for each distinct word.
     embeddings : mapping, callable or Encoder, default=None
         The vector of a word, which becomes dense features. A word that a mapping lacks is tried in
         lower case, and then gets zeros, as does one for which a function returns None. An
         :class:`Encoder` gives each word a vector in its context. Those are standardised on the
-        training words, and scaled to suit the sparse features.
+        training words, and scaled to suit the sparse features. scikit-learn's ``clone`` copies a
+        mapping, so for a large table pass a function that looks in it.
     min_count : int, default=1
         Drop the sparse features that occur fewer times than this in training. For
         ``lower_seen``, a word as rare as that was not seen.

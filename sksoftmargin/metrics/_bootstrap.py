@@ -46,7 +46,10 @@ def paired_bootstrap_test(
 ) -> Bunch:
     """Test whether two systems' scores differ by more than the choice of test set explains.
 
-    Sequences are drawn with replacement, the same ones for both systems.
+    Sequences are drawn with replacement, the same ones for both systems. Sentences of one document
+    tend to share their errors, so pass their documents as ``groups``. The test does not cover the
+    randomness of training. Its p-value is at least ``1 / (n_resamples + 1)``, and too small when
+    there are only a few sequences or groups.
 
     Parameters
     ----------

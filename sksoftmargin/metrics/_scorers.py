@@ -1,4 +1,4 @@
-"""The metrics as values for ``scoring=``."""
+"""The metrics as values for ``scoring=``. Under metadata routing they request ``sample_weight``."""
 
 import inspect
 from collections.abc import Callable

@@ -54,7 +54,8 @@ def segment_f1_score(
     A segment is a run of one label. A predicted one is matched to the true segment of its label
     with which it has the largest intersection over union. It is right if that is at least
     ``overlap``, and no other has been right for the same true segment. Rows whose true label is
-    unknown or a set are left out.
+    unknown or a set are left out. This and :func:`edit_score` are the scores of Lea and others
+    (2017). ``segment_f1_scorer`` also takes a :class:`~sksoftmargin.TableTagger`.
 
     Parameters
     ----------

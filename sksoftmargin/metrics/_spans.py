@@ -110,7 +110,9 @@ def span_f1_score(
 ) -> float:
     """Compute the F1 score of spans, as the CoNLL evaluation counts it.
 
-    A predicted span is right if its type and both its ends are.
+    A predicted span is right if its type and both its ends are. One rule reads every tag scheme:
+    an ``I`` or ``E`` continues a ``B`` or ``I`` of its own type, and any other tag but ``O`` starts
+    a span. So the ill-formed ``O I-PER`` holds a span; there is no strict mode.
 
     Parameters
     ----------
