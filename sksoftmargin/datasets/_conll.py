@@ -45,8 +45,8 @@ def read_conll(
 
     Any line ends, extra blank lines, and tokens that begin with ``#`` or hold a no-break space need
     no option. Label Studio's labels may hold spaces. Quotes around every field of a file are
-    removed. A row that does not fit the others raises a ``ValueError`` with its line and the remedy.
-    A row that could be either a token or a comment gets a warning.
+    removed. A row that does not fit the others raises a ``ValueError`` with its line and the
+    remedy. A row that could be either a token or a comment gets a warning.
 
     Parameters
     ----------
