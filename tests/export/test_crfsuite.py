@@ -19,6 +19,7 @@ from sksoftmargin import ChainSoftmaxMarginTagger
 from sksoftmargin.export import read_crfsuite, write_crfsuite
 from sksoftmargin.export._cqdb import lookup3
 from sksoftmargin.export._crfsuite_format import CrfsuiteModel, pack_weights
+from sksoftmargin.features import TokenFeatures
 
 LABELLINGS = ["O", "S-é", "B-é E-é", "B-é I-é E-é O", "O O S-é", "S-é O B-é E-é", "O B-é E-é O"]
 
@@ -148,10 +149,11 @@ def test_a_feature_that_is_nearly_a_marker_is_not_taken_for_one(name, other, pat
     for x in [x for x in X if len(x) > 2][:2]:
         x[1][name] = not x[1][name]
     model = ChainSoftmaxMarginTagger().fit(X, y)
-    with pytest.raises(ValueError, match=f"a feature must carry them.*='{other}'"):
-        write_crfsuite(model, path)
-    write_crfsuite(model, path, **{"bias" if other == "bias" else "first": other})
+    write_crfsuite(model, path)  # The other is an exact marker.
     assert_same(model, path, X)
+    model.fit([[token | {other: None} for token in x] for x in X], y)
+    with pytest.raises(ValueError, match=f"a feature must carry them.*='{name}'"):
+        write_crfsuite(model, path)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +211,7 @@ def test_what_crfsuite_cannot_hold_is_refused_and_the_old_file_stays(model, path
 
 def test_wrong_arguments_are_refused(model, path):
     with pytest.raises(TypeError, match="not a Pipeline"):
-        write_crfsuite(make_pipeline(model), path)
+        write_crfsuite(make_pipeline(TokenFeatures(), model), path)
     with pytest.raises(NotFittedError):
         write_crfsuite(ChainSoftmaxMarginTagger(), path)
     with pytest.raises(TypeError, match="bias must be the name"):
