@@ -108,6 +108,13 @@ def test_a_word_that_names_no_feature_is_in_no_file(fit, remedy, tmp_path):
     assert not any(secrets_in(saved_files(model, tmp_path)))
 
 
+def test_a_tagger_that_was_pruned_by_itself_ships_no_such_word(tmp_path):
+    model = make_pipeline(TokenFeatures(), tagger(l1_ratio=0.9)).fit(WORDS, TAGS)
+    model[-1].prune()
+    *_, portable = saved_files(model, tmp_path)
+    assert not any(secrets_in([portable, *saved_files(prune_pipeline(model), tmp_path)]))
+
+
 def test_lower_seen_outlives_the_words(tmp_path):
     features = TokenFeatures(templates=["lower_seen[0]"])
     model = make_pipeline(features, tagger()).fit(WORDS, TAGS)

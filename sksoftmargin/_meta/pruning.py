@@ -14,7 +14,9 @@ Estimator = TypeVar("Estimator")
 def prune_pipeline(pipeline: Estimator, threshold: float = 0.0) -> Estimator:
     """Return a copy in which neither ``TokenFeatures`` nor the tagger keeps an unused feature.
 
-    The copy is smaller and quicker. Read more in :doc:`/saving`.
+    The copy is smaller and quicker, and holds no word that only those features named. A tagger's
+    own ``prune`` cannot do that, since it leaves the transformer before it as it is. Read more in
+    :doc:`/saving`.
 
     Parameters
     ----------
@@ -50,6 +52,3 @@ def prune_pipeline(pipeline: Estimator, threshold: float = 0.0) -> Estimator:
         estimator.columns_ = Columns(int(used.sum()), keep_features(features, used))
         estimator.model_ = estimator.model_.selected(used)
     return pruned
-
-
-prune_pipeline.__module__ = "sksoftmargin"

@@ -30,10 +30,8 @@ def holdout_scores(y_true: list[Any], y_pred: Any, labels: list[Any]) -> dict[st
         "instance_accuracy_float": sequence_accuracy_score(y_true, y_pred),
     }
     true, predicted = list(map(str, flatten(y_true))), list(map(str, flatten(y_pred)))
-    counters = (
-        Counter(a for a, b in zip(true, predicted) if a == b),
-        *map(Counter, (predicted, true)),
-    )
+    right = [a for a, b in zip(true, predicted) if a == b]
+    counters = Counter(right), Counter(predicted), Counter(true)
     counts = {name: [counter[name] for counter in counters] for name in map(str, labels)}
     ratios = [[ratio or 0.0 for ratio in _score(*each)[3:]] for each in counts.values()]
     averages = dict(zip(["avg_precision", "avg_recall", "avg_f1"], np.mean(ratios, 0).tolist()))

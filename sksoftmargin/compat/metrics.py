@@ -30,7 +30,7 @@ def sequence_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     y_true, y_pred = read_y(y_true, "y_true"), read_y(y_pred, "y_pred")
     if not y_true and not y_pred:
         return 0.0
-    # An empty sequence counts as right here, so one that is right stands in for it.
+    # Our metric skips empty sequences, and the peer counts them as right. So fill in a right one.
     for i, pair in enumerate(zip(y_true, y_pred)):
         if not any(pair):
             y_true[i] = y_pred[i] = next(filter(None, y_pred), [0])

@@ -11,16 +11,16 @@ from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin.distributed import _shard
 from sksoftmargin.distributed._objective import ShardedObjective
 
-# On the ridge that one process would want; measured on text.
+# Factors on the ridge that one process would use, at soft and at hard margins; measured on text.
 _SOFT_COUPLING, _HARD_COUPLING = 9.0, 110.0
-# Shards judge their examples at the moving centre, so their share of the gap can exceed 1. It does
-# so when the ridge is too high, and the centre swings about the optimum.
+# The shards measure their gaps at the moving centre. If the ridge is too high, the centre swings
+# about the optimum, and the sum of those gaps exceeds the true gap by more than this factor.
 _MOST_SHARE = 1.5
 _TUNING_ROUNDS = 12
 
 
 class ShardedAscent(DualAscent):
-    """Shards make their passes at once. They want more ridge, and a centre that follows each."""
+    """Shards make their passes at once, so the ridge is higher and the centre moves each round."""
 
     passes_per_centre = 1
 
@@ -79,15 +79,12 @@ class ShardedDualState:
         self._offers.append((monitor, weights))
 
     def sweep(self, table: Floats, ridge: Any) -> None:
-        ridge_scale, threshold, n = (
-            self._objective.ridge_scale,
-            self._objective.penalty.lasso,
-            self.n_shards,
-        )
+        ridge_scale, penalty = self._objective.ridge_scale, self._objective.penalty
+        threshold, n = penalty.lasso, self.n_shards
         level = float(ridge[-1, 0] / ridge_scale[-1, 0])
         offers, self._offers = self._offers, []
         # Each shard multiplies the part beyond the threshold by its own scale again.
-        within = self._objective.penalty.clip(table, threshold)
+        within = penalty.clip(table, threshold)
         tables = [(table - within) / ridge_scale + within / n, *(each for _, each in offers)]
         seed = int(self._rng.integers(2**63))
         numbers, descent = self._objective.exchange(
@@ -97,4 +94,4 @@ class ShardedDualState:
         table += descent - self._descent
         self._descent = descent
         for (monitor, offered), loss in zip(offers, losses):
-            monitor.offer(offered, loss + self._objective.penalty(offered))
+            monitor.offer(offered, loss + penalty(offered))

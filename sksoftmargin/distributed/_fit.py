@@ -51,6 +51,12 @@ def fit_sharded(estimator: Estimator, shards: Any, *, client: Any = None) -> Est
         The estimator, fitted. Its ``n_iter_`` and ``max_iter`` count rounds, in each of which
         weights go out to the shards and one sum comes back.
 
+    Notes
+    -----
+    In a round, each shard makes one pass of the dual solver. On dense features at a moderate beta,
+    ``"auto"`` sums gradients for L-BFGS instead. A worker holds its shards encoded, and two copies
+    of their dual variables. Those of a lost worker start afresh, and the gap stays a proof.
+
     Examples
     --------
     >>> import dask

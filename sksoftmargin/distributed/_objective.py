@@ -21,16 +21,16 @@ _MAX_ATTEMPTS = 10  # at one round
 class ShardedObjective(Objective):
     """Each call is a round: weights go out to the shards, and one sum comes back.
 
-    ``model`` is a problem with the right loss and penalty, whose examples do not matter.
+    ``problem`` gives the loss and the penalty. Its examples do not matter.
     """
 
     def __init__(
-        self, cluster: Cluster, model: Problem, shards: list[Any], on_round: Callable[[], None]
+        self, cluster: Cluster, problem: Problem, shards: list[Any], on_round: Callable[[], None]
     ) -> None:
-        self.loss, self.beta, self.penalty = model.loss, model.beta, model.penalty
+        self.loss, self.beta, self.penalty = problem.loss, problem.beta, problem.penalty
         self.is_hidden, self._cluster, self._on_round = False, cluster, on_round
-        if model.examples.scorer.features.bias:
-            shards = self._centre(model, cluster.start(shards))
+        if problem.examples.scorer.features.bias:
+            shards = self._centre(problem, cluster.start(shards))
         rows = [task(_shard.rows_of, shard) for shard in shards]
         survey = reduce(_shard.add_sums, [task(_shard.survey, shard) for shard in shards])
         described = [task(_shard.describe, shard) for shard in shards]
@@ -41,19 +41,19 @@ class ShardedObjective(Objective):
             for i, (digest, statistics) in enumerate(descriptions)
             if statistics.n_examples
         ]
-        self._statistics = _add_statistics([each for _, each in descriptions], sums, model)
+        self._statistics = _add_statistics([each for _, each in descriptions], sums, problem)
         self._loss_at_zero = float(sums.numbers[0])
         self.ridge_scale = np.ones((self.shape[0], 1))
         self.ridge_scale[sums.rows] = np.maximum(sums.table[:, 1:], 1.0)
 
-    def _centre(self, model: Problem, shards: list[Any]) -> list[Any]:
+    def _centre(self, problem: Problem, shards: list[Any]) -> list[Any]:
         """Find the means of all shards' features, and return tasks that subtract them."""
         parts = [task(_shard.column_sums, shard) for shard in shards]
         (total,) = self._cluster.fetch(self._cluster.start([reduce(_shard.add_sums, parts)]))
         n_features = int(total.rows[-1])
         sums = np.zeros((n_features + 1, 2))
         sums[total.rows] = total.table
-        self.centring = Centring.of(sums, 1, model.constant_for(sums[-1, 0] or 1.0))
+        self.centring = Centring.of(sums, 1, problem.constant_for(sums[-1, 0] or 1.0))
         self.penalty = replace(self.penalty, intercepts=slice(n_features, n_features + 1))
         return [task(_shard.centre, shard, self.centring) for shard in shards]
 
@@ -131,10 +131,10 @@ class ShardedObjective(Objective):
         return sums
 
 
-def _add_statistics(parts: list[Statistics], squares: _shard.Sums, model: Problem) -> Statistics:
+def _add_statistics(parts: list[Statistics], squares: _shard.Sums, problem: Problem) -> Statistics:
     column_squares = np.zeros(squares.rows[-1] + 1)
     column_squares[squares.rows] = squares.table[:, 0]
-    n_pair_rows, n_states = model.penalty.pair_floor.shape
+    n_pair_rows, n_states = problem.penalty.pair_floor.shape
     sums: dict[str, Any] = {
         name: sum(getattr(part, name) for part in parts)
         for name in ("n_examples", "n_nodes", "node_weight", "work")

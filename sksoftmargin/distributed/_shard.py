@@ -89,7 +89,8 @@ def build(
     columns, n_features = located
     tail = n_features + np.arange(problem.shape[0] - len(used))
     rows = np.concatenate([used if columns is None else columns[used], tail]).astype(np.int32)
-    features, _ = inputs.features, problem.statistics  # Computed now, it is kept for all rounds.
+    _ = problem.statistics  # Computed now, it is kept for all rounds.
+    features = inputs.features
     arrays = rows, codes, inputs.offsets, features.indices, features.values, features.dense
     return Shard(index, problem, rows, _digest(*arrays))
 
@@ -135,9 +136,9 @@ def describe(shard: Shard) -> tuple[str, Statistics]:
 
 
 def _ridge_scale(problem: Problem) -> Floats:
-    """Return a column that holds back each row of the weights, the more the commoner it is.
+    """Return a factor on the ridge of each row of the weights, which is larger for common features.
 
-    Or the common features, which every step moves, would never come to rest at a large beta.
+    Every step moves those, so without it they would never come to rest at a large beta.
     """
     statistics, n_sparse = problem.statistics, problem.examples.scorer.features.n_sparse
     counts = np.full((problem.shape[0], 1), statistics.node_weight / problem.shape[1])

@@ -1,4 +1,4 @@
-"""The way of a sharded fit, as the client sees it."""
+"""The steps of a sharded fit that run on the client."""
 
 import contextlib
 from dataclasses import replace

@@ -41,7 +41,7 @@ def _words(index: int, transformer: TokenFeatures, pair: Pair | None) -> Counter
     if pair is None:
         return Counter()
     with naming_shard(index):
-        return count_shard_words(transformer, pair[0])
+        return count_shard_words(transformer, *pair)
 
 
 def _total(parts: list[Counter[str]]) -> Counter[str]:
@@ -56,7 +56,7 @@ def _lexicon(transformer: TokenFeatures, counts: Counter[str]) -> Lexicon:
 
 
 def _embedding_size(transformer: TokenFeatures, counts: Counter[str]) -> int | None:
-    """A small shard may have no word with a vector."""
+    """Find the size on the words of all shards, since a small one may have none with a vector."""
     if transformer.embeddings is None or is_encoder(transformer.embeddings):
         return None
     vectors = (look_up_vectors(transformer.embeddings, [word])[0] for word in sorted(counts))
@@ -73,7 +73,7 @@ def _count(
     if pair is None:
         return {}
     with naming_shard(index):
-        return {index: count_features(transformer, pair[0], lexicon, size)}
+        return {index: count_features(transformer, *pair, lexicon, size)}
 
 
 def _merge(parts: list[dict[int, Counted]]) -> dict[int, Counted]:

@@ -17,6 +17,7 @@ import struct
 import numpy as np
 
 from sksoftmargin._core.typing import Array, Ints
+from sksoftmargin.runtime._file import require
 
 MAX_NAME_BYTES = 100_000
 _HEADER = struct.Struct("<4s5I")
@@ -25,20 +26,15 @@ _N_TABLES = 256
 _FIRST_RECORD = _HEADER.size + 8 * _N_TABLES
 
 
-def expect(condition: object, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)
-
-
 def read_array(chunk: memoryview, offset: int, count: int, what: str) -> Ints:
     """Return ``count`` numbers, which must lie within the chunk."""
-    expect(offset + 4 * count <= len(chunk), f"{what} runs past the end of its chunk")
+    require(offset + 4 * count <= len(chunk), f"{what} runs past the end of its chunk")
     return np.frombuffer(chunk, "<u4", count, offset).astype(np.int64)
 
 
 def read_at(chunk: memoryview, offsets: Ints, what: str) -> Ints:
     """Return the number at each offset, aligned or not."""
-    expect(np.all(offsets + 4 <= len(chunk)), f"{what} lies outside its chunk")
+    require(np.all(offsets + 4 <= len(chunk)), f"{what} lies outside its chunk")
     at_every_byte: Array = np.ndarray(len(chunk) - 3, "<u4", chunk, strides=(1,))
     return at_every_byte[offsets].astype(np.int64)
 
@@ -51,34 +47,34 @@ def ranges(starts: Ints, counts: Ints, step: int) -> Ints:
 
 def unpack_names(chunk: memoryview, count: int, what: str) -> list[str]:
     """Return the names in the order of their numbers, having checked them against their hashes."""
-    expect(len(chunk) >= _FIRST_RECORD, f"the chunk of {what}s is too short")
+    require(len(chunk) >= _FIRST_RECORD, f"the chunk of {what}s is too short")
     *_, mark, n_names, index_offset = _HEADER.unpack_from(chunk)
-    expect(mark == _BYTE_ORDER_MARK, f"the chunk of {what}s has a wrong byte-order mark")
-    expect(n_names == count, f"the header counts {count:,} {what}s, and their chunk {n_names:,}")
+    require(mark == _BYTE_ORDER_MARK, f"the chunk of {what}s has a wrong byte-order mark")
+    require(n_names == count, f"the header counts {count:,} {what}s, and their chunk {n_names:,}")
     records = read_array(chunk, index_offset, count, f"the index of {what}s")
     numbers, lengths = (read_at(chunk, records + skip, f"one {what}") for skip in (0, 4))
-    expect(np.array_equal(numbers, np.arange(count)), f"the {what}s are numbered wrongly")
+    require(np.array_equal(numbers, np.arange(count)), f"the {what}s are numbered wrongly")
     starts, stops = records + 8, records + 8 + lengths
     # The sum keeps overlapping records from unpacking to more than the file holds.
     fits = np.all(stops <= len(chunk)) and (lengths + 8).sum() <= len(chunk)
-    expect(fits, f"one {what} runs past the end of its chunk")
-    expect(
+    require(fits, f"one {what} runs past the end of its chunk")
+    require(
         np.all(lengths <= MAX_NAME_BYTES + 1), f"one {what} has more than {MAX_NAME_BYTES:,} bytes"
     )
     keys = [bytes(chunk[start:stop]) for start, stop in zip(starts.tolist(), stops.tolist())]
     is_closed = all(key.endswith(b"\0") and key.count(0) == 1 for key in keys)
-    expect(is_closed, f"one {what} does not end where its length says")
-    expect(len(set(keys)) == count, f"one {what} occurs twice")
+    require(is_closed, f"one {what} does not end where its length says")
+    require(len(set(keys)) == count, f"one {what} occurs twice")
 
     offsets, sizes = read_array(chunk, _HEADER.size, 2 * _N_TABLES, "a table").reshape(-1, 2).T
     hashes = lookup3(keys)
     mismatch = f"the {what}s do not match their hash tables"
-    expect(np.array_equal(sizes, 2 * np.bincount(hashes % _N_TABLES, None, _N_TABLES)), mismatch)
+    require(np.array_equal(sizes, 2 * np.bincount(hashes % _N_TABLES, None, _N_TABLES)), mismatch)
     slots = ranges(offsets, sizes, 8)
     found = np.array([read_at(chunk, slots + skip, f"a table of {what}s") for skip in (0, 4)])
     found, order = found[:, found[1] > 0], np.argsort(records)
     found = found[:, np.argsort(found[1])]
-    expect(np.array_equal(found, [hashes[order], records[order]]), mismatch)
+    require(np.array_equal(found, [hashes[order], records[order]]), mismatch)
     return [key[:-1].decode("utf-8", "surrogateescape") for key in keys]
 
 

@@ -177,18 +177,16 @@ def weights_of(model: Any, **given: str | None) -> CrfsuiteModel:
     """Return the weights of a CRFsuite model that gives each labelling the same score."""
     tagger = _plain_chain(model)
     chain, names = tagger.model_, _feature_names(tagger)
-    markers, scale = (
-        _check_markers(given) or chain.markers,
-        chain.beta if chain.beta < np.inf else 1.0,
-    )
-    state, transition = scale * tagger.coef_.T, scale * (tagger.transition_ + tagger.intercept_)
-    start, end = scale * (tagger.start_ + tagger.intercept_), scale * tagger.end_
+    markers = _check_markers(given) or chain.markers
+    scale = chain.beta if chain.beta < np.inf else 1.0
+    state, transition = scale * chain.coef.T, scale * (chain.transition + chain.intercept)
+    start, end = scale * (chain.start + chain.intercept), scale * chain.end
     largest = _largest(state, transition, start, end)
     if not largest < MAX_WEIGHT / 1e9:
         raise ValueError(f"The model has a weight of {largest}, which cannot be written.")
 
     is_forbidden, penalty = np.isneginf(chain.transition_mask), 1e6 * max(largest, 1.0)
-    # What passes through the transitions is added there and taken away elsewhere.
+    # Without its own marker, a penalty is folded into the transitions, and there it can overflow.
     mild = _SAFE_PENALTY if largest <= _LARGE_WEIGHT else penalty
     start = start - is_forbidden[-2] * (penalty if "first" in markers else mild)
     end = end - is_forbidden[-1] * (penalty if "last" in markers else mild)
@@ -205,10 +203,8 @@ def weights_of(model: Any, **given: str | None) -> CrfsuiteModel:
     elif "bias" in markers:
         extra[markers["bias"]], transition = start, transition - start
     elif "last" in markers:
-        extra[markers["last"]], transition = (
-            end + start,
-            transition - (start - start[:, np.newaxis]),
-        )
+        extra[markers["last"]] = end + start
+        transition = transition - (start - start[:, np.newaxis])
     elif np.ptp(start):
         usual = [f"{role}={name!r}" for name, role in USUAL_MARKERS.items() if name in names]
         raise ValueError(
@@ -224,9 +220,7 @@ def weights_of(model: Any, **given: str | None) -> CrfsuiteModel:
     names, state = names + unseen, np.vstack([state, np.zeros((len(unseen), len(start)))])
     for name, added in extra.items():
         state[names.index(name)] += added
-    return CrfsuiteModel(
-        [str(label) for label in tagger.classes_.tolist()], names, state, transition
-    )
+    return CrfsuiteModel(list(map(str, chain.classes.tolist())), names, state, transition)
 
 
 def _largest(*weights: Array) -> float:

@@ -21,13 +21,13 @@ from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._input.labels import MAX_LABELS
 from sksoftmargin.export._cqdb import (
     as_bytes,
-    expect,
     pack_names,
     ranges,
     read_array,
     read_at,
     unpack_names,
 )
+from sksoftmargin.runtime._file import require
 
 MAX_WEIGHT = 1e100
 _HEADER = struct.Struct("<4sI4s9I")
@@ -51,20 +51,20 @@ class CrfsuiteModel(NamedTuple):
 def read_weights(file: BinaryIO) -> CrfsuiteModel:
     """Read a model; raise ValueError, with a clause that says why, unless all of it is sound."""
     header = file.read(_HEADER.size)
-    expect(header.startswith(b"lCRF"), "it does not begin with 'lCRF'")
-    expect(len(header) == _HEADER.size, "it is cut short within its header")
+    require(header.startswith(b"lCRF"), "it does not begin with 'lCRF'")
+    require(len(header) == _HEADER.size, "it is cut short within its header")
     _, size, kind, version, _, n_labels, n_attributes, *offsets = _HEADER.unpack(header)
-    expect(
+    require(
         (kind, version) == (b"FOMC", _VERSION),
         f"it has type {kind!r} and version {version}; expected b'FOMC' and {_VERSION}",
     )
     actual = file.seek(0, os.SEEK_END)
-    expect(
+    require(
         actual == size,
         f"it is {'cut short' if actual < size else 'too long'}, with {actual:,} bytes where its "
         f"header says {size:,}",
     )
-    expect(1 <= n_labels <= MAX_LABELS, f"it has {n_labels:,} labels, not 1 to {MAX_LABELS:,}")
+    require(1 <= n_labels <= MAX_LABELS, f"it has {n_labels:,} labels, not 1 to {MAX_LABELS:,}")
     require_memory(
         _MEMORY_PER_BYTE * size + 16 * n_labels * (n_attributes + n_labels),
         f"{n_attributes:,} attributes by {n_labels:,} labels",
@@ -81,12 +81,12 @@ def read_weights(file: BinaryIO) -> CrfsuiteModel:
     )
     n_weights = _CHUNK_HEADER.unpack_from(table)[2]
     is_filled = len(table) == _CHUNK_HEADER.size + n_weights * _WEIGHT.itemsize
-    expect(is_filled, f"the chunk FEAT does not have the size of {n_weights:,} weights")
+    require(is_filled, f"the chunk FEAT does not have the size of {n_weights:,} weights")
     weights = np.frombuffer(table, _WEIGHT, n_weights, _CHUNK_HEADER.size)
-    expect(np.all(weights["kind"] <= _TRANSITION), "a weight is of an unknown kind")
-    expect(np.all(weights["label"] < n_labels), "a weight is for a label that does not exist")
+    require(np.all(weights["kind"] <= _TRANSITION), "a weight is of an unknown kind")
+    require(np.all(weights["label"] < n_labels), "a weight is for a label that does not exist")
     is_in_range = np.isfinite(weights["value"]).all() and np.all(abs(weights["value"]) < MAX_WEIGHT)
-    expect(is_in_range, f"a weight is NaN or beyond {MAX_WEIGHT:g}")
+    require(is_in_range, f"a weight is NaN or beyond {MAX_WEIGHT:g}")
     _check_lists(by_label, offsets[3], weights, _TRANSITION, n_labels)
     _check_lists(by_attribute, offsets[4], weights, _STATE, n_attributes)
     return CrfsuiteModel(
@@ -98,10 +98,10 @@ def read_weights(file: BinaryIO) -> CrfsuiteModel:
 
 def _chunk(content: memoryview, offset: int, name: bytes) -> memoryview:
     what = f"the chunk {name.decode()} at byte {offset:,}"
-    expect(offset + _CHUNK_HEADER.size <= len(content), f"{what} lies outside the file")
+    require(offset + _CHUNK_HEADER.size <= len(content), f"{what} lies outside the file")
     found, size, _ = _CHUNK_HEADER.unpack_from(content, offset)
-    expect(found == name, f"{what} is missing")
-    expect(_CHUNK_HEADER.size <= size <= len(content) - offset, f"{what} has an impossible size")
+    require(found == name, f"{what} is missing")
+    require(_CHUNK_HEADER.size <= size <= len(content) - offset, f"{what} has an impossible size")
     return content[offset : offset + size]
 
 
@@ -109,19 +109,19 @@ def _check_lists(chunk: memoryview, start: int, weights: Array, kind: int, n_sou
     """CRFsuite finds the weights through these lists, so each must be in that of its source."""
     what = f"a list in the chunk {bytes(chunk[:4]).decode()}"
     offsets = read_array(chunk, _CHUNK_HEADER.size, n_sources, what) - start
-    expect(np.all(offsets >= 0), f"{what} lies outside its chunk")
+    require(np.all(offsets >= 0), f"{what} lies outside its chunk")
     counts, own = read_at(chunk, offsets, what), np.flatnonzero(weights["kind"] == kind)
-    expect(counts.sum() == len(own), f"{what} has a wrong length")
+    require(counts.sum() == len(own), f"{what} has a wrong length")
     listed = read_at(chunk, ranges(offsets + 4, counts, 4), what)
     agrees = np.array_equal(np.sort(listed), own) and np.array_equal(
         weights["source"][listed], np.arange(n_sources).repeat(counts)
     )
-    expect(agrees, f"{what} does not match the weights")
+    require(agrees, f"{what} does not match the weights")
 
 
 def _as_matrix(weights: Array, n_sources: int, n_labels: int) -> Floats:
     cells = weights["source"].astype(np.int64) * n_labels + weights["label"]
-    expect(np.diff(np.sort(cells)).all(), "a weight occurs twice")
+    require(np.diff(np.sort(cells)).all(), "a weight occurs twice")
     matrix = np.zeros((n_sources, n_labels))
     matrix.flat[cells] = weights["value"]
     return matrix
@@ -134,7 +134,7 @@ def pack_weights(model: CrfsuiteModel) -> bytes:
     # A weight takes 24 bytes with its place in a list, and an attribute 37 with its name.
     size = 24 * (np.count_nonzero(model.state) + n_labels**2) + 5000
     size += sum(37 + len(name.encode("utf-8", "replace")) for name in model.attributes)
-    expect(size < 2**32, "A CRFsuite file holds at most 4 GB. Train with l1_ratio to shrink it.")
+    require(size < 2**32, "A CRFsuite file holds at most 4 GB. Train with l1_ratio to shrink it.")
     states, transitions = (
         _nonzero(model.state[used], _STATE),
         _nonzero(model.transition, _TRANSITION),

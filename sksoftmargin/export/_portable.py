@@ -26,8 +26,11 @@ from sksoftmargin.runtime._file import pack
 
 Contents = tuple[dict[str, Any], dict[str, Any]]  # entries of the header, and arrays
 
+# A larger intercept cancels features that lie far from zero, and float32 would lose what is left.
+_MAX_FLOAT32_INTERCEPT = 100.0
 
-def save(model: Any, path: FilePath, *, dtype: DTypeLike = "float32") -> None:
+
+def save(model: Any, path: FilePath, *, dtype: DTypeLike | None = None) -> None:
     """Write a model to one portable file, from which :func:`sksoftmargin.runtime.load` predicts.
 
     The file holds the weights that are not zero, the names of their features and no code. It is
@@ -36,14 +39,23 @@ def save(model: Any, path: FilePath, *, dtype: DTypeLike = "float32") -> None:
     Parameters
     ----------
     model : estimator
-        A fitted :class:`~sksoftmargin.SoftmaxMarginClassifier` or chain tagger; a pipeline with
-        ``TokenFeatures``, or with ``Windows`` and ``Tokenwise(StandardScaler())``, before a chain
-        tagger; or a ``TextTagger``, ``TableTagger``, ``CalibratedTagger`` or search of those. Any
-        functions in it are left out, and must be passed again to ``load``.
+        A fitted :class:`~sksoftmargin.SoftmaxMarginClassifier` or chain tagger, or a
+        ``TextTagger``, ``TableTagger``, ``CalibratedTagger`` or search of one. In a pipeline, a
+        classifier may follow a ``StandardScaler``. A tagger may follow ``TokenFeatures``, or
+        ``Windows`` and ``Tokenwise(StandardScaler())``. Functions and the weights of an encoder are
+        left out, and must be passed again to ``load``.
     path : str or path-like
         The file, which is replaced if it exists.
-    dtype : {"float32", "float64"}, default="float32"
-        The precision of the weights.
+    dtype : {"float32", "float64"}, default=None
+        The precision of the weights. None takes float64 for a model of matrices, and for one with
+        a large intercept, which features far from zero need. Other models of words or feature
+        dicts get float32, which halves their many weights.
+
+    Notes
+    -----
+    No word of the training text is in the file unless it names a feature. For ``lower_seen``, any
+    saved file has a 32-bit hash of each lower-case word that occurred ``min_count`` times. Someone
+    who guesses such a word can check the guess, as they could by predicting.
 
     Examples
     --------
@@ -55,17 +67,17 @@ def save(model: Any, path: FilePath, *, dtype: DTypeLike = "float32") -> None:
     ...     runtime.load(pathlib.Path(folder, "model")).predict([[3.0]]).tolist()
     ['hot']
     """
-    if np.dtype(dtype) not in (np.float32, np.float64):
+    if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
     header, arrays = _describe(model)
+    if dtype is None:
+        has_offset = np.abs(arrays["intercept"]).max() > _MAX_FLOAT32_INTERCEPT
+        dtype = np.float64 if has_offset or header["input"]["kind"] == "matrix" else np.float32
     for name in ("weights", "transition_weights", "embeddings"):  # the large ones
         if name in arrays:
             arrays[name] = _rounded(arrays[name], dtype, name)
     with replacing(path) as file:
         file.write(pack(header, arrays))
-
-
-save.__module__ = "sksoftmargin.export"
 
 
 def _rounded(array: Array, dtype: DTypeLike, name: str) -> Array:

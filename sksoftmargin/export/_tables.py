@@ -1,4 +1,4 @@
-"""What comes before a tagger of numbers in a portable file: a table's columns, and steps."""
+"""What comes before a model of numbers in a portable file: a table's columns, and steps."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def describe_steps(transformers: list[Any]) -> tuple[dict[str, Any], dict[str, A
         inner = step.transformer_ if type(step) is Tokenwise else step
         if type(step) is Windows:
             steps.append({"kind": "windows", "sizes": step.sizes_, "center": bool(step.center)})
-        elif inner is not step and type(inner) is StandardScaler:
+        elif type(inner) is StandardScaler:
             scaling = np.empty((2, inner.n_features_in_))
             scaling[0] = inner.mean_ if inner.with_mean else 0.0
             scaling[1] = inner.scale_ if inner.with_std else 1.0
@@ -51,7 +51,7 @@ def describe_steps(transformers: list[Any]) -> tuple[dict[str, Any], dict[str, A
             name = type(step).__name__ + (f"({type(inner).__name__})" if inner is not step else "")
             raise TypeError(
                 f"A portable file cannot hold the step {name}, only TokenFeatures alone, or "
-                "Windows and Tokenwise(StandardScaler()). Use pickle or skops."
+                "Windows and StandardScaler. Use pickle or skops."
             )
         if not index and hasattr(inner, "feature_names_in_"):
             arrays["step_names"] = list(map(str, inner.feature_names_in_))

@@ -68,6 +68,7 @@ def describe_features(
         "columns": features.columns_,
         "header": features._header,
         "word_lists": list(features._word_lists),
+        "letters": features._reads_letters,
         "match_pieces": features._match_pieces,
         "functions": [name for name in symbols.custom if name in (features.functions or {})],
         "vectors": list(sizes.items()),

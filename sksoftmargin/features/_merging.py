@@ -11,8 +11,9 @@ from sksoftmargin._core.typing import Ints
 from sksoftmargin._core.words.encoding import Encoding
 from sksoftmargin._core.words.lexicon import Lexicon, count_words
 from sksoftmargin._core.words.tokens import TokenTable
+from sksoftmargin._input.labels import spell_out
 from sksoftmargin._input.string_table import StringTable
-from sksoftmargin.features._frames import list_tokens
+from sksoftmargin.features._frames import has_letters_for_tokens, list_tokens
 from sksoftmargin.features._index import FeatureIndex
 from sksoftmargin.features._symbols import Symbols
 from sksoftmargin.features._token_features import TokenFeatures
@@ -32,18 +33,20 @@ def check_parameters(transformer: TokenFeatures) -> None:
     transformer._check_parameters()
 
 
-def count_shard_words(transformer: TokenFeatures, X: Any) -> Counter[str]:
+def count_shard_words(transformer: TokenFeatures, X: Any, y: Any) -> Counter[str]:
     """Return how often each word occurs in one shard."""
+    X = spell_out(X) if has_letters_for_tokens(X, y) else X
     columns = None if transformer.columns is None else list(transformer.columns)
     return count_words(TokenTable(list_tokens(X, columns)[0]).words)
 
 
 def count_features(
-    transformer: TokenFeatures, X: Any, lexicon: Lexicon, embedding_size: int | None
+    transformer: TokenFeatures, X: Any, y: Any, lexicon: Lexicon, embedding_size: int | None
 ) -> Counted:
     """Fit a copy on one shard, given the lexicon of all shards."""
     fitted = copy.copy(transformer)
-    matrix = fitted._fit(X, 1, lexicon, embedding_size).matrix
+    fitted._reads_letters = letters = has_letters_for_tokens(X, y)
+    matrix = fitted._fit(spell_out(X) if letters else X, 1, lexicon, embedding_size).matrix
     is_feature = fitted._index.column_of_node >= 0
     counts = np.zeros(len(is_feature), np.int64)
     counts[is_feature] = np.bincount(matrix.indices, minlength=matrix.shape[1])

@@ -1,8 +1,12 @@
 """Look inside a fitted model: its weights by name, the reasons for a prediction, and plots."""
 
 from sksoftmargin.inspection._explain import Contribution, Explanation, explain_prediction
-from sksoftmargin.inspection._plots import plot_convergence, plot_search, plot_transitions
-from sksoftmargin.inspection._segments import plot_segments
+from sksoftmargin.inspection._plots import (
+    plot_convergence,
+    plot_search,
+    plot_segments,
+    plot_transitions,
+)
 from sksoftmargin.inspection._weights import top_features, top_transition_features, top_transitions
 
 __all__ = [

@@ -224,6 +224,3 @@ def _transition_terms(
             score = value * float(model.transition_coef[chosen, before, state])
             feature = f"<after {names[before]}> {features[chosen]}"
             yield Contribution(node, names[state], feature, value, score)
-
-
-explain_prediction.__module__ = "sksoftmargin.inspection"

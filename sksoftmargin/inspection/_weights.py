@@ -138,12 +138,8 @@ def top_transition_features(
     ]
 
 
-def _rank(weights: Floats, counts: Array, n: int | None, lowest: bool) -> Ints:
-    """Return the positions of the n highest or lowest weights among those that count."""
-    positions = np.flatnonzero(counts)
+def _rank(weights: Floats, is_listed: Array, n: int | None, lowest: bool) -> Ints:
+    """Return the positions of the n highest or lowest weights among those that are listed."""
+    positions = np.flatnonzero(is_listed)
     order = np.argsort(weights[positions] if lowest else -weights[positions], kind="stable")
     return positions[order[: None if n is None else check_count(n, "n")]]
-
-
-top_features.__module__ = top_transitions.__module__ = "sksoftmargin.inspection"
-top_transition_features.__module__ = "sksoftmargin.inspection"

@@ -3,8 +3,7 @@
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.stream import Stream
 from sksoftmargin.runtime._load import load
-from sksoftmargin.runtime._predictors import Classifier, Tagger, TextTagger
-from sksoftmargin.runtime._table import TableTagger
+from sksoftmargin.runtime._predictors import Classifier, TableTagger, Tagger, TextTagger
 
 public(__name__)(Stream)  # The estimators share it, so it is defined below this package.
 

@@ -12,8 +12,8 @@ from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.stream import Stage
 from sksoftmargin._core.typing import Array, Floats, Ints
 
-# After the features' rows, the weights have these: the bias of an inner token, of the first and
-# the last with the start and the end in it, of a token that is both, and zeros for unknown names.
+# The weights end in five extra rows. Four hold the intercept of an inner, a first, a last and an
+# only token, with the start and end scores that apply there. The fifth is zero, for unknown names.
 _INNER, _FIRST, _LAST, _ONLY, _UNKNOWN = range(-5, 0)
 N_EXTRA_ROWS = 5
 
@@ -61,7 +61,8 @@ class InputReader(Protocol):
         """Return the features of each sequence."""
 
 
-def sequences(X: Any) -> Iterator[Any]:
+def sequences(X: Any, letters: bool = False) -> Iterator[Any]:
+    """Yield each sequence as a list, a frame or a matrix. With ``letters`` it may be a string."""
     if type(X) is not list:
         if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable) or column_names(X):
             raise TypeError(f"X must be a list of sequences, but is of type {type(X).__name__}.")
@@ -69,6 +70,8 @@ def sequences(X: Any) -> Iterator[Any]:
     for index, sequence in enumerate(X):
         if type(sequence) is list or column_names(sequence):
             yield sequence
+        elif letters and isinstance(sequence, str):
+            yield list(sequence)
         elif type(sequence).__name__ == "ItemSequence":  # python-crfsuite's
             yield sequence.items()
         elif isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
@@ -94,10 +97,7 @@ class MatrixReader(NamedTuple):
     names: list[str] | None  # of those columns
 
     def read(self, X: Any) -> Iterator[WeightRows]:
-        for index, sequence in enumerate(sequences(X)):
-            dense = self.select(sequence, f"Sequence {index} of X")
-            n_tokens = dense.shape[0]
-            yield WeightRows(np.array(bias_rows(n_tokens)), None, list(range(n_tokens)), dense)
+        return _read_matrices(self, X)
 
     def select(self, X: Any, place: str) -> Any:
         """Check an array, frame or sparse matrix, and return the columns that have weights."""
@@ -140,12 +140,21 @@ class StepReader(NamedTuple):
     last: MatrixReader  # of what the steps make
 
     def read(self, X: Any) -> Iterator[WeightRows]:
-        for index, sequence in enumerate(sequences(X)):
-            rows = self.dense(sequence, f"Sequence {index} of X")
-            for step in self.steps if len(rows) else ():
-                rows = step(rows)
-            yield from self.last.read([rows])
+        return _read_matrices(self, X)
+
+    def select(self, X: Any, place: str) -> Any:
+        rows = self.dense(X, place)
+        for step in self.steps if len(rows) else ():
+            rows = step(rows)
+        return self.last.select(rows, place)
 
     def dense(self, X: Any, place: str) -> Any:
         rows = self.first.select(X, place)
         return rows.toarray() if hasattr(rows, "toarray") else rows
+
+
+def _read_matrices(reader: MatrixReader | StepReader, X: Any) -> Iterator[WeightRows]:
+    for index, sequence in enumerate(sequences(X)):
+        dense = reader.select(sequence, f"Sequence {index} of X")
+        n_tokens = dense.shape[0]
+        yield WeightRows(np.array(bias_rows(n_tokens)), None, list(range(n_tokens)), dense)

@@ -28,8 +28,8 @@ from sksoftmargin._core.words.word_lists import WordList
 from sksoftmargin.runtime._dicts import DictReader
 from sksoftmargin.runtime._file import MAX_BYTES, RefusedError, require, unpack
 from sksoftmargin.runtime._inputs import InputReader, MatrixReader, StepReader
-from sksoftmargin.runtime._predictors import Classifier, Loaded, Tagger, TextTagger
-from sksoftmargin.runtime._table import TableTagger
+from sksoftmargin.runtime._predictors import Classifier, TableTagger, Tagger, TextTagger
+from sksoftmargin.runtime._scorer import ChainScorer
 from sksoftmargin.runtime._words import WordReader
 
 _MAX_VECTOR = 2**20
@@ -50,7 +50,8 @@ def load(
 ) -> Any:
     """Read a file from :func:`sksoftmargin.export.save`. No code in it is run.
 
-    A damaged, cut or newer file gives a ValueError. Read more in :doc:`/saving`.
+    A damaged, cut or newer file gives a ValueError. A tokenizer's regular expression is run as it
+    is, and can be slow. Read more in :doc:`/saving`.
 
     Parameters
     ----------
@@ -60,7 +61,8 @@ def load(
         The ``functions`` of the model's ``TokenFeatures``, which no file can hold.
     embeddings : mapping, callable or Encoder, default=None
         Its ``embeddings``, unless they were a mapping, which the file holds. An
-        :class:`~sksoftmargin.features.Encoder` keeps to the revision that the file names.
+        :class:`~sksoftmargin.features.Encoder` keeps to the revision that the file names, and
+        needs the whole package with its extra ``encoder``.
     tokenizer : callable, default=None
         The ``tokenizer`` of a ``TextTagger``, if it was a function.
     max_bytes : int, default=2**30
@@ -158,14 +160,15 @@ def _predictor(
         loss_name="softmax_margin" if is_biased else "log_likelihood",
         decoder=decoder,
     )
-    if is_classifier:
-        require(isinstance(reader, MatrixReader), "a classifier must take matrices")
-        return Classifier(Loaded(model, reader))
-
-    require(header["model"] == "chain", "the kind of model is unknown")
     if "steps" in header:
         reader = _with_steps(header["steps"], arrays, reader)
-    chain = Loaded(_chain(model, arrays, threshold), reader)
+    if is_classifier:
+        if not isinstance(reader, MatrixReader | StepReader):
+            raise ValueError("a classifier must take matrices")
+        return Classifier(model, reader)
+
+    require(header["model"] == "chain", "the kind of model is unknown")
+    chain = ChainScorer(_chain(model, arrays, threshold), reader)
     if "table" in header:
         return _table_tagger(header["table"], arrays, chain)
     if "tokenizer" not in header:
@@ -251,9 +254,8 @@ def _reader(
         lexicon = Lexicon.of(arrays.strings("lexicon"))
     else:
         lexicon = Lexicon(arrays.indices("fingerprints", 2**32).tolist())
-    reader = WordReader(
-        dict(zip(names, count())), sizes, columns, templates, sources, lexicon, header
-    )
+    rows, letters = dict(zip(names, count())), bool(spec.get("letters"))
+    reader = WordReader(rows, sizes, columns, templates, sources, lexicon, header, letters)
     return reader, len(names) + len(columns)
 
 
@@ -285,7 +287,7 @@ def _with_steps(spec: dict[str, Any], arrays: _Arrays, last: InputReader) -> Ste
     return StepReader(first, steps, last)
 
 
-def _table_tagger(spec: dict[str, Any], arrays: _Arrays, chain: Loaded) -> TableTagger:
+def _table_tagger(spec: dict[str, Any], arrays: _Arrays, chain: ChainScorer) -> TableTagger:
     columns, kinds, reader = list(spec["columns"]), _strings(spec["kinds"]), chain.reader
     require(len(set(columns)) == len(columns) == len(kinds), "the columns are wrong")
     require(set(spec["group"]) < set(columns), "the group is wrong")
@@ -314,6 +316,3 @@ def _tokenizer(spec: dict[str, Any], given: Any) -> Any:
         raise RefusedError("it needs the model's tokenizer again. Pass tokenizer=...")
     require(type(spec["pattern"]) is str and not spec["flags"] & re.DEBUG, "a pattern is wrong")
     return re.compile(spec["pattern"], spec["flags"])
-
-
-load.__module__ = "sksoftmargin.runtime"

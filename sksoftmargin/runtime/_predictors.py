@@ -1,37 +1,22 @@
 """What `load` returns. Predicting changes nothing in them, so threads may share one."""
 
 import math
-from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from sksoftmargin._core import decoders
-from sksoftmargin._core.durations import Counters
-from sksoftmargin._core.fixed_lag import Row, scored_rows
-from sksoftmargin._core.run_chains import RunChains
+from sksoftmargin._core.columns import to_python
+from sksoftmargin._core.model import Model
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.schemes import Entity, find_all_spans
-from sksoftmargin._core.stream import Stage, Stream, as_rows
+from sksoftmargin._core.stream import Stream
+from sksoftmargin._core.tables import Groups, Schema, Table, TableReader
 from sksoftmargin._core.text import in_characters, tokenize
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin.runtime._chain import NumpyChain
-from sksoftmargin.runtime._inputs import (
-    N_EXTRA_ROWS,
-    MatrixReader,
-    StepReader,
-    WeightRows,
-    with_bias,
-)
-from sksoftmargin.runtime._words import WordReader
-
-
-class Loaded(NamedTuple):
-    """What a portable file holds, checked."""
-
-    record: Any  # a Model
-    reader: Any  # of X
+from sksoftmargin.runtime._inputs import MatrixReader, StepReader
+from sksoftmargin.runtime._scorer import ChainScorer
 
 
 class _needs_probabilities:
@@ -50,9 +35,9 @@ class _needs_probabilities:
 
 
 class _Predictor:
-    def __init__(self, model: Loaded) -> None:
-        self._model, self._reader = model
-        self.classes_ = model.record.classes
+    def __init__(self, model: Model) -> None:
+        self._model: Any = model
+        self.classes_ = model.classes
 
     def __repr__(self) -> str:
         return f"<runtime.{type(self).__name__}: {len(self.classes_)} classes>"
@@ -67,6 +52,10 @@ class Classifier(_Predictor):
     classes_ : ndarray of shape (n_classes,)
         The labels.
     """
+
+    def __init__(self, model: Model, reader: MatrixReader | StepReader) -> None:
+        super().__init__(model)
+        self._reader = reader
 
     def _scores(self, X: Any) -> Floats:
         model = self._model
@@ -113,22 +102,34 @@ class Tagger(_Predictor):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels.
+
+    Notes
+    -----
+    In :doc:`the file </format>`, a feature of words is named ``template=value``. A conjunction
+    joins its values with ``|``, after putting a backslash before each bar and backslash in them.
+    The header's ``input`` has these further entries, and arrays to go with them:
+
+    - ``columns``, ``functions`` and ``word_lists`` name the attributes that are not built in.
+      ``header`` names a frame's columns. If ``letters`` is true, a sequence may be a string.
+    - ``lower_seen`` is ``True`` if the array ``fingerprints`` holds the first four bytes of the
+      word's SHA-256, read as a number, and else ``False``.
+    - A word list's entries are in the array ``word_list:<name>``. They match however the text was
+      cut if ``match_pieces`` is true, and else token by token.
+    - The vector ``embedding`` is a row of the array ``embeddings``, found by ``embedding_words``.
+    - With an ``encoder``, which has a ``model`` and a ``revision`` or null, it is that model's
+      vector v of the word in its sequence. The array ``encoder`` has three rows of d numbers: the v
+      of the last word of "Ada saw Oslo", which identifies the model; a mean m; and a variance s.
+      The features are 10 (v - m) / sqrt(d s). First s is raised to a hundredth of its median, or
+      to 1 if that is 0.
+    - ``unicode`` is the writer's version of Unicode. Tokens, shapes and lower case follow the
+      version of the Python that runs, so they can differ for characters that only one knows.
+
+    Format 1 has no ``unicode`` or ``match_pieces``, and lists the words themselves as ``lexicon``.
     """
 
-    def __init__(self, model: Loaded) -> None:
-        chain, (K, n_features) = model.record, model.record.coef.shape
-        self._labels: list[Any] = chain.classes.repeat(chain.n_hidden).tolist()  # of each state
-        pairs = chain.pair_weights() + chain.transition_mask
-        self._transition = np.asfortranarray(pairs[:-2])
-        self._durations = chain.durations()
-        self._weights = with_bias(chain.coef.T, chain.intercept, *pairs[-2:])
-        self._step_weights = with_bias(chain.transition_coef.reshape(-1, K * K))
-        self._step_row_of = None  # for each feature, its row of those weights
-        if n_chosen := len(chain.transition_features):
-            self._step_row_of = np.full(n_features + N_EXTRA_ROWS, -1)
-            self._step_row_of[chain.transition_features] = np.arange(n_chosen)
-        shared = replace(chain, coef=self._weights[:n_features].T)  # One copy is enough.
-        super().__init__(model._replace(record=shared))
+    def __init__(self, scorer: ChainScorer) -> None:
+        super().__init__(scorer.model)
+        self._scorer = scorer
 
     def predict(self, X: Any, allowed: Any = None) -> list[list[Any]]:
         """Predict the labels of each sequence.
@@ -145,10 +146,10 @@ class Tagger(_Predictor):
         list of lists
             The labels.
         """
-        label_of, model = self._labels.__getitem__, self._model
+        label_of, model = self._scorer.labels.__getitem__, self._model
         return [
             list(map(label_of, decoders.best_states(model, chain))) if chain else []
-            for chain in self._chains(X, allowed)
+            for chain in self._scorer.chains(X, allowed)
         ]
 
     @_needs_probabilities
@@ -171,7 +172,7 @@ class Tagger(_Predictor):
             decoders.label_marginals(self._model, chain)
             if chain
             else np.empty((0, len(self.classes_)))
-            for chain in self._chains(X, allowed)
+            for chain in self._scorer.chains(X, allowed)
         ]
 
     @_needs_probabilities
@@ -203,7 +204,7 @@ class Tagger(_Predictor):
         """
         return [
             decoders.find_entities(self._model, chain, min_probability, scheme)[0] if chain else []
-            for chain in self._chains(X, allowed)
+            for chain in self._scorer.chains(X, allowed)
         ]
 
     def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
@@ -224,65 +225,7 @@ class Tagger(_Predictor):
         Stream
             An object with ``push(rows)`` and ``flush()``.
         """
-        return Stream(self._model, self._stream_stages(), lag, return_proba)
-
-    def _stream_stages(self) -> list[Stage]:
-        reader = self._reader
-        if isinstance(reader, WordReader):
-            return reader.stream_stages(self._score_tokens)
-        if isinstance(reader, StepReader):
-            return [
-                lambda rows: reader.dense(as_rows(rows), "X"),
-                *reader.steps,
-                lambda rows: self._score_matrix(reader.last.select(rows, "X")),
-            ]
-        if isinstance(reader, MatrixReader):
-            return [lambda rows: self._score_matrix(reader.select(as_rows(rows), "X"))]
-        return [lambda rows: self._score_tokens(as_rows(rows))]
-
-    def _score_matrix(self, rows: Any) -> list[Row]:
-        model, steps = self._model, None
-        if self._step_row_of is not None:
-            steps = rows[:, model.transition_features] @ self._step_weights[:-N_EXTRA_ROWS]
-        return scored_rows(rows @ model.coef.T + model.intercept, steps)
-
-    def _score_tokens(self, tokens: Any) -> list[Row]:
-        (features,), steps = self._reader.read([tokens]), None
-        if self._step_row_of is not None:
-            steps = features.dot(self._step_weights, self._step_row_of)
-        return scored_rows(features.without_ends().dot(self._weights), steps)
-
-    def _chains(self, X: Any, allowed: Any) -> Iterator[NumpyChain | RunChains | None]:
-        """Yield the scores of each sequence; None for an empty one."""
-        sequences = self._reader.read(X)
-        if allowed is not None:
-            sequences, allowed = list(sequences), list(map(list, allowed))
-            if list(map(len, allowed)) != [len(features.starts) for features in sequences]:
-                raise ValueError("allowed must have one entry for each token of each sequence.")
-        for index, features in enumerate(sequences):
-            chain = self._score(features, index) if features.starts else None
-            if chain and allowed is not None:
-                for token, labels in enumerate(allowed[index]):
-                    chain.scores[token, self._excluded(labels)] = -np.inf
-            yield chain
-
-    def _score(self, features: WeightRows, index: int) -> NumpyChain | RunChains:
-        transitions, n_tokens = self._transition, len(features.starts)
-        if self._durations is not None:
-            counters = Counters.of(transitions, self._durations.within(n_tokens))
-            return RunChains(features.dot(self._weights), np.array([0, n_tokens]), counters, index)
-        if self._step_row_of is not None:
-            steps = features.dot(self._step_weights, self._step_row_of)
-            transitions = steps.reshape(-1, *transitions.shape) + transitions
-        return NumpyChain(features.dot(self._weights), transitions, index)
-
-    def _excluded(self, labels: Any) -> list[int]:
-        if labels is None:
-            return []
-        labels = labels if isinstance(labels, Set) else {labels}
-        for label in labels - set(self._labels):
-            raise ValueError(f"allowed has {label!r:.60}, which is not one of the classes.")
-        return [state for state, label in enumerate(self._labels) if label not in labels]
+        return Stream(self._model, self._scorer.stream_stages(), lag, return_proba)
 
 
 @public("sksoftmargin.runtime")
@@ -295,9 +238,9 @@ class TextTagger(_Predictor):
         The tags of the tokens.
     """
 
-    def __init__(self, model: Loaded, tokenizer: Any) -> None:
-        self._tagger, self._tokenizer = Tagger(model), tokenizer
-        super().__init__(model._replace(record=self._tagger._model))
+    def __init__(self, scorer: ChainScorer, tokenizer: Any) -> None:
+        super().__init__(scorer.model)
+        self._tagger, self._tokenizer = Tagger(scorer), tokenizer
 
     def predict(self, X: Any) -> list[list[Entity]]:
         """Find the entities of each text.
@@ -340,3 +283,112 @@ class TextTagger(_Predictor):
             spans = find_all_spans(self._tagger.predict(words), "the prediction")
             found = [[Entity(*span, math.nan) for span in of_text] for of_text in spans]
         return list(map(in_characters, found, offsets))
+
+
+@public("sksoftmargin.runtime")
+class TableTagger(_Predictor):
+    """A saved :class:`~sksoftmargin.TableTagger`, from :func:`~sksoftmargin.runtime.load`.
+
+    A table is a pandas, polars or Arrow frame, a dict of columns or a list with a dict for each
+    row, whose columns are matched by name; or an array, whose columns are matched by position.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+
+    Notes
+    -----
+    In :doc:`the file </format>`, the header's ``table`` has these entries:
+
+    - ``columns`` are the names, and ``kinds`` say of each if it is a ``number``, a ``category`` or
+      ``other``. ``by_name`` is false if a frame's columns are matched by position.
+    - ``group`` has the columns that name a row's sequence, or none for one recording.
+    - The optional array ``scaling`` has a row of centres and a row of scales. A number x becomes
+      (x - centre) / scale, and a missing one 0.
+    - ``gaps`` are the numeric columns that add a feature ``<name>:missing`` of 0 or 1.
+    - If ``one_hot``, the i-th other column adds a feature for each string of ``levels:<i>``.
+    - ``categorical`` lists ``[name, true]`` if the categories were numbers, and else ``false``.
+
+    The numbers come first, then the gaps and then the categories. Without ``one_hot``, a table that
+    has other columns than numbers gives a dict for each row. For ``words`` it gives its columns.
+
+    The header's ``steps`` take ``n_features`` columns, which the array ``step_names`` may name.
+    Entry i of their ``list`` has the ``kind`` ``scale``, with the array ``scaling:<i>``, or
+    ``windows``. The latter keeps the columns, and adds their means, standard deviations and changes
+    for each n of ``sizes``. The window of row t holds those of the rows t - n + 1 to t that exist,
+    moved on by floor((n - 1) / 2) if ``center`` is true.
+    """
+
+    def __init__(self, scorer: ChainScorer, schema: Schema, words: list[Any] | None) -> None:
+        super().__init__(scorer.model)
+        self._scorer, self._tagger, self._table = scorer, Tagger(scorer), TableReader(schema)
+        self._words = words  # the columns that TokenFeatures reads, if the model has it
+
+    def predict(self, X: Any) -> Array:
+        """Label each group's rows together.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The label of each row.
+        """
+        sequences, groups = self._sequences(X)
+        labels = [label for each in self._tagger.predict(sequences) for label in each]
+        return groups.unsort(np.array(labels, self.classes_.dtype))
+
+    @_needs_probabilities
+    def predict_proba(self, X: Any) -> Floats:
+        """Compute each row's marginal probabilities, given all rows of its group.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            The rows, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        sequences, groups = self._sequences(X)
+        return groups.unsort(np.vstack(self._tagger.predict_proba(sequences)))
+
+    def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
+        """Start to label one sequence whose rows are still arriving.
+
+        Its ``push`` takes a table, or a dict with the values of one row. The columns of the group
+        may be left out.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            How many later rows a row waits for before it gets its label.
+        return_proba : bool, default=False
+            Whether the stream gives probabilities beside the labels.
+
+        Returns
+        -------
+        Stream
+            An object with ``push(rows)`` and ``flush()``.
+        """
+        stages = [self._table.stream_stage(self._rows), *self._scorer.stream_stages()]
+        return Stream(self._model, stages, lag, return_proba)
+
+    def _rows(self, table: Table) -> Any:
+        if self._words is None:
+            return self._table.features(table)
+        columns = [table[name] for name in self._words]
+        return list(zip(*(x.tolist() if type(x) is np.ndarray else to_python(x) for x in columns)))
+
+    def _sequences(self, X: Any) -> tuple[list[Any], Groups]:
+        table = self._table.table(X)
+        if not len(next(iter(table.values()))):
+            raise ValueError("X has no rows.")
+        groups = self._table.groups(table)
+        return self._table.sequences(self._rows(table), groups), groups

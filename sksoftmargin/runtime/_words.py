@@ -36,9 +36,11 @@ class WordReader(NamedTuple):
     sources: Sources
     lexicon: Lexicon
     header: list[str] | None  # the names of the columns of frames, the word's first
+    letters: bool  # whether a sequence may be a string, with a letter for each token
 
     def read(self, X: Any) -> Iterator[WeightRows]:
-        tokens = TokenTable([self._list(tokens, i) for i, tokens in enumerate(sequences(X))])
+        given = enumerate(sequences(X, self.letters))
+        tokens = TokenTable([self._list(sequence, index) for index, sequence in given])
         tokens.require_columns(len(self.sources.columns))
         attributes = self._attributes(tokens)
         vectors = self.sources.vectors(tokens, self.sizes) if tokens.words.values else []

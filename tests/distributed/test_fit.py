@@ -140,6 +140,15 @@ def test_a_pipeline_has_the_features_of_one_fit(inline):
     assert model[1].objective_ == pytest.approx(objective(model[1], model[0].transform(words), y))
 
 
+def test_sequences_may_be_strings_of_letters(inline):
+    X, y = ["MKVL", "KKLLVK", "LVVKM"], ["iiMM", "iiMMMi", "MMMii"]
+    model = make_pipeline(TokenFeatures(), tagger())
+    alone = clone(model).fit(X, y)
+    fit_sharded(model, cut(X, y, 1))
+    assert_same_optimum(model[-1], alone[-1])
+    assert model.predict(X).tolist() == alone.predict(X).tolist()
+
+
 def test_futures_bring_their_client_and_stay_usable(client):
     futures = client.compute(cut(X, y, 30))
     assert_same_optimum(fit_sharded(tagger(tol=0.05), futures), tagger().fit(X, y))

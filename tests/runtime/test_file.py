@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler
 
 from sksoftmargin import (
     ChainSoftmaxMarginTagger,
@@ -130,12 +130,12 @@ def test_what_cannot_be_saved_is_named_and_leaves_the_file_as_it_was(tmp_path):
     for model, error, message in [
         (ChainSoftmaxMarginTagger(), NotFittedError, "not fitted"),
         (GraphSoftmaxMarginTagger(), TypeError, "not a GraphSoftmaxMarginTagger"),
-        (make_pipeline(StandardScaler(), tiny), TypeError, "the step StandardScaler"),
+        (make_pipeline(MinMaxScaler(), tiny), TypeError, "the step MinMaxScaler"),
         (broken, ValueError, "NaN"),
         (tiny, ValueError, "dtype='float64'"),
     ]:
         with pytest.raises(error, match=message):
-            export.save(model, path)
+            export.save(model, path, dtype="float32")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["before"]
 
 

@@ -45,3 +45,12 @@ def test_word_lists_find_entries_in_raw_text(shipped, tokenizer):
     for predictor in model, shipped(model):
         found = predictor.predict([*texts[2:], "we buy No-Name now"])
         assert [[(e.start, e.stop, e.type) for e in each] for each in found] == [*spans[2:], []]
+
+
+def test_a_sequence_may_be_a_string_if_it_was_in_training(shipped):
+    model = make_pipeline(TokenFeatures(window=0), ChainSoftmaxMarginTagger())
+    loaded = shipped(model.fit(["MKVL", "LVKM"], ["iiMM", "MMii"]))
+    for X in ["KVVM", ""], np.array(["KVVM", ""]), pd.Series(["KVVM", ""]), [list("KVVM"), []]:
+        assert loaded.predict(X) == [list("iMMi"), []]
+    with pytest.raises(ValueError, match=r"pass \[X\]"):
+        shipped(model.fit([["in", "Oslo"]], [["O", "B"]])).predict(["in", "Oslo"])

@@ -1,4 +1,4 @@
-"""TokenTable as columns of distinct values, so that nothing is computed twice for one word."""
+"""Tokens as columns of distinct values, so that nothing is computed twice for one word."""
 
 import math
 from collections import defaultdict
