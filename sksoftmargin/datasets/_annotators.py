@@ -1,4 +1,4 @@
-"""Whose spans count for a text, and which texts nobody seems to have annotated."""
+"""Whose spans count for a text that several people have annotated."""
 
 from sksoftmargin.datasets._records import Doubts, Record
 
@@ -23,14 +23,3 @@ def one_for_each_task(records: list[Record], doubts: Doubts) -> list[Record]:
             doubts.append((rivals[0].place, _DISAGREEMENT))
         chosen.append(best)
     return chosen
-
-
-def unannotated_run(has_spans: list[bool]) -> range:
-    """Return the longest run of texts without spans if chance cannot explain it, or none."""
-    n, marked = len(has_spans), [k for k, has in enumerate(has_spans) if has]
-    run = max(map(range, [0, *(k + 1 for k in marked)], [*marked, n]), key=len)
-    # Texts of one kind come in bursts, so a run must also be a sizeable part of the file.
-    if len(run) < max(10, n / 20):
-        return range(0)
-    chance = (len(marked) + 1) * (1 - len(run) / n) ** len(marked)  # at most, in a shuffled file
-    return run if chance < 1e-3 else range(0)

@@ -31,7 +31,7 @@ def _read_document(path: Path, encoding: str) -> Record:
     text_path = path.with_suffix(".txt")
     if not text_path.is_file():
         raise ValueError(f"{path} has no text: {text_path.name} must lie beside it.")
-    content, spans = read_text(path, encoding), []
+    content, spans = read_text(path, encoding).removeprefix("\ufeff"), []
     for number, line in enumerate(_LINE_END.split(content), 1):
         if match := _SPAN.fullmatch(line):
             spans += _read_pieces(*match.groups())
@@ -39,7 +39,7 @@ def _read_document(path: Path, encoding: str) -> Record:
             problem = f"expected an annotation such as 'T1\\tLOC 0 4\\tOslo', but got {line!r:.80}."
             raise line_error(path, number, problem)
     # brat counts a byte-order mark, so the offsets do too, unless an editor added it later.
-    text = read_text(text_path, "utf-8" if encoding == "utf-8-sig" else encoding)
+    text = read_text(text_path, encoding)
     if text.startswith("\ufeff"):
         text = text[1:]
         if not any(text[span.start : span.stop] == span.quote for span in spans[:1]):

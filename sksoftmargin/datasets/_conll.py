@@ -2,11 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from sksoftmargin.datasets._annotators import unannotated_run
+from sksoftmargin._core.schemes import find_spans
 from sksoftmargin.datasets._columns import (
     ASCII_SPACE,
     Boundary,
@@ -18,12 +19,14 @@ from sksoftmargin.datasets._columns import (
     split_fields,
 )
 from sksoftmargin.datasets._files import Source, line_error, name_of
+from sksoftmargin.datasets._unannotated import unannotated_run, unmarked_names
 
 DOCUMENT_START = "-DOCSTART-"
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _QUOTED_ROW = re.compile(rf"{_QUOTED.pattern}(?:[ \t]+{_QUOTED.pattern})+")
 # Label Studio's labels may hold spaces, but a second tag is a column that someone has added.
 _LABEL_STUDIO_ROW = re.compile(r"([^ \t]*) (-X-) (_) (O|[BI]-\S+(?: +(?!O(?!\S)|[BI]-)\S+)*) *")
+_TAG = re.compile(r"O|[BIESLUM]-.+")
 _CSV_ADVICE = "This looks like a CSV file: read it with pandas or the csv module."
 _COMMENT_DOUBT = (
     "read as a token, but it starts with '#' and is unlike the other rows. If it is a comment, "
@@ -105,14 +108,46 @@ def read_conll(
         delimiter = "\t"
     rows = _read_rows(path, lines, delimiter, comment, _Layout(path, chosen, label))
     result = gather(path, rows, as_tuples, label is not None, return_documents)
-    if is_label_studio and (run := unannotated_run([set(y) != {"O"} for y in result[1] or []])):
-        warnings.warn(
-            f"{name_of(path)}: {len(run)} sentences in a row have no entities, unlike the rest. "
-            "Label Studio writes tasks that nobody has annotated so. Export JSON for read_spans, "
-            f"or use: del X[{run.start}:{run.stop}], y[{run.start}:{run.stop}].",
-            stacklevel=2,
-        )
+    X, y = result[:2]
+    if is_label_studio and label in (-1, 3):
+        doubts = _unannotated([[row[0] for row in own] for own in X] if as_tuples else X, y)
+    else:
+        doubts = _wrong_columns(X, y) if y and chosen == [0] and not as_tuples else iter(())
+    for doubt in doubts:
+        warnings.warn(f"{name_of(path)}: {doubt}", stacklevel=2)
     return result
+
+
+def _wrong_columns(X: list[list[str]], y: list[list[str]]) -> Iterator[str]:
+    """Yield the signs that the first column is not the word, or that the first row is a header."""
+    remedy = "Choose the columns of the words and the labels with columns= and label="
+    labels = list(chain.from_iterable(y))
+    if _are_tags(chain.from_iterable(X)) and not _are_tags(labels):
+        yield f"the tokens are tags such as 'B-PER', and the labels are not. {remedy}."
+    elif len(X) < len(labels) and all(w == str(k) for own in X for k, w in enumerate(own, 1)):
+        yield f"the tokens count up from 1 in each sentence. {remedy}, or use read_conllu."
+    elif not _TAG.fullmatch(labels[0]) and _are_tags(labels[1:]):
+        yield f"the first row, with the label {labels[0]!r}, looks like a header. Remove it."
+
+
+def _are_tags(values: Iterable[str]) -> bool:
+    distinct = set(values)
+    return len(distinct) > 1 and all(map(_TAG.fullmatch, distinct))
+
+
+def _unannotated(X: list[list[str]], y: list[list[str]]) -> Iterator[str]:
+    cause = "Label Studio writes tasks that nobody has annotated so. Export JSON for read_spans"
+    names = [{tuple(words[a:b]) for _, a, b in find_spans(tags)} for words, tags in zip(X, y)]
+    if run := unannotated_run(list(map(bool, names))):
+        yield (
+            f"{len(run)} sentences in a row have no entities, unlike the rest. {cause}, or use: "
+            f"del X[{run.start}:{run.stop}], y[{run.start}:{run.stop}]."
+        )
+    elif missed := unmarked_names(list(map(tuple, X)), names):
+        yield (
+            f"{len(missed)} sentences without entities hold names that the others mark, such as "
+            f"{missed[min(missed)]!r:.40}. {cause}."
+        )
 
 
 def _all_rows_match(pattern: re.Pattern[str], lines: list[tuple[int, str]]) -> bool:

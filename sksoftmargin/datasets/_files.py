@@ -16,7 +16,6 @@ FilePath: TypeAlias = str | PathLike[str]
 Source: TypeAlias = FilePath | IO[Any]
 
 MAX_LINE_LENGTH = 1_000_000
-GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 _GZIP_MAGIC = b"\x1f\x8b"
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _ENCODING_OF_MARK = {
@@ -50,27 +49,59 @@ def empty_error(source: Source) -> ValueError:
     return ValueError(f"{name_of(source)} has no rows of data. Check that it was saved in full.")
 
 
-def decoding_error(source: Source, number: int, encoding: str, error: UnicodeError) -> ValueError:
-    """Return the error for bad bytes in a block that starts at line ``number``."""
-    if isinstance(error, UnicodeDecodeError):
-        before = error.object[: error.start].decode(error.encoding, "replace")
-        number += before.count("\n") or before.count("\r")
-    return line_error(
-        source,
-        number,
-        f"the bytes are not {encoding} text, or one is NUL. Pass the file's encoding, such as "
-        "encoding='cp1252', 'utf-16' or 'utf-16-le', or unpack it if it is an archive.",
-    )
+def read_text(source: Source, encoding: str) -> str:
+    """Return the whole of a plain or gzipped file, with its line ends as they are."""
+    return "".join(line for _, line in _read_raw_lines(source, encoding))
 
 
-def gzip_error(source: Source, number: int, error: Exception) -> ValueError:
-    """Return the error for one of the GZIP_ERRORS."""
-    problem = f"the gzip data is damaged or cut short ({error}). Get the file again."
-    return line_error(source, number, problem)
+def read_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yield the numbered lines, without their ends, of a plain or gzipped file."""
+    previous = 0
+    for number, raw in _read_raw_lines(source, encoding):
+        if len(line := strip_mark(raw.rstrip("\r\n"))) > MAX_LINE_LENGTH:
+            problem = (
+                f"it has over {MAX_LINE_LENGTH:,} characters. Put one token a line, or use "
+                "read_spans for JSON."
+            )
+            raise line_error(source, number, problem)
+        if number > previous:
+            yield number, line
+        previous = number
+
+
+def _read_raw_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yield the numbered lines with their ends. One that is too long comes in pieces."""
+    number, previous = 0, "\n"
+    try:
+        with _opened(source) as stream:
+            if isinstance(stream.read(0), bytes):
+                head = stream.peek(4)
+                marked = (name for mark, name in _ENCODING_OF_MARK.items() if head.startswith(mark))
+                encoding = next(marked, encoding)
+                stream = io.TextIOWrapper(stream, encoding, newline="")
+            while line := stream.readline(MAX_LINE_LENGTH + len("\ufeff\r\n")):
+                if "\0" in line:
+                    raise UnicodeError
+                # CR CR LF, left by converting to CRLF twice, is one line end and not a blank line.
+                number += previous[-1] == "\n" or (previous[-1] == "\r" and line != "\r\n")
+                yield number, line
+                previous = line
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # It has a whole block of lines.
+            before = error.object[: error.start].decode(error.encoding, "replace")
+            number += before.count("\n") or before.count("\r")
+        problem = (
+            f"the bytes are not {encoding} text, or one is NUL. Pass the file's encoding, such as "
+            "encoding='cp1252', 'utf-16' or 'utf-16-le', or unpack it if it is an archive."
+        )
+        raise line_error(source, number + 1, problem) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        problem = f"the gzip data is damaged or cut short ({error}). Get the file again."
+        raise line_error(source, number + 1, problem) from None
 
 
 @contextmanager
-def opened(source: Any) -> Iterator[Any]:
+def _opened(source: Any) -> Iterator[Any]:
     """Give a file's bytes, unpacked if gzipped, or the caller's own file if that gives text."""
     with ExitStack() as stack:
         if is_path(source):
@@ -83,57 +114,6 @@ def opened(source: Any) -> Iterator[Any]:
         if stream.peek(2).startswith(_GZIP_MAGIC):
             stream = stack.enter_context(gzip.open(stream))
         yield stream
-
-
-def read_text(source: Source, encoding: str) -> str:
-    """Return the whole of a plain or gzipped file, with its line ends as they are."""
-    try:
-        with opened(source) as stream:
-            content = stream.read()
-        text: str = content if isinstance(content, str) else content.decode(encoding)
-        if "\0" in text:
-            raise UnicodeError
-    except UnicodeError as error:
-        raise decoding_error(source, 1, encoding, error) from None
-    except GZIP_ERRORS as error:
-        raise gzip_error(source, 1, error) from None
-    return text
-
-
-def read_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
-    """Yield the numbered lines, without their ends, of a plain or gzipped file."""
-    number = 0
-    try:
-        with opened(source) as stream:
-            if isinstance(stream.read(0), bytes):
-                head = stream.peek(4)
-                marked = (name for mark, name in _ENCODING_OF_MARK.items() if head.startswith(mark))
-                encoding = next(marked, encoding)
-                stream = io.TextIOWrapper(stream, encoding, newline="")
-            for line in _split_lines(stream):
-                if "\0" in line:
-                    raise UnicodeError
-                number += 1
-                if len(line) > MAX_LINE_LENGTH:
-                    problem = (
-                        f"it has over {MAX_LINE_LENGTH:,} characters. Put one token a line, or "
-                        "use read_spans for JSON."
-                    )
-                    raise line_error(source, number, problem)
-                yield number, line
-    except UnicodeError as error:
-        raise decoding_error(source, number + 1, encoding, error) from None
-    except GZIP_ERRORS as error:
-        raise gzip_error(source, number + 1, error) from None
-
-
-def _split_lines(text: IO[str]) -> Iterator[str]:
-    previous = ""
-    while line := text.readline(MAX_LINE_LENGTH + len("\ufeff\r\n")):
-        # CR CR LF, left by converting to CRLF twice, is one line end and not a blank line.
-        if not (line == "\r\n" and previous.endswith("\r")):
-            yield strip_mark(line.rstrip("\r\n"))
-        previous = line
 
 
 def strip_mark(line: str) -> str:

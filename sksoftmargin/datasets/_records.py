@@ -3,9 +3,7 @@
 from typing import Any, NamedTuple, TypeAlias
 
 Fields: TypeAlias = dict[str, Any]
-PlacedRecords: TypeAlias = list[
-    tuple[str, Fields]
-]  # JSON objects, each after its place in the file
+PlacedRecords: TypeAlias = list[tuple[str, Fields]]  # JSON objects, with their places in the file
 Doubts: TypeAlias = list[tuple[str, str]]  # places, and what to warn of there
 
 _NOT_TEXT = ("id", "answer", "annotator", "annotation_id", "created_at", "updated_at")
@@ -28,6 +26,7 @@ class Record(NamedTuple):
     annotations: list[Annotation]
     is_submitted: bool = True  # False if the tool writes the same for a text that nobody opened
     task: str | None = None  # shared by the records of several annotators
+    may_be_binary: bool = False  # whether Prodigy may have asked only yes or no about its span
     is_ground_truth: bool = False
     created: str = ""
 

@@ -30,6 +30,7 @@ def span_lists(fields: Fields) -> dict[str, list[Any]]:
 
 def read_span_lists(rows: PlacedRecords, text_key: str | None, spans_key: str | None) -> Export:
     """Return the annotated records, with their spans from the same keys throughout."""
+    _refuse_unnamed_binary(rows)
     rows = [(place, fields) for place, fields in rows if _is_usable(place, fields)]
     keys = _find_keys(rows) if spans_key is None else [spans_key]
     kept, annotations, is_doccano, has_key = PlacedRecords(), [], False, False
@@ -45,7 +46,7 @@ def read_span_lists(rows: PlacedRecords, text_key: str | None, spans_key: str | 
     if spans_key is not None and rows and not has_key:
         raise ValueError(f"{rows[0][0]}: neither this record nor any other has {spans_key=}.")
     records = [
-        Record(place, text, spans, _is_submitted(fields), _task(fields))
+        Record(place, text, spans, _is_submitted(fields), _task(fields), _may_be_binary(fields))
         for (place, fields), text, spans in zip(kept, read_texts(kept, text_key), annotations)
     ]
     return Export(records, (UTF16, GRAPHEMES) if is_doccano else (CHARACTERS,))
@@ -93,13 +94,44 @@ def _is_usable(place: str, fields: Fields) -> bool:
     view = fields.get("_view_id")
     view = fields.get("view_id") if view == "review" else view
     if view in _BINARY_VIEWS or (view not in _MANUAL_VIEWS and any(span_lists(fields).values())):
-        raise ValueError(
-            f"{place}: this is one of Prodigy's yes-or-no records ('_view_id': {view!r:.40}), as "
-            "from ner.teach. It does not say what the rest of its text holds. Complete such "
-            "records with ner.silver-to-gold, or export only those of ner.manual and ner.correct."
-        )
+        raise _binary_error(place, f"its '_view_id' is {view!r:.40}")
     is_unannotated = fields.get("annotation_id", 0) in (None, "")
     return view in _MANUAL_VIEWS and _is_accepted(fields) and not is_unannotated
+
+
+def _refuse_unnamed_binary(rows: PlacedRecords) -> None:
+    """Know yes-or-no records that lack their '_view_id' by the one span that each asks about."""
+    answered = [
+        (place, fields, fields.get("spans")) for place, fields in rows if _may_be_binary(fields)
+    ]
+    single = [each for each in answered if isinstance(each[2], list) and len(each[2]) == 1]
+    for place, _, (span,) in single:
+        if isinstance(span, dict) and "score" in span and span.keys() & {"rank", "priority"}:
+            raise _binary_error(place, "its one span is ranked by a model")
+    if single and len(single) == len(answered):
+        n_rejected = sum(not _is_accepted(fields) for _, fields, _ in single)
+        # Annotators who agree repeat a text with its span. Questions repeat it with another.
+        asked = {(repr(fields.get("text")), _start(span)) for _, fields, (span,) in single}
+        if n_rejected > 1 or len(asked) > len({text for text, _ in asked}) + 1:
+            sign = "every record has one span, and several are rejected or repeat a text"
+            raise _binary_error(single[0][0], sign)
+
+
+def _may_be_binary(fields: Fields) -> bool:
+    return fields.get("answer") in ("accept", "reject") and fields.get("_view_id") is None
+
+
+def _start(span: Any) -> str:
+    return repr(span.get("start") if isinstance(span, dict) else span)
+
+
+def _binary_error(place: str, sign: str) -> ValueError:
+    return ValueError(
+        f"{place}: this is one of Prodigy's yes-or-no records, as from ner.teach: {sign}. It does "
+        "not say what the rest of its text holds. Complete such records with ner.silver-to-gold, "
+        "or export only those of ner.manual and ner.correct. If they do mark all the spans of "
+        "their texts, set their '_view_id' to 'ner_manual'."
+    )
 
 
 def _is_accepted(value: Any) -> bool:

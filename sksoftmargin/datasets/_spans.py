@@ -6,12 +6,14 @@ from os import PathLike
 from pathlib import Path
 
 from sksoftmargin._core.parameters import check_option
-from sksoftmargin.datasets._annotators import one_for_each_task, unannotated_run
+from sksoftmargin._core.tokenizer import split_text
+from sksoftmargin.datasets._annotators import one_for_each_task
 from sksoftmargin.datasets._brat import join_pieces, read_brat
 from sksoftmargin.datasets._files import Source, name_of
 from sksoftmargin.datasets._json import read_json
 from sksoftmargin.datasets._records import Doubts, Record
-from sksoftmargin.datasets._units import UNITS, in_characters
+from sksoftmargin.datasets._unannotated import Words, unannotated_run, unmarked_names
+from sksoftmargin.datasets._units import UNITS, convert_offsets
 
 
 def read_spans(
@@ -49,7 +51,7 @@ def read_spans(
         What the file's offsets count; these differ after an emoji, for instance. By default, the
         unit with which the file's spans best fit their quotes, or else whole words.
     encoding : str, default="utf-8-sig"
-        The encoding of the file.
+        The encoding of a file that has no byte-order mark.
 
     Returns
     -------
@@ -62,7 +64,7 @@ def read_spans(
     -----
     **Untouched texts.** doccano writes a text that nobody has opened like one without entities,
     and brat gives it an empty ``.ann`` file. A warning names the texts without spans if they form
-    a long run.
+    a long run, or if they often hold names that the other texts mark.
 
     **Offsets.** The whole file is read in one unit. A span that then misses the text that it
     quotes is moved to it, or reported.
@@ -92,11 +94,14 @@ def read_spans(
     else:
         records, units = read_json(path, text_key, spans_key, encoding)
     records = one_for_each_task([_drop_unlabelled(each, doubts) for each in records], doubts)
-    spans = in_characters(records, units, offset_unit, doubts)
-    spans = [join_pieces(record, own, doubts) for record, own in zip(records, spans)]
+    records = [
+        record._replace(annotations=join_pieces(record, own, doubts))
+        for record, own in zip(records, convert_offsets(records, units, offset_unit, doubts))
+    ]
     for message in [*_summarize(doubts), *_check_coverage(path, records)]:
         warnings.warn(message, stacklevel=2)
-    return [each.text for each in records], [sorted({span[:3] for span in own}) for own in spans]
+    spans = [sorted({span[:3] for span in record.annotations}) for record in records]
+    return [record.text for record in records], spans
 
 
 def _drop_unlabelled(record: Record, doubts: Doubts) -> Record:
@@ -116,12 +121,35 @@ def _summarize(doubts: Doubts) -> list[str]:
 def _check_coverage(path: Source, records: list[Record]) -> list[str]:
     if len(records) > 1 and not any(record.annotations for record in records):
         return [f"{name_of(path)} has no spans at all. In JSON, name their key with spans_key=."]
+    if len(records) >= 10 and all(r.may_be_binary and len(r.annotations) == 1 for r in records):
+        return [
+            f"{name_of(path)} has exactly one span in each text, and no '_view_id'. If these are "
+            "Prodigy's yes-or-no records, the texts' other entities would count as none. Then mark "
+            "the rest as unknown: add (0, len(text), None) to each text's spans."
+        ]
+    advice = (
+        "If nobody has annotated them, they would teach a model to find nothing. Export only "
+        "finished texts, or use"
+    )
     run = unannotated_run([bool(record.annotations) for record in records])
-    if all(records[k].is_submitted for k in run):
+    if not all(records[k].is_submitted for k in run):
+        return [
+            f"{records[run.start].place}: from here, {len(run)} texts in a row have no spans, "
+            f"unlike the rest. {advice}: del texts[{run.start}:{run.stop}], "
+            f"spans[{run.start}:{run.stop}]."
+        ]
+    records = [record for record in records if record.annotations or not record.is_submitted]
+    if not (n_empty := sum(not record.annotations for record in records)):
         return []
+    names = [{_words(r.text[span.start : span.stop]) for span in r.annotations} for r in records]
+    missed = unmarked_names([_words(record.text) for record in records], names)
     return [
-        f"{records[run.start].place}: from here, {len(run)} texts in a row have no spans, unlike "
-        "the rest. If nobody has annotated them, they would teach a model to find nothing. Export "
-        f"only finished texts, or use: del texts[{run.start}:{run.stop}], "
-        f"spans[{run.start}:{run.stop}]."
+        f"{records[k].place}: {n_empty} texts have no spans, but {len(missed)} of them hold names "
+        f"that the others mark, such as {missed[k]!r:.40} here. {advice}: texts, spans = "
+        "zip(*[(text, own) for text, own in zip(texts, spans) if own])."
+        for k in list(missed)[:1]
     ]
+
+
+def _words(text: str) -> Words:
+    return tuple(text[start:stop] for start, stop in split_text(text))

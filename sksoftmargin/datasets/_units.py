@@ -45,7 +45,7 @@ class _Fit(Enum):
     WRONG = auto()
 
 
-def in_characters(
+def convert_offsets(
     records: list[Record], usual: tuple[str, ...], stated: str | None, doubts: Doubts
 ) -> list[list[Annotation]]:
     """Return each record's spans in characters, read in the stated unit or the one that fits.

@@ -257,3 +257,22 @@ def test_label_studios_unannotated_tasks_are_named(saved):
     content = "Ada -X- _ B-PER\n\n" * 20 + "Bo -X- _ O\n\n" * 30
     with pytest.warns(UserWarning, match=r"30 sentences in a row.*del X\[20:50\]"):
         read_conll(saved(content))
+
+
+def test_label_studios_scattered_unannotated_tasks_are_named(saved):
+    content = "".join(f"{name} -X- _ B-PER\n\n{name} -X- _ O\n\n" for name in ("Ada", "Bo", "Eva"))
+    with pytest.warns(UserWarning, match="3 sentences without entities hold names.*'Ada'"):
+        read_conll(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("O play\nB-Song Yesterday\n", "the tokens are tags.*columns="),
+        ("1 In O\n2 Oslo B-LOC\n\n1 Yes O\n", "count up from 1.*columns="),
+        ("token tag\nIn O\nOslo B-LOC\n", "'tag', looks like a header"),
+    ],
+)
+def test_other_layouts_of_columns_are_named(saved, content, message):
+    with pytest.warns(UserWarning, match=message):
+        read_conll(saved(content))

@@ -415,3 +415,47 @@ def test_a_prodigy_export(data_dir):
         k for k, text in enumerate(texts) if "Axel Arigato" in text and max(text) > "\uffff"
     )
     assert [texts[after_emoji][a:b] for a, b, _ in spans[after_emoji]] == ["Axel Arigato"]
+
+
+CITIES = ["Oslo", "Lima", "New York", "Riga", "Baku"]
+
+
+def test_scattered_texts_that_nobody_annotated_are_named():
+    done = [{"text": f"To {city}.", "label": [[3, 3 + len(city), "L"]]} for city in CITIES]
+    untouched = [{"text": f"In {city}, then.", "label": []} for city in CITIES]
+    nothing = {"text": "York is no New place.", "label": []}
+    records = [each for pair in zip(done, untouched) for each in (*pair, nothing)] * 2
+    with pytest.warns(UserWarning, match="line 2: 20 texts have no spans, but 10 .*'Oslo'"):
+        assert len(read(*records)[0]) == 30
+    read(*(record | {"answer": "accept", "_view_id": "ner_manual"} for record in records))
+    read(*done * 2, *untouched[:2], nothing)  # A few slips are no sign.
+
+
+def question(city, answer="accept", start=0, **more):
+    span = {"start": start, "end": start + len(city), "label": "L"} | more
+    return {"text": f"{city} {city}", "spans": [span], "answer": answer}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [question("Oslo", score=0.5, rank=0), {"text": "No", "answer": "accept"}],
+        [question("Oslo"), question("Lima", "reject"), question("Riga", "reject")],
+        [question(city, start=start) for city in ("Oslo", "Lima") for start in (0, 5)],
+    ],
+)
+def test_yes_or_no_records_are_known_without_their_view(records):
+    with pytest.raises(ValueError, match=r"line 1: .*yes-or-no records.*'ner_manual'"):
+        read(*records)
+
+
+def test_accepted_records_of_one_span_each_are_ambiguous():
+    records = list(map(question, CITIES * 2))
+    with pytest.warns(UserWarning, match="exactly one span in each text.*yes-or-no"):
+        assert len(read(*records)[0]) == 10
+    assert len(read(*(record | {"_view_id": "ner_manual"} for record in records))[0]) == 10
+    assert len(read(*records, {"text": "No", "answer": "accept"})[0]) == 11
+
+
+def test_a_byte_order_mark_gives_the_encoding(saved):
+    assert read_spans(saved(json.dumps(OSLO).encode("utf-16"))) == (["Oslo"], [L])
