@@ -89,11 +89,8 @@ class EntityProbabilities:
             for span_type, start, stop in of_sequence
         ]
         types, rows, last = np.array(flat, np.intp).reshape(-1, 3).T.copy()
-        probabilities, alive, mass = (
-            np.zeros(len(flat)),
-            np.arange(len(flat)),
-            self.opens[rows, types],
-        )
+        probabilities, alive = np.zeros(len(flat)), np.arange(len(flat))
+        mass = self.opens[rows, types]
         while len(alive):
             probabilities[alive], mass = self._extend(mass, rows[alive], types[alive])
             rows[alive] += 1

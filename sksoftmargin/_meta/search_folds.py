@@ -18,7 +18,7 @@ from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whol
 from sksoftmargin._meta.text_tagger import TextTagger
 from sksoftmargin._wrapped import unwrap
 from sksoftmargin.metrics import make_token_scorer
-from sksoftmargin.metrics._segments import SegmentF1Scorer
+from sksoftmargin.metrics._scorers import SegmentF1Scorer
 from sksoftmargin.metrics._targets import is_partial
 
 

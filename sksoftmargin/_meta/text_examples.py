@@ -50,7 +50,7 @@ class TrainingSet(NamedTuple):
     weight: Floats | None
 
     def groups(self) -> Ints:
-        """Number the texts, which folds keep whole, and the tenths of any that is longer."""
+        """Group the pieces for folds: by text, but with at most a tenth of them in one group."""
         texts = np.array([piece.text for piece in self.pieces])
         is_first = np.r_[True, texts[1:] != texts[:-1]]
         position = np.arange(len(texts)) - np.flatnonzero(is_first)[is_first.cumsum() - 1]
@@ -111,20 +111,19 @@ def stand_ins(pieces: list[Annotated], scheme: str) -> Iterator[Annotated]:
         missing = [[length] for length in (2, 3) if length > max(lengths)]
         if min(lengths) > 1:
             missing.append([1])
-        if scheme == "iob1" and not any(_touches_its_like(*place[:2]) for place in own):
-            missing.append([1, 1])  # Its B only parts two entities of one type.
+        if scheme == "iob1" and not any(_follows_same_type(*place[:2]) for place in own):
+            missing.append([1, 1])  # In IOB1, B occurs only where two of one type touch.
         n_each = math.ceil(len(own) / _ENTITIES_PER_STAND_IN)
         weight = min(len(own) / _ENTITIES_FOR_FULL_WEIGHT, 1.0)
         chosen = np.linspace(0, len(own), n_each * len(missing), endpoint=False).astype(int)
         for index, new_lengths in zip(chosen.tolist(), missing * n_each):
             piece, number, words = own[index]
             others = [own[(index + k) % len(own)][2][0] for k in range(1, sum(new_lengths))]
-            yield _replaced(piece, number, [*others, words[-1]], new_lengths)._replace(
-                weight=weight
-            )
+            stand_in = _replaced(piece, number, [*others, words[-1]], new_lengths)
+            yield stand_in._replace(weight=weight)
 
 
-def _touches_its_like(piece: Annotated, number: int) -> bool:
+def _follows_same_type(piece: Annotated, number: int) -> bool:
     span_type, start, _ = piece.spans[number]
     return number > 0 and piece.spans[number - 1][::2] == (span_type, start)
 

@@ -28,7 +28,7 @@ from sksoftmargin._core.typing import Array
 from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._input.indexing import safe_indexing
-from sksoftmargin._input.labels import require_y
+from sksoftmargin._input.labels import require_y, warn_of_near_duplicates
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.highlight import EntityList
@@ -244,8 +244,9 @@ class TextTagger(TaggerWrapper):
     def _prepare(self, X: Any, y: Any, **params: Any) -> Prepared:
         """Fit the transformers on whole texts, and cut their features into pieces."""
         (texts, misaligned), weight = self._read(X, y), params.get("sample_weight")
-        if not any(each.spans for each in texts):
+        if not (types := sorted({span[0] for each in texts for span in each.spans})):
             raise ValueError("y has no span that holds a token, so there is nothing to learn.")
+        warn_of_near_duplicates(np.array(types))
         weight = None if weight is None else check_weights(weight, len(texts), "text")
         estimator, texts = self._with_features(), [t for t in texts if not t.is_all_unknown]
         scheme, by_text = _scheme_of(estimator), list(map(cut, texts))
@@ -257,12 +258,9 @@ class TextTagger(TaggerWrapper):
             warnings.warn(_NOTHING_OUTSIDE, stacklevel=3)
         features = cut_features(_fit_transformers(estimator, words, tags), by_text)
         pieces = [each for own in by_text for each in own]
-        telling = np.flatnonzero([not each.is_all_unknown for each in pieces])
-        if len(telling) < len(pieces):
-            pieces, features = (
-                [pieces[index] for index in telling],
-                safe_indexing(features, telling),
-            )
+        known = np.flatnonzero([not each.is_all_unknown for each in pieces])
+        if len(known) < len(pieces):
+            pieces, features = [pieces[index] for index in known], safe_indexing(features, known)
         if weight is not None:
             weight = np.array([weight[each.text] * each.weight for each in pieces])
         elif has_fit_parameter(_last_step(estimator)[1], "sample_weight"):
@@ -273,7 +271,7 @@ class TextTagger(TaggerWrapper):
     def _trainee(self) -> Any:
         last = clone(_last_step(self._given_estimator())[1])
         if isinstance(last, ChainSoftmaxMarginTagger) and last.decoder in ("entities", "min_cost"):
-            last.decoder = "map"  # The others wait for the temperature.
+            last.decoder = "map"  # These two need probabilities, which `_finish` calibrates.
         return last
 
     def _finish(self, prepared: Prepared, trained: Any) -> Self:
@@ -322,12 +320,9 @@ class TextTagger(TaggerWrapper):
 
     def _tagger_and_features(self, words: Any) -> tuple[Any, Any]:
         nesting = unwrap(self.estimator_)
-        is_ours = isinstance(nesting.core, BaseTagger)
-        return (
-            (nesting.predictor(), nesting.translate(words).X)
-            if is_ours
-            else (self.estimator_, words)
-        )
+        if not isinstance(nesting.core, BaseTagger):
+            return self.estimator_, words
+        return nesting.predictor(), nesting.translate(words).X
 
     def _entities(self, X: Any, **options: Any) -> list[list[Entity]]:
         check_is_fitted(self)
@@ -378,6 +373,9 @@ class TextTagger(TaggerWrapper):
 
     def predict(self, X: Any) -> list[list[Entity]]:
         """Find the entities that the tagger's ``decoder`` chooses.
+
+        scikit-learn's ``cross_val_predict`` cannot join these lists. For held-out predictions, use
+        ``cross_validate`` with ``return_estimator=True`` and ``return_indices=True``.
 
         Parameters
         ----------

@@ -3,20 +3,17 @@
 from sksoftmargin.metrics._bootstrap import paired_bootstrap_test
 from sksoftmargin.metrics._report import span_classification_report
 from sksoftmargin.metrics._scorers import (
-    TokenScorer,  # noqa: F401 (saved scorers are found here)
+    SegmentF1Scorer,  # noqa: F401 (saved scorers are found here)
+    TokenScorer,  # noqa: F401
     make_token_scorer,
+    segment_f1_scorer,
     sequence_accuracy_scorer,
     span_f1_scorer,
     span_precision_scorer,
     span_recall_scorer,
     token_accuracy_scorer,
 )
-from sksoftmargin.metrics._segments import (
-    SegmentF1Scorer,  # noqa: F401 (so are these)
-    edit_score,
-    segment_f1_score,
-    segment_f1_scorer,
-)
+from sksoftmargin.metrics._segments import edit_score, segment_f1_score
 from sksoftmargin.metrics._span_errors import span_errors
 from sksoftmargin.metrics._spans import (
     span_f1_score,

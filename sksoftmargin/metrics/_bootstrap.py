@@ -13,10 +13,11 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Bunch, check_random_state, check_scalar, gen_batches
 
 from sksoftmargin._core.typing import Array, Floats, Ints
+from sksoftmargin._input.splits import number_groups
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin.metrics._scorers import TokenScorer
-from sksoftmargin.metrics._span_counts import fbeta_terms, match_spans
-from sksoftmargin.metrics._targets import Targets, check_targets, is_partial, list_targets, ratio
+from sksoftmargin.metrics._span_counts import fbeta_terms, list_tags_or_spans, match_spans
+from sksoftmargin.metrics._targets import Targets, check_targets, is_partial, ratio
 from sksoftmargin.metrics._tokens import NOTHING_TO_SCORE, count_sequences, count_tokens
 
 _ACCURACIES = {"token_accuracy": count_tokens, "sequence_accuracy": count_sequences}
@@ -115,7 +116,7 @@ def paired_bootstrap_test(
     check_scalar(n_resamples, "n_resamples", Integral, min_val=1, max_val=_MAX_RESAMPLES)
     if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
         raise ValueError(f"confidence_level must be between 0 and 1, but is {confidence_level!r}.")
-    true, y_pred_a = list_targets(y_true, y_pred_a, "y_pred_a")
+    true, y_pred_a = list_tags_or_spans(y_true, y_pred_a, "y_pred_a")
     systems = {"y_pred_a": y_pred_a, "y_pred_b": y_pred_b}
     if metric in _METRICS:
         terms = [_terms(true, each, name, metric, beta, scheme) for name, each in systems.items()]
@@ -218,7 +219,7 @@ def _sum_by_group(counts: Any, weights: Floats, groups: ArrayLike | None) -> Any
                 f"groups must have one entry for each of the {len(weights)} sequences, but has "
                 f"shape {np.shape(groups)}."
             )
-        group_of = np.unique(np.asarray(groups), return_inverse=True)[1]
+        group_of = number_groups(groups)
     return sp.csr_array((weights, (group_of, np.arange(len(weights))))) @ counts
 
 

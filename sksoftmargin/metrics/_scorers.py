@@ -18,6 +18,8 @@ from sksoftmargin._input.labels import spell_out
 from sksoftmargin._input.long_table import read_labels
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
+from sksoftmargin._wrapped import unwrap
+from sksoftmargin.metrics._segments import segment_f1_score
 from sksoftmargin.metrics._spans import span_f1_score, span_precision_score, span_recall_score
 from sksoftmargin.metrics._targets import is_partial
 from sksoftmargin.metrics._tokens import (
@@ -156,3 +158,26 @@ class _TokenClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         scores = self._select(self.tagger.decision_function(X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+
+
+@public("sksoftmargin.metrics")
+class SegmentF1Scorer(Versioned, BaseEstimator):
+    """The class of ``segment_f1_scorer``, which scores a table by its tagger's own groups."""
+
+    def __init__(self, overlap: float = 0.5) -> None:
+        self.overlap = overlap
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
+    ) -> float:
+        options = {"groups": unwrap(estimator).sequence_of_rows(X), "sample_weight": sample_weight}
+        return segment_f1_score(y, estimator.predict(X), overlap=self.overlap, **options)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        return _request_weights(repr(self))
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+
+segment_f1_scorer = SegmentF1Scorer()

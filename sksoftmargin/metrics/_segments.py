@@ -10,12 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils.metadata_routing import MetadataRequest
 
 from sksoftmargin._core.offsets import object_array, offsets_of
 from sksoftmargin._core.parameters import check_number
-from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.tables import Groups
 from sksoftmargin._core.typing import Ints
 from sksoftmargin._input.frames import is_frame
@@ -23,8 +20,6 @@ from sksoftmargin._input.labels import are_strings, have_runs, read_once
 from sksoftmargin._input.long_table import read_labels, weights_of_groups
 from sksoftmargin._input.splits import number_groups
 from sksoftmargin._input.weights import check_weights
-from sksoftmargin._wrapped import unwrap
-from sksoftmargin.metrics._scorers import _request_weights
 from sksoftmargin.metrics._targets import Labellings, check_targets, is_partial
 from sksoftmargin.metrics._tokens import NOTHING_TO_SCORE
 
@@ -190,26 +185,3 @@ def _are_flat(y_true: Any, y_pred: Any) -> bool:
         return not (are_alike and 2 * len(set(y_true)) > len(y_true) and have_runs(y_true))
     firsts: list[Any] = [None if is_frame(y) else next(iter(y), []) for y in (y_true, y_pred)]
     return all(isinstance(x, str | set | frozenset) or not isinstance(x, Iterable) for x in firsts)
-
-
-@public("sksoftmargin.metrics")
-class SegmentF1Scorer(Versioned, BaseEstimator):
-    """The class of ``segment_f1_scorer``, which scores a table by its tagger's own groups."""
-
-    def __init__(self, overlap: float = 0.5) -> None:
-        self.overlap = overlap
-
-    def __call__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
-    ) -> float:
-        options = {"groups": unwrap(estimator).sequence_of_rows(X), "sample_weight": sample_weight}
-        return segment_f1_score(y, estimator.predict(X), overlap=self.overlap, **options)
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        return _request_weights(repr(self))
-
-    def _accept_sample_weight(self) -> bool:
-        return True
-
-
-segment_f1_scorer = SegmentF1Scorer()

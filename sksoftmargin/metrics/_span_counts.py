@@ -31,8 +31,8 @@ def match_spans(
 
     Predicted spans in unknown stretches are left out.
     """
-    y_true, y_pred = list_targets(without_spacy_dicts(read_once(y_true)), y_pred, name)
-    if _holds_spans(y_true) or _holds_spans(y_pred):
+    y_true, y_pred = list_tags_or_spans(y_true, y_pred, name)
+    if holds_spans(y_true) or holds_spans(y_pred):
         means_runs(scheme)  # It has nothing to read, but a wrong one is still an error.
         if len(y_true) != len(y_pred):
             raise ValueError(f"y_true has {len(y_true)} texts, but {name} has {len(y_pred)}.")
@@ -51,7 +51,13 @@ def match_spans(
     return [right, true, predicted]
 
 
-def _holds_spans(y: list[Any]) -> bool:
+def list_tags_or_spans(y_true: Targets, y_pred: Targets, name: str) -> tuple[list[Any], list[Any]]:
+    """Return both as lists of sequences. The true spans may come in spaCy's dicts."""
+    return list_targets(without_spacy_dicts(read_once(y_true)), y_pred, name)
+
+
+def holds_spans(y: list[Any]) -> bool:
+    """Tell spans from tags."""
     first = next((row[0] for row in y if isinstance(row, list) and row), None)
     return isinstance(first, tuple | list)
 

@@ -11,7 +11,7 @@ from sksoftmargin._core.schemes import Span
 from sksoftmargin._input.frames import is_frame, to_columns
 from sksoftmargin._input.labels import are_strings, read_once
 from sksoftmargin._input.sequences import list_sequences
-from sksoftmargin.metrics._span_counts import match_spans
+from sksoftmargin.metrics._span_counts import holds_spans, list_tags_or_spans, match_spans
 from sksoftmargin.metrics._targets import Targets
 
 _CHARACTERS_AROUND, _WORDS_AROUND = 30, 5
@@ -56,8 +56,9 @@ def span_errors(
     >>> error["kind"], error["true"], error["predicted"], error["context"]
     ('boundary', (1, 3, 'LOC'), (2, 3, 'LOC'), 'in [New York]')
     """
+    y_true, y_pred = list_tags_or_spans(y_true, y_pred, "y_pred")
     matched = match_spans(y_true, y_pred, "y_pred", scheme)
-    examples = None if X is None else _list_examples(X, len(matched[0]))
+    examples = None if X is None else _list_examples(X, y_true)
     records = []
     for index, (right, *spans) in enumerate(zip(*matched)):
         is_right = set(right).__contains__
@@ -112,11 +113,14 @@ def _kind(true: Span | None, predicted: Span | None) -> str:
     return "type" if true[1:] == predicted[1:] else "boundary"
 
 
-def _list_examples(X: Any, n_examples: int) -> list[Any]:
+def _list_examples(X: Any, y_true: list[Any]) -> list[Any]:
     X = read_once(X)
     examples = list(X) if are_strings(X) else list_sequences(X)
-    if len(examples) != n_examples:
-        raise ValueError(f"y_true has {n_examples} sequences, but X has {len(examples)}.")
+    if len(examples) != len(y_true):
+        raise ValueError(f"y_true has {len(y_true)} sequences, but X has {len(examples)}.")
+    for index, (text, tags) in enumerate([] if holds_spans(y_true) else zip(examples, y_true)):
+        if isinstance(text, str) and 0 < len(tags) != len(text):
+            raise ValueError(f"X[{index}] is a text, but y_true has tags. Pass its list of words.")
     return [list(zip(*to_columns(each))) if is_frame(each) else each for each in examples]
 
 

@@ -213,3 +213,8 @@ def test_html_shows_the_text_and_types_as_text():
 def test_fashion_brands_with_no_settings(data_dir):
     fitted = TextTagger().fit(*read_spans(data_dir / "fashion" / "training.jsonl.gz"))
     assert fitted.score(*read_spans(data_dir / "fashion" / "eval.jsonl.gz")) > 0.62
+
+
+def test_types_that_differ_in_case_or_spaces_are_named():
+    with pytest.warns(UserWarning, match="differ only in case or spaces.*'LOC', 'loc '"):
+        TextTagger().fit(["To Oslo", "To Lima"], [[(3, 7, "LOC")], [(3, 7, "loc ")]])

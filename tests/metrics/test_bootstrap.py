@@ -93,3 +93,9 @@ def test_copies_within_a_group_add_no_evidence():
 def test_errors(options, message):
     with pytest.raises(ValueError, match=message):
         paired_bootstrap_test(TRUE, A, **{"y_pred_b": B} | options)
+
+
+def test_spacys_dicts_and_groups_of_any_kind():
+    spans = [[(0, 4, "LOC")]] * 4
+    y_true, groups = [{"entities": own} for own in spans], ["a", None, "a", 3]
+    assert paired_bootstrap_test(y_true, spans, [[]] * 4, groups=groups).difference == 1

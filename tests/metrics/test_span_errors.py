@@ -76,3 +76,8 @@ def test_predictions_in_unknown_stretches_do_not_count():
     assert paired_bootstrap_test(true * 2, found * 2, found * 2).score_a == pytest.approx(0.4)
     with pytest.raises(ValueError, match=r"y_pred\[0\] has an unknown stretch"):
         span_f1_score(found, true)
+
+
+def test_tags_do_not_count_in_the_characters_of_a_text():
+    with pytest.raises(ValueError, match=r"X\[0\] is a text, but y_true has tags"):
+        span_errors([["O", "O"]], [["B-LOC", "O"]], ["Oslo sleeps"])
