@@ -76,7 +76,7 @@ class EntityProbabilities:
         self.opens, self.closes = opens[:, states] * is_state, closes[:, states]
 
     def _extend(self, mass: Floats, rows: Ints, types: Ints) -> tuple[Floats, Floats]:
-        """Split the mass of entities that have reached these rows: what ends, and what goes on."""
+        """Split the probability of entities that reach these rows: what ends, and what goes on."""
         ends = np.minimum(np.einsum("ni,ni->n", mass, self.closes[rows, types]), 1.0)
         return ends, np.einsum("ni,nij->nj", mass, self.goes_on[rows, types])
 

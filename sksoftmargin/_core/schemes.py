@@ -48,7 +48,7 @@ def check_scheme(scheme: object, name: str = "scheme", others: str = "") -> str:
 
 
 def means_runs(scheme: object) -> bool:
-    """Check a ``scheme`` to read labels by. One rule reads all tags, so only "runs" differs."""
+    """Check a ``scheme``, and tell whether it is "runs". All tag schemes are read alike."""
     if scheme is not None and str(scheme).lower() != RUNS:
         check_scheme(scheme, others="None, 'runs' or ")
     return str(scheme).lower() == RUNS

@@ -87,7 +87,7 @@ def check_same_spelling(cells: list[Any], name: Any, was_numeric: bool) -> None:
 
 
 def category_name(value: Any) -> str | None:
-    """Name the category 1 as it is named once a missing value has made its column one of floats."""
+    """Give 1 and 1.0 one name, since a missing value turns a column of integers into floats."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return None if value is None else str(value)

@@ -52,7 +52,7 @@ def _read_pieces(label: str, offsets: str, tail: str) -> list[Annotation]:
     bounds = [tuple(map(int, piece.split())) for piece in offsets.split(";")]
     cuts = list(accumulate((stop - start + 1 for start, stop in bounds), initial=0))
     quotes = [tail[start : stop - 1] for start, stop in pairwise(cuts)]
-    # Anything may follow the quotes after a space. Offsets in another unit cannot cut them apart.
+    # Offsets that are not in characters cut the tail in the wrong places, so do not use the cuts.
     if not all(tail[cut - 1 : cut].isspace() or cut == len(tail) + 1 for cut in cuts[1:]):
         quotes = [tail] if len(bounds) == 1 else [""] * len(bounds)
     return [

@@ -272,7 +272,7 @@ class _Layout:
         if self.is_csv:
             yield row.number, f"every token holds a comma or a semicolon. {_CSV_ADVICE}"
         for row, starts_sentence in self.hashed if self.spacings else ():
-            # A comment with as many words as there are columns passes for a row, but for these.
+            # A comment can have the width of a row. These signs tell them apart.
             has_own_label = self._label_of(row) not in self.labels and self._label_of(row) != "#"
             is_heading = starts_sentence and row.fields[0] == "#" and has_own_label
             has_own_spacing = _spacing(row.line) not in self.spacings

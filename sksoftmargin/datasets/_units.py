@@ -19,7 +19,8 @@ def _finder(pattern: str) -> Callable[[str], list[tuple[int, int]]]:
     return lambda text: [match.span() for match in re.finditer(pattern, text)]
 
 
-# Where each unit departs from characters: a stretch of one counts two, and a longer one counts one.
+# For each unit, the stretches of a text that it does not count as Python does. A stretch of one
+# character is two units (a UTF-16 pair), and a longer one is a single unit (a grapheme, or CRLF).
 _STRETCHES: dict[str, Callable[[str], list[tuple[int, int]]]] = {
     CHARACTERS: lambda text: [],
     UTF16: _finder("[\U00010000-\U0010ffff]"),
@@ -63,7 +64,7 @@ def convert_offsets(
     ]
     counts = {unit: Counter(fit for *_, fits in telling for fit in fits[unit]) for unit in units}
     unit = min(units, key=lambda unit: (counts[unit][_Fit.WRONG], counts[unit][_Fit.PADDED]))
-    others = () if unit == units[0] else UNITS  # The tool's default wins a tie without a word.
+    others = () if unit == units[0] else UNITS  # A tie needs no warning if the default wins it.
     rivals = [each for each in others if counts[each] == counts[unit]]
     for record, own, fits in telling:
         unquoted = [k for k, span in enumerate(own[unit]) if span.quote is None]

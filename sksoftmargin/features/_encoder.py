@@ -149,7 +149,7 @@ class Encoder(Versioned, BaseEstimator):
         return revision if _COMMIT.fullmatch(revision) else _commit_of(str(self.model), revision)
 
     def _identity(self) -> str:
-        """Return what tells a pinned model from others, and a folder from its earlier contents."""
+        """Return a key for the cache: the commit, or a hash of the sizes and times of the files."""
         if self.revision is not None:
             return f"{self.model}@{self.revision}"
         files = sorted(filter(Path.is_file, Path(self.model).expanduser().resolve().iterdir()))

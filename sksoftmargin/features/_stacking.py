@@ -60,7 +60,7 @@ class LabelledTokens(NamedTuple):
     def out_of_fold(self, classifier: Any, classes: Array, cv: Any, groups: Any) -> Floats:
         """Return each token's log-probabilities from a clone that did not see its sequence.
 
-        Our own folds take the blocks of a single sequence for sequences.
+        With the default folds, a single sequence is cut into blocks, which are held out instead.
         """
         offsets = offsets_of(self.lengths)
         if is_default_cv(cv) and np.count_nonzero(self.lengths) == 1:

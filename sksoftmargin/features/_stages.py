@@ -19,7 +19,7 @@ def stages_of(transformer: Any) -> list[Stage]:
             f"A stream cannot run the step {type(transformer).__name__}, since it cannot know "
             "which rows that looks at. It takes Tokenwise, Windows and TokenFeatures."
         )
-    step = shallow_copy(transformer)  # A later fit is not to reach the stream.
+    step = shallow_copy(transformer)  # A later fit must not change the stream.
 
     def transform(rows: Any) -> Any:
         return step.transform([as_rows(rows)]).stacked()

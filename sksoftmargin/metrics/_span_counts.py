@@ -33,7 +33,7 @@ def match_spans(
     """
     y_true, y_pred = list_tags_or_spans(y_true, y_pred, name)
     if holds_spans(y_true) or holds_spans(y_pred):
-        means_runs(scheme)  # It has nothing to read, but a wrong one is still an error.
+        means_runs(scheme)  # Spans need no scheme, but a wrong one is still an error.
         if len(y_true) != len(y_pred):
             raise ValueError(f"y_true has {len(y_true)} texts, but {name} has {len(y_pred)}.")
         true, predicted = check_spans(y_true, "y_true"), check_spans(y_pred, name)
