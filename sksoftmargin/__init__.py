@@ -4,6 +4,39 @@ from typing import TYPE_CHECKING
 
 from sksoftmargin._core.lazy import lazy_exports
 
+__version__ = "0.2.0"
+
+__all__ = [
+    "CalibratedTagger",
+    "ChainSoftmaxMarginTagger",
+    "Entity",
+    "FactorGraph",
+    "GraphSoftmaxMarginTagger",
+    "MultiInstanceSoftmaxMarginClassifier",
+    "MultiLabelSoftmaxMarginClassifier",
+    "Sequences",
+    "SoftmaxMarginClassifier",
+    "SoftmaxMarginSearchCV",
+    "StructuredSoftmaxMarginEstimator",
+    "TableTagger",
+    "Template",
+    "TextTagger",
+    "Vocabulary",
+    "compat",
+    "costs",
+    "cross_val_marginals",
+    "datasets",
+    "distributed",
+    "export",
+    "features",
+    "grid_graph",
+    "inspection",
+    "metrics",
+    "prune_pipeline",
+    "runtime",
+    "structures",
+]
+
 if TYPE_CHECKING:
     from sksoftmargin import (
         compat,
@@ -37,6 +70,7 @@ if TYPE_CHECKING:
 else:  # Nothing is imported before its first use, so that the runtime needs numpy alone.
     __getattr__, __dir__ = lazy_exports(
         __name__,
+        __all__,
         {
             "CalibratedTagger": "_meta.calibrated",
             "ChainSoftmaxMarginTagger": "_estimators.chain_tagger",
@@ -53,51 +87,8 @@ else:  # Nothing is imported before its first use, so that the runtime needs num
             "Template": "_graph.graphs",
             "TextTagger": "_meta.text_tagger",
             "Vocabulary": "_input.dicts",
-            "compat": None,
-            "costs": None,
             "cross_val_marginals": "_meta.folds",
-            "datasets": None,
-            "distributed": None,
-            "export": None,
-            "features": None,
             "grid_graph": "_graph.grids",
-            "inspection": None,
-            "metrics": None,
             "prune_pipeline": "_meta.pruning",
-            "runtime": None,
-            "structures": None,
         },
     )
-
-__version__ = "0.2.0"
-
-__all__ = [
-    "CalibratedTagger",
-    "ChainSoftmaxMarginTagger",
-    "Entity",
-    "FactorGraph",
-    "GraphSoftmaxMarginTagger",
-    "MultiInstanceSoftmaxMarginClassifier",
-    "MultiLabelSoftmaxMarginClassifier",
-    "Sequences",
-    "SoftmaxMarginClassifier",
-    "SoftmaxMarginSearchCV",
-    "StructuredSoftmaxMarginEstimator",
-    "TableTagger",
-    "Template",
-    "TextTagger",
-    "Vocabulary",
-    "compat",
-    "costs",
-    "cross_val_marginals",
-    "datasets",
-    "distributed",
-    "export",
-    "features",
-    "grid_graph",
-    "inspection",
-    "metrics",
-    "prune_pipeline",
-    "runtime",
-    "structures",
-]

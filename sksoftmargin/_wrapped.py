@@ -225,8 +225,13 @@ def _inside(estimator: Any, fitted: bool) -> tuple[str, Any] | None:
 
 
 def transformers_of(layer: Any) -> list[Any]:
-    steps = layer.steps[:-1] if isinstance(layer, Pipeline) else ()
-    return [step for _, step in steps if step not in (None, "passthrough")]
+    """Return the steps of a pipeline before its last, with any pipeline among them unpacked."""
+    return _unpacked(layer.steps[:-1]) if isinstance(layer, Pipeline) else []
+
+
+def _unpacked(steps: list[tuple[str, Any]]) -> list[Any]:
+    parts = (_unpacked(step.steps) if type(step) is Pipeline else [step] for _, step in steps)
+    return [step for part in parts for step in part if step not in (None, "passthrough")]
 
 
 def pass_on_decoder(outer: Any, params: dict[str, Any]) -> None:

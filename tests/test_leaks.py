@@ -87,6 +87,7 @@ def fit_text(pipeline):
 
 WRAPPERS = {
     "pipeline": lambda pipeline: pipeline.fit(WORDS, TAGS),
+    "nested": lambda pipeline: make_pipeline(pipeline[:-1], pipeline[-1]).fit(WORDS, TAGS),
     "text": fit_text,
     "calibrated": lambda pipeline: CalibratedTagger(pipeline, cv=2).fit(WORDS, TAGS),
     "frozen": lambda pipeline: CalibratedTagger(FrozenEstimator(pipeline.fit(WORDS, TAGS))).fit(

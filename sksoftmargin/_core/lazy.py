@@ -7,20 +7,20 @@ from typing import Any
 
 
 def lazy_exports(
-    package: str, modules: Mapping[str, str | None]
+    package: str, names: list[str], modules: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Return a package's ``__getattr__`` and ``__dir__``.
 
-    ``modules`` gives the module, within the package, that defines each name. None marks a name
-    that is itself a module.
+    ``modules`` gives the module, within the package, that defines a name. Any other of the
+    ``names`` is itself a module.
     """
 
     def get(name: str) -> Any:
-        if name not in modules:
+        if name not in names:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{package}.{modules[name] or name}")
-        value = getattr(module, name) if modules[name] else module
+        module = importlib.import_module(f"{package}.{modules.get(name, name)}")
+        value = getattr(module, name) if name in modules else module
         setattr(sys.modules[package], name, value)
         return value
 
-    return get, lambda: sorted({*vars(sys.modules[package]), *modules})
+    return get, lambda: sorted({*vars(sys.modules[package]), *names})

@@ -31,7 +31,7 @@ class ShardedObjective(Objective):
         self.is_hidden, self._cluster, self._on_round = False, cluster, on_round
         if problem.examples.scorer.features.bias:
             shards = self._centre(problem, cluster.start(shards))
-        rows = [task(_shard.rows_of, shard) for shard in shards]
+        rows = [task(getattr, shard, "rows") for shard in shards]
         survey = reduce(_shard.add_sums, [task(_shard.survey, shard) for shard in shards])
         described = [task(_shard.describe, shard) for shard in shards]
         futures = cluster.start([*shards, *rows, *described, survey])

@@ -126,10 +126,6 @@ def centre(shard: Shard, centring: Centring) -> Shard:
     return Shard(shard.index, problem, rows, shard.digest)
 
 
-def rows_of(shard: Shard) -> Ints:
-    return shard.rows
-
-
 def describe(shard: Shard) -> tuple[str, Statistics]:
     """Return the digest and the statistics, but for those of the features, which `survey` adds."""
     return shard.digest, shard.problem.statistics._replace(column_squares=np.empty(0))

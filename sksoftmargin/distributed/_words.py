@@ -1,6 +1,7 @@
 """Fitting ``TokenFeatures`` on shards of words, with the features that one fit would find."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,25 +27,25 @@ def fit_transform(transformer: TokenFeatures, pairs: list[Any]) -> tuple[Any, li
     """Return a task for the fitted transformer, and one for the features of each shard."""
     check_parameters(transformer)
     unfitted = task(clone, transformer)  # Its embeddings may be large, and travel once.
-    words = reduce(
-        _total, [task(_words, index, unfitted, pair) for index, pair in enumerate(pairs)]
-    )
+
+    def on_shards(function: Callable[..., Any], features: Any, *arguments: Any) -> list[Any]:
+        return [task(_call, function, features, *each, *arguments) for each in enumerate(pairs)]
+
+    words = reduce(_total, on_shards(count_shard_words, unfitted))
     lexicon, size = task(_lexicon, unfitted, words), task(_embedding_size, unfitted, words)
-    counted = [
-        task(_count, index, unfitted, pair, lexicon, size) for index, pair in enumerate(pairs)
-    ]
-    fitted = task(_finish, reduce(_merge, counted))
-    return fitted, [task(_transform, index, fitted, pair) for index, pair in enumerate(pairs)]
+    counted = on_shards(count_features, unfitted, lexicon, size)
+    fitted = task(_finish, reduce(_merge, [task(_numbered, *each) for each in enumerate(counted)]))
+    return fitted, on_shards(_transform, fitted)
 
 
-def _words(index: int, transformer: TokenFeatures, pair: Pair | None) -> Counter[str]:
-    if pair is None:
-        return Counter()
+def _call(
+    function: Callable[..., Any], transformer: Any, index: int, pair: Pair | None, *arguments: Any
+) -> Any:
     with naming_shard(index):
-        return count_shard_words(transformer, *pair)
+        return None if pair is None else function(transformer, *pair, *arguments)
 
 
-def _total(parts: list[Counter[str]]) -> Counter[str]:
+def _total(parts: list[Counter[str] | None]) -> Counter[str]:
     total: Counter[str] = Counter()
     for part in parts:
         total.update(part)
@@ -63,17 +64,8 @@ def _embedding_size(transformer: TokenFeatures, counts: Counter[str]) -> int | N
     return next((int(np.size(vector)) for vector in vectors if vector is not None), None)
 
 
-def _count(
-    index: int,
-    transformer: TokenFeatures,
-    pair: Pair | None,
-    lexicon: Lexicon,
-    size: int | None,
-) -> dict[int, Counted]:
-    if pair is None:
-        return {}
-    with naming_shard(index):
-        return {index: count_features(transformer, *pair, lexicon, size)}
+def _numbered(index: int, counted: Counted | None) -> dict[int, Counted]:
+    return {} if counted is None else {index: counted}
 
 
 def _merge(parts: list[dict[int, Counted]]) -> dict[int, Counted]:
@@ -85,10 +77,7 @@ def _finish(merged: dict[int, Counted]) -> TokenFeatures | None:
     return next(map(finish, merged.values()), None)
 
 
-def _transform(index: int, transformer: TokenFeatures, pair: Pair | None) -> Pair | None:
-    if pair is None:
-        return None
-    with naming_shard(index):
-        X = transformer.transform(pair[0])
-    X.feature_names = None  # The client has them from the transformer.
-    return X, pair[1]
+def _transform(transformer: TokenFeatures, X: Any, y: Any) -> Pair:
+    features = transformer.transform(X)
+    features.feature_names = None  # The client has them from the transformer.
+    return features, y

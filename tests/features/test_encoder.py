@@ -76,7 +76,7 @@ def test_the_scale_is_learnt_from_the_training_words_alone(hub):
 def test_shards_learn_the_scale_of_all_words(hub):
     features = TokenFeatures(embeddings=hub.encoder())
     a, b, c = (
-        _merging.count_features(features, shard, Lexicon(), None)
+        _merging.count_features(features, shard, None, Lexicon(), None)
         for shard in (WORDS[:1], WORDS[1:5], WORDS[5:])
     )
     merged = _merging.finish(_merging.merge({0: _merging.merge({0: a, 1: b}), 2: c}))
