@@ -4,6 +4,8 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 
+from sksoftmargin._estimators.base import BaseStructuredEstimator
+
 ROOT = Path(__file__).parents[1] / "sksoftmargin"
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 
@@ -41,3 +43,11 @@ def test_private_attributes_stay_in_their_package():
         if (names := (read[package] & ours) - defined[package] - OF_NAMED_TUPLES)
     }
     assert read["_meta"] and not foreign
+
+
+def test_training_and_the_tools_use_only_the_documented_hooks_of_an_estimator():
+    paths = (ROOT / "_estimators").glob("*.py")
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in paths]
+    read = set().union(*(private_names(tree)[1] for tree in trees)) - OF_NAMED_TUPLES
+    contract = BaseStructuredEstimator.__doc__
+    assert read and not {name for name in read if f"``{name}``" not in contract}

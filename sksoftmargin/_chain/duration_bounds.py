@@ -37,15 +37,15 @@ class _Runs(NamedTuple):
     is_cut: Array  # It touches an end of its sequence.
 
 
-def _find_runs(known: Observations, offsets: Ints, counts: Array) -> list[_Runs]:
-    """Find each label's runs in the marked sequences."""
+def _find_runs(known: Observations, offsets: Ints, among: Array) -> list[_Runs]:
+    """Find each label's runs in the sequences that ``among`` marks."""
     codes, n_labels, found = known.codes, len(known.classes), []
-    owner = np.repeat(np.arange(len(counts)), np.diff(offsets))
-    is_sure = np.bincount(owner[codes >= n_labels], minlength=len(counts)) == 0
+    owner = np.repeat(np.arange(len(among)), np.diff(offsets))
+    is_sure = np.bincount(owner[codes >= n_labels], minlength=len(among)) == 0
     is_bound = np.zeros(len(codes) + 1, bool)
     is_bound[offsets] = True
     for label in range(n_labels):
-        fits = np.pad(known.allows[codes, label] & counts[owner], 1)
+        fits = np.pad(known.allows[codes, label] & among[owner], 1)
         breaks = is_bound | (fits[1:] != fits[:-1])
         starts, stops = np.flatnonzero(breaks & fits[1:]), np.flatnonzero(breaks & fits[:-1])
         n_before = np.append(0, np.cumsum(codes == label))
@@ -114,7 +114,7 @@ def with_durations(
     durations: Any,
     known: Observations,
     offsets: Ints,
-    counts: Array,
+    among: Array,
     previous: ChainModel | None,
 ) -> ChainModel:
     """Give a new model its bounds, from the marked sequences and any model of earlier batches."""
@@ -122,10 +122,12 @@ def with_durations(
         raise ValueError("durations cannot be turned on or off between calls to partial_fit.")
     if durations is None:
         return model
-    runs, K = _find_runs(known, offsets, counts), len(model.classes)
+    runs, K = _find_runs(known, offsets, among), len(model.classes)
     is_auto = isinstance(durations, str) and durations == "auto"
-    chosen = dict(enumerate(map(_generous_bounds, runs)))
-    chosen = chosen if is_auto else _read_bounds(durations, model.classes)
+    if is_auto:
+        chosen = dict(enumerate(map(_generous_bounds, runs)))
+    else:
+        chosen = _read_bounds(durations, model.classes)
     bounds, n_scored = np.full((K, 2), _UNBOUNDED), np.zeros(K, np.int64)
     for k, own in chosen.items():
         bounds[k], n_scored[k] = own, _n_scored(runs[k], own, np.diff(offsets).max(initial=0))
@@ -134,9 +136,9 @@ def with_durations(
         bounds = np.array(previous.duration_bounds, float) if is_auto else bounds
     duration = np.zeros((K, max(n_scored.max(), 1)))
     model = replace(model, duration=duration, duration_bounds=bounds, n_scored_lengths=n_scored)
-    # Bounds that were guessed give way to the labels that the guess could not use.
+    # "auto" saw no partly labelled sequence and no later batch, so drop any bounds that they break.
     while is_auto and (previous or known.is_partial) and (bounds != _UNBOUNDED).any():
-        if (fault := _first_fault(model, known, offsets, counts)) is None:
+        if (fault := _first_fault(model, known, offsets, among)) is None:
             break
         bounds[fault.labels if len(fault.labels) else slice(None)] = _UNBOUNDED
     return model
@@ -149,12 +151,12 @@ class _Fault(NamedTuple):
 
 
 def _first_fault(
-    model: ChainModel, known: Observations, offsets: Ints, counts: Array | bool
+    model: ChainModel, known: Observations, offsets: Ints, among: Array | bool
 ) -> _Fault | None:
     durations, mask, clamp = model.durations(), model.transition_mask, known.clamp(1)
     assert durations is not None
     scored = ScoredRuns.of(clamp[known.codes], offsets, np.zeros(mask.shape), mask, durations)
-    is_impossible = (scored.log_partitions(1.0) == -np.inf) & counts
+    is_impossible = (scored.log_partitions(1.0) == -np.inf) & among
     if not is_impossible.any():
         return None
     sequence, (scores, _, counters, _) = int(is_impossible.argmax()), scored.in_numpy()
@@ -173,23 +175,17 @@ def _bounded(durations: Durations) -> Ints:
 
 
 def check_runs_fit(
-    model: ChainModel, known: Observations, offsets: Ints, name: str, counts: Array | bool = True
+    model: ChainModel, known: Observations, offsets: Ints, name: str, among: Array | bool = True
 ) -> None:
     """Refuse labels of the marked sequences that break the bounds, naming the first token."""
-    if model.duration_bounds is None or not (fault := _first_fault(model, known, offsets, counts)):
+    if model.duration_bounds is None or not (fault := _first_fault(model, known, offsets, among)):
         return
     labels = known.classes[known.allows[known.codes[offsets[fault.sequence] + fault.token]]]
-    rules = "".join(
-        f" A run of {label!r} lasts "
-        + (
-            f"{least:.0f} to {most:.0f} tokens."
-            if most < math.inf
-            else f"{least:.0f} or more tokens."
-        )
-        for label, (least, most) in zip(
-            model.classes[fault.labels].tolist(), np.asarray(model.duration_bounds)[fault.labels]
-        )
-    )
+    rules = ""
+    for k in fault.labels:
+        least, most = model.duration_bounds[k]
+        up_to = f"to {most:.0f}" if most < math.inf else "or more"
+        rules += f" A run of {model.classes.tolist()[k]!r} lasts {least:.0f} {up_to} tokens."
     raise ValueError(
         f"No labelling that the durations allow fits {name} at sequence {fault.sequence}, token "
         f"{fault.token}, which is {labels.tolist()!r:.100}.{rules:.300}"

@@ -16,26 +16,15 @@ from sksoftmargin._core.parameters import check_number
 from sksoftmargin._core.typing import Array, Floats, Ints
 from sksoftmargin._estimators.cost_matrix import cost_matrix
 from sksoftmargin._estimators.data import Columns, Data, Inputs
-from sksoftmargin._estimators.fitted import FittedAttributes
-from sksoftmargin._estimators.objective import (
-    Components,
-    WeightBlocks,
-    fitted_problem,
-    read_data,
-)
-from sksoftmargin._estimators.settings import (
-    Settings,
-    check_decoder,
-    check_settings,
-    has_temperature,
-)
+from sksoftmargin._estimators.decoding import warn_if_too_sharp
+from sksoftmargin._estimators.fitted import FittedAttributes, set_attributes
+from sksoftmargin._estimators.objective import Components, WeightBlocks, fitted_problem, read_data
+from sksoftmargin._estimators.scoring import checked_inputs
+from sksoftmargin._estimators.settings import Settings, check_settings
 from sksoftmargin._estimators.training import Solution, train, train_online
 from sksoftmargin._input.labels import MAX_LABELS, check_class_count, observe
 from sksoftmargin._input.sample_costs import cost_sums, mean_costs
 from sksoftmargin.costs import EntityErrors
-
-# Beyond this beta * cost, the scores tell the margin and next to nothing of the probabilities.
-_MAX_PROBABLE_SHARPNESS = 20
 
 Estimator = TypeVar("Estimator", bound="BaseStructuredEstimator")
 Term = tuple[int | None, Any, str, float]  # a position, its state, a name and a score
@@ -49,40 +38,22 @@ class ScoreBreakdown(NamedTuple):
     terms: list[Term]  # those that are not a node's own
 
 
-def has_probabilities(estimator: Any) -> bool:
-    """Whether the fitted model, or the one that fitting would give, has a finite temperature."""
-    is_fitted = estimator.__sklearn_is_fitted__()
-    if not (estimator.model_.beta < np.inf if is_fitted else has_temperature(estimator)):
-        raise AttributeError(
-            "There are no probabilities at beta=inf, nor for max-margin, the perceptron or MIRA. "
-            "CalibratedTagger and scikit-learn's CalibratedClassifierCV supply them."
-        )
-    return True
-
-
-def warn_if_too_sharp(model: Model) -> None:
-    sharpness = model.beta * np.max(model.cost)
-    is_biased = model.loss_name == "softmax_margin" and not model.is_calibrated
-    if is_biased and sharpness > _MAX_PROBABLE_SHARPNESS:
-        warnings.warn(
-            f"beta times the largest cost is {sharpness:.4g}, which is too large for "
-            "probabilities, and so for decoder='min_cost'. Divide the costs by a common factor "
-            "or lower beta until the product is about 5, train with loss='log_likelihood', "
-            "or calibrate the model.",
-            stacklevel=4,
-        )
-
-
 class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
     """Holds the parameters, and the last model that training has returned.
 
-    A subclass fills in eight hooks, none of which changes the estimator:
+    What follows is the contract of a subclass. Training and the package's tools use these names,
+    the parameters and the fitted attributes, and nothing else. No hook changes the estimator.
 
-    - ``_read_X`` and ``_read_y`` check and encode the data;
-    - ``_new_model`` learns all of the model but its weights;
-    - ``_components`` gives the structure, the features and the target to train with;
-    - ``_pack`` and ``_unpack`` move the weights between a model and the solvers' table;
+    - ``_read_X`` and ``_read_y`` check and encode the data.
+    - ``_new_model`` learns all of the model but its weights.
+    - ``_components`` gives the structure, the features and the target to train with.
+    - ``_pack`` and ``_unpack`` move the weights between a model and the solvers' table.
     - ``_score`` prepares the inference for prediction, and ``_explain`` takes one score apart.
+    - ``_read_cost`` and ``_known_classes`` need a new body only if y is not made of classes.
+    - ``_record`` is the class of the model, and ``_public_fields`` are those of its fields that
+      users see. ``_decoders`` are the values of ``decoder``, and ``_nouns`` the words for errors.
+
+    A tagger has ``_observe`` too, which encodes labellings that come without their X.
     """
 
     _nouns = Nouns()
@@ -175,7 +146,7 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
             The updated estimator. ``objective_`` is the loss met on this batch plus the penalty.
         """
         settings, start = check_settings(self, streams=True), self._solution()
-        classes = self._stream_classes(classes)
+        classes = self._known_classes(classes)
         data = read_data(
             self, X, y, sample_weight, sample_cost, classes=classes, reset=start is None, grow=True
         )
@@ -231,7 +202,7 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
         else:
             self.model_ = model.selected(used)
             self.columns_ = Columns.of_vocabulary(vocabulary.select(used))
-        self._set_attributes({"_solver_state": None, "_online": None})
+        set_attributes(self, {"_solver_state": None, "_online": None})
         return self
 
     # The hooks
@@ -268,7 +239,7 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
             order=observations.order or (previous and previous.order),
         )
         if observations.node_costs is None:
-            return replace(model, cost=self._present_cost(model))
+            return replace(model, cost=self._read_cost(model))
         sums = cost_sums(observations.node_costs, observations, data.node_weights())
         sums += previous.counts[:, np.newaxis] * previous.cost if previous else 0.0
         return replace(model, cost=mean_costs(sums, model.counts))
@@ -294,13 +265,12 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
     def _explain(self, model: Any, inputs: Inputs, y: Any) -> ScoreBreakdown:
         """Take apart the score of the output y, for inputs with one example."""
 
-    # What the methods share
-
-    def _present_cost(self, model: Model) -> Any:
+    def _read_cost(self, model: Model) -> Any:
+        """Return what the ``cost`` parameter now says, for the labels of a model."""
         return cost_matrix(self.cost, model.labels, model.counts, model.order)
 
-    def _stream_classes(self, classes: Any) -> Any:
-        """Check the ``classes`` of ``partial_fit``, and return them for ``_read_y``."""
+    def _known_classes(self, classes: Any) -> Any:
+        """Return for ``_read_y`` the fitted classes, or those given to ``partial_fit``."""
         known = getattr(self, "classes_", None)
         if classes is None:
             return known
@@ -309,28 +279,17 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
             raise ValueError(f"classes={given!r} differs from the earlier classes, {known!r}.")
         return given
 
+    # What the methods share
+
     def _solution(self) -> Solution | None:
         if not self.__sklearn_is_fitted__():
             return None
-        states = map(vars(self).get, ("_solver_state", "_online"))
-        return Solution(self.model_, self.columns_, {}, *states)  # type: ignore[arg-type]
-
-    def _inputs(self, X: Any) -> tuple[Any, Inputs]:
-        """Return the checked model, and X encoded, unless a search has done that already."""
-        model = self.model_
-        model.check_shapes()
-        return model, X if isinstance(X, Inputs) else self._read_X(X)
+        solver_state, online_state = vars(self).get("_solver_state"), vars(self).get("_online")
+        return Solution(self.model_, self.columns_, {}, solver_state, online_state)
 
     def _scored(self, X: Any) -> tuple[Any, Any]:
-        model, inputs = self._inputs(X)
+        model, inputs = checked_inputs(self, X)
         return model, self._score(model, inputs)
-
-    def _check_decoder(self, model: Model) -> None:
-        """The decoder may have been set after the fit."""
-        if model.decoder != "map":
-            check_decoder(self, model.loss_name, model.beta)
-        if model.decoder == "min_cost":
-            warn_if_too_sharp(model)
 
     def _posterior(self, X: Any, y: Any, sample_cost: Any) -> tuple[Floats, Ints]:
         """Return the nodes' marginals under exp(beta (s + D)), by label, and the offsets."""
@@ -347,5 +306,5 @@ def adopt(estimator: Estimator, solution: Solution) -> Estimator:
         warn_if_too_sharp(solution.model)
     estimator.model_, estimator.columns_ = solution.model, solution.columns
     states = {"_solver_state": solution.solver_state, "_online": solution.online_state}
-    estimator._set_attributes({"dual_gap_": None} | solution.report | states)
+    set_attributes(estimator, {"dual_gap_": None} | solution.report | states)
     return estimator

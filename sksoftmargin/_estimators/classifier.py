@@ -19,6 +19,7 @@ from sksoftmargin._estimators.classifying import BaseClassifier
 from sksoftmargin._estimators.data import Columns, Inputs
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.objective import WeightBlocks
+from sksoftmargin._estimators.scoring import checked_inputs
 from sksoftmargin._input.frames import column_names, is_frame, is_pandas, standard_form, to_array
 from sksoftmargin._input.matrices import check_finite, check_sparse_indices
 from sksoftmargin._input.node_features import pack_features
@@ -112,9 +113,7 @@ class SoftmaxMarginClassifier(BaseClassifier):
         ndarray of shape (n_samples,)
             State ``k * n_hidden_states + h`` is hidden state h of ``classes_[k]``.
         """
-        model, inputs = self._inputs(X)
-        classes = np.searchsorted(model.classes, self.predict(inputs))
-        by_state = model.by_label(self._score(model, inputs).scores)[
-            np.arange(len(classes)), classes
-        ]
-        return np.asarray(classes * model.n_hidden + by_state.argmax(axis=1))
+        model, inputs = checked_inputs(self, X)
+        is_predicted = self.predict(inputs)[:, np.newaxis] == model.classes.repeat(model.n_hidden)
+        scores = np.where(is_predicted, self._score(model, inputs).scores, -np.inf)
+        return np.asarray(scores.argmax(axis=1))

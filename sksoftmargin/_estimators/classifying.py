@@ -16,13 +16,9 @@ from sksoftmargin._core.model import Model
 from sksoftmargin._core.offsets import object_array
 from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin._estimators.base import (
-    BaseStructuredEstimator,
-    ScoreBreakdown,
-    has_probabilities,
-    warn_if_too_sharp,
-)
+from sksoftmargin._estimators.base import BaseStructuredEstimator, ScoreBreakdown
 from sksoftmargin._estimators.data import Data, Inputs
+from sksoftmargin._estimators.decoding import has_probabilities, recheck_decoder, warn_if_too_sharp
 from sksoftmargin._estimators.objective import Components, node_costs
 from sksoftmargin._estimators.scoring import linear_scores, scored_examples
 from sksoftmargin._estimators.settings import Settings
@@ -161,7 +157,7 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
             The classes.
         """
         model, scores = self._class_scores(X)
-        self._check_decoder(model)
+        recheck_decoder(self, model)
         return decoders.best_classes(model, scores)
 
     @available_if(has_probabilities)
@@ -186,7 +182,9 @@ class BaseClassifier(ClassifierMixin, BaseStructuredEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """Estimate the probability of each class, undoing the bias that the cost gave the scores.
 
-        After a fit with ``sample_cost``, that is the bias of the mean costs, ``cost_``.
+        After a fit with ``sample_cost``, that is the bias of the mean costs, ``cost_``. This is
+        exact if the costs depend on the labels alone, and close while beta times their spread is
+        below about 1. Beyond that, calibrate.
 
         Parameters
         ----------

@@ -19,13 +19,15 @@ _SHARED = {
         ``(true, predicted)``, or an object from :mod:`sksoftmargin.costs`.
     loss : str, default="softmax_margin"
         "softmax_margin", "log_likelihood", "max_margin", "risk", "jensen_risk", "perceptron" or
-        "mira".
+        "mira"; see :doc:`/methods`. The risks and the losses that only maximise, except for the
+        perceptron, need a cost that is not zero.
     l1_ratio : float, default=0.0
         The share of the l1 norm in the penalty, from 0 to 1. It sets weights to exactly zero.
     fit_intercept : bool, default=True
         Whether to learn weights that belong to no feature.
     decoder : {"map", "min_cost"}, default="map"
-        Predict the highest score, or the least expected cost under ``predict_proba``.
+        Predict the highest score, or the least expected cost under ``predict_proba``. With two
+        classes and "map", no cost moves the ideal threshold on the probability beyond 1/3 or 2/3.
     solver : {"auto", "dual", "newton", "lbfgs", "online"}, default="auto"
         "auto" chooses by the problem, and changes course if progress is poor.
     tol : float, default=1e-3

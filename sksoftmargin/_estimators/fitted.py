@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from sksoftmargin._core.model import Model
@@ -36,6 +37,11 @@ class FittedAttributes(Versioned):
             for name in (field.name for field in dataclasses.fields(cls._record))
         }
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Take a list for a fitted array."""
+        is_field = name.endswith("_") and name[:-1] in self._public_fields
+        super().__setattr__(name, np.array(value) if is_field and type(value) is list else value)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
@@ -53,9 +59,8 @@ class FittedAttributes(Versioned):
 
     @model_.setter
     def model_(self, model: Model) -> None:
-        self._set_attributes(
-            {each: getattr(model, name) for name, each in self._attributes().items()}
-        )
+        attributes = self._attributes().items()
+        set_attributes(self, {each: getattr(model, name) for name, each in attributes})
 
     @property
     def columns_(self) -> Columns:
@@ -68,14 +73,13 @@ class FittedAttributes(Versioned):
     @columns_.setter
     def columns_(self, columns: Columns) -> None:
         is_lazy = isinstance(columns.names, LazyNames)
-        self._set_attributes(
-            {
-                "n_features_in_": columns.n_features,
-                "feature_names_in_": None if is_lazy else columns.names,
-                "_lazy_names": columns.names if is_lazy else None,
-                "vocabulary_": columns.vocabulary,
-            }
-        )
+        values = {
+            "n_features_in_": columns.n_features,
+            "feature_names_in_": None if is_lazy else columns.names,
+            "_lazy_names": columns.names if is_lazy else None,
+            "vocabulary_": columns.vocabulary,
+        }
+        set_attributes(self, values)
 
     @functools.cached_property
     def feature_names_in_(self) -> Array:
@@ -84,14 +88,6 @@ class FittedAttributes(Versioned):
             raise AttributeError(f"This {type(self).__name__} has no feature_names_in_.")
         names: Array = vars(self)["_lazy_names"].array
         return names
-
-    def _set_attributes(self, values: dict[str, Any]) -> None:
-        """Assign the values, and delete the attributes whose value is None."""
-        for name, value in values.items():
-            if value is None:
-                vars(self).pop(name, None)
-            else:
-                vars(self)[name] = value
 
     # What is saved is plain arrays, and nothing that grows with the training data.
 
@@ -114,6 +110,15 @@ class FittedAttributes(Versioned):
             names = state["vocabulary_"].names if packed is None else unpack_strings(packed)
             state["feature_names_in_"] = object_array(names)
         super().__setstate__(state)
+
+
+def set_attributes(estimator: FittedAttributes, values: dict[str, Any]) -> None:
+    """Assign the values, and delete the attributes whose value is None."""
+    for name, value in values.items():
+        if value is None:
+            vars(estimator).pop(name, None)
+        else:
+            vars(estimator)[name] = value
 
 
 def fitted_copy(estimator: Fitted, model: Model, columns: Columns | None = None) -> Fitted:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from sksoftmargin._core.nouns import Nouns
@@ -16,18 +15,17 @@ from sksoftmargin._estimators.data import Data, Inputs
 from sksoftmargin._estimators.docs import public_estimator
 from sksoftmargin._estimators.factor_graphs import FactorGraphEstimator, has_max_marginals
 from sksoftmargin._estimators.objective import Components, WeightBlocks
-from sksoftmargin._estimators.scoring import linear_scores
+from sksoftmargin._estimators.scoring import checked_inputs, linear_scores
 from sksoftmargin._estimators.sequence_input import NodeInput
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._graph.fixed_scores import check_allowed
-from sksoftmargin._graph.graph_batch import GraphBatch, Kind, Layout, as_batch
+from sksoftmargin._graph.graph_batch import GraphBatch, Layout, as_batch
 from sksoftmargin._graph.inference import INFERENCES, GraphInference
 from sksoftmargin._graph.model import GraphModel
 from sksoftmargin._graph.tying import make_pattern, spread_weights
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._input.frames import is_frame, to_list
-from sksoftmargin._input.labels import Observations
 
 
 @public_estimator
@@ -70,6 +68,23 @@ class GraphSoftmaxMarginTagger(NodeInput, FactorGraphEstimator, BaseTagger):
     vocabulary_ : Vocabulary
         The columns of named features, if the nodes had feature dicts.
     %(attributes)s
+
+    Notes
+    -----
+    "auto" takes a junction tree if no clique has more than 65,536 labellings, or more than its
+    own factors have. Asked for by name, it takes up to 2**28 if they fit in memory. Only a junction
+    tree gives ``loss="risk"``, ``solver="newton"`` and :meth:`decision_function`.
+
+    A graph cut also needs any fixed scores to be submodular. It trains ``beta * cost >= 1e5`` as
+    infinite, and adds the most that this can matter to ``objective_`` and ``dual_gap_``. With a
+    full or symmetric table, ``l1_ratio`` acts on rotated weights, one of which is the attraction
+    between neighbours.
+
+    Belief propagation gives an upper bound however few sweeps it runs. The bound is tightest if
+    each node has few neighbours before it, so number hubs first. Where ``beta * cost`` exceeds 20,
+    as at ``beta=inf``, it trains at 20, which loosens the bound. With partial labels or
+    ``loss="jensen_risk"`` the loss is a difference of two bounds, and bounds nothing. In prediction
+    it anneals its messages, and raises an error if they find nothing that the fixed scores allow.
 
     Examples
     --------
@@ -128,13 +143,8 @@ class GraphSoftmaxMarginTagger(NodeInput, FactorGraphEstimator, BaseTagger):
         n_nodes = np.array([each.n_nodes for each in layout.topologies], int)[layout.topology]
         for index in np.flatnonzero(np.diff(inputs.offsets) != n_nodes):
             raise ValueError(f"Graph {index} does not have one row of features for each node.")
-        kinds = {} if reset else self.model_.kinds
-        for name, kind in {} if reset else layout.kinds.items():
-            place = f"Template {name!r} of graph {layout.first_graph_with(name)}"
-            if name not in kinds:
-                raise ValueError(f"{place} was not seen in training, which had {[*kinds]}.")
-            if not kind.matches(Kind(*kinds[name])):
-                raise ValueError(f"{place} has {kind}, but in training {Kind(*kinds[name])}.")
+        if not reset:
+            layout.check_kinds(self.model_.kinds)
         return inputs._replace(source=GraphBatch(inputs.source, layout), layout=layout)
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Array | None, sample_cost: Any) -> Data:
@@ -198,29 +208,10 @@ class GraphSoftmaxMarginTagger(NodeInput, FactorGraphEstimator, BaseTagger):
                 scores = fixed[np.arange(n_factors), *states[template.nodes].T // model.n_hidden]
                 yield None, None, f"<fixed scores of {name}>", float(scores.sum())
 
-    def _observe(
-        self, y: Any, offsets: Ints, classes: Array | None, name: str
-    ) -> tuple[Observations, Any]:
-        return super()._observe(_row_by_row(y), offsets, classes, name)
-
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Compute the share of the known labels that are predicted right.
-
-        Parameters
-        ----------
-        X : list of FactorGraph
-            The graphs.
-        y : list of lists
-            Their true labels.
-        sample_weight : array-like of shape (n_graphs,), default=None
-            How many times each graph counts.
-
-        Returns
-        -------
-        float
-            The accuracy over all nodes.
-        """
-        return super().score(X, _row_by_row(y), sample_weight)
+    def _flatten(self, y: Any, offsets: Ints, name: str) -> tuple[list[Any], list[Any]]:
+        if isinstance(y, Iterable) and not isinstance(y, str | Mapping) and not is_frame(y):
+            y = [row.ravel().tolist() if isinstance(row, np.ndarray) else row for row in to_list(y)]
+        return super()._flatten(y, offsets, name)
 
     @available_if(has_max_marginals)
     def decision_function(self, X: Any, allowed: Any = None) -> Array:
@@ -240,13 +231,7 @@ class GraphSoftmaxMarginTagger(NodeInput, FactorGraphEstimator, BaseTagger):
         ndarray of shape (n_graphs,)
             An array of shape (n_nodes, n_classes) for each graph.
         """
-        _, inputs = self._inputs(X)
+        _, inputs = checked_inputs(self, X)
         model, scored = self._limited(inputs, allowed)
         nodes = self._inference(model).max_marginals(scored, inputs.layout)
         return split_rows(model.by_label(nodes).max(axis=-1), scored.offsets)
-
-
-def _row_by_row(y: Any) -> Any:
-    if isinstance(y, str | Mapping) or not isinstance(y, Iterable) or is_frame(y):
-        return y
-    return [each.ravel().tolist() if isinstance(each, np.ndarray) else each for each in to_list(y)]

@@ -24,7 +24,7 @@ class MultiInstanceSoftmaxMarginClassifier(SequenceInput, BaseClassifier):
     A class's score is the soft maximum of its scores over the bag's instances. X has one element
     per bag, an array or sparse matrix of shape (n_instances, n_features) or a list of feature
     dicts; a 3-D array and :class:`Sequences` work too. y has one class per bag. The problem is not
-    convex, so there is no ``dual_gap_``.
+    convex, so there is no ``dual_gap_``. :class:`~sksoftmargin.features.Tokenwise` scales bags.
 
     Parameters
     ----------

@@ -12,16 +12,13 @@ from sksoftmargin._core.model import HALVES
 from sksoftmargin._core.nouns import Nouns
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin._estimators.base import (
-    ScoreBreakdown,
-    Term,
-    has_probabilities,
-)
+from sksoftmargin._estimators.base import ScoreBreakdown, Term
 from sksoftmargin._estimators.classifier import read_rows
 from sksoftmargin._estimators.data import Data, Inputs
+from sksoftmargin._estimators.decoding import has_probabilities, recheck_decoder
 from sksoftmargin._estimators.factor_graphs import FactorGraphEstimator, has_max_marginals
 from sksoftmargin._estimators.objective import Components, WeightBlocks
-from sksoftmargin._estimators.scoring import linear_scores
+from sksoftmargin._estimators.scoring import checked_inputs, linear_scores
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._graph.graph_batch import Layout
 from sksoftmargin._graph.inference import GraphInference
@@ -50,6 +47,9 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, Facto
     among them that the graph joins. y is a matrix of 0 and 1, of shape (n_samples, n_labels).
     ``partial_fit`` needs no ``classes``, but takes the numbers of the columns, ``[0, 1]``, or
     ``[0, 1]`` for each column. It chooses the graph from the first batch.
+
+    Training holds a copy of X's non-zero entries for each label. ``predict_proba`` sums over all
+    sets and ``decision_function`` looks at the best, so they may rank the samples differently.
 
     Parameters
     ----------
@@ -170,7 +170,8 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, Facto
     def _read_X(self, X: Any, *, reset: bool = False, grow: bool = False) -> Inputs:
         return read_rows(self, X, reset)
 
-    def _stream_classes(self, classes: Any) -> Any:
+    def _known_classes(self, classes: Any) -> Any:
+        """Add the number of labels, which is what the batches must agree on."""
         return classes, len(getattr(self, "classes_", ()))
 
     def _read_y(self, y: Any, inputs: Inputs, classes: Any, sample_cost: Any) -> Data:
@@ -272,7 +273,7 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, Facto
             1 where a label is present, in the dtype of y if that is numeric or bool.
         """
         model, scored = self._scored(X)
-        self._check_decoder(model)
+        recheck_decoder(self, model)
         is_present = best_states(model, scored).reshape(-1, len(model.classes))
         return np.asarray(is_present, model.no_labels.dtype)
 
@@ -311,7 +312,7 @@ class MultiLabelSoftmaxMarginClassifier(ClassifierMixin, MultiOutputMixin, Facto
         ndarray of shape (n_samples, n_labels)
             Positive for the labels of the best set.
         """
-        model, inputs = self._inputs(X)
+        model, inputs = checked_inputs(self, X)
         scored, layout = self._score(model, inputs), self._layout(model, inputs)
         nodes = self._inference(model).max_marginals(scored, layout)
         return np.diff(nodes).reshape(-1, len(model.classes))

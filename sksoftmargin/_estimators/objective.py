@@ -144,9 +144,9 @@ def fitted_problem(
     model.check_shapes()
     probe.loss = estimator.loss if loss is None else check_option(loss, "loss", LOSSES)
     probe.solver, probe.decoder, probe.l1_ratio = "auto", "map", 0.0
-    classes = estimator._stream_classes(None)
+    classes = estimator._known_classes(None)
     data = read_data(estimator, X, y, None, sample_cost, classes=classes, reset=False)
-    model = replace(model.unpruned(estimator.n_features_in_), cost=estimator._present_cost(model))
+    model = replace(model.unpruned(estimator.n_features_in_), cost=estimator._read_cost(model))
     problem = make_problem(estimator, check_settings(probe), model, data)
     return problem, to_table(estimator, model, problem)
 

@@ -1,6 +1,6 @@
 """The scores that a fitted model gives to examples."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from sksoftmargin._input.node_features import NodeFeatures
 
 if TYPE_CHECKING:
     from sksoftmargin._estimators.base import BaseStructuredEstimator
+
+
+def checked_inputs(estimator: "BaseStructuredEstimator", X: Any) -> tuple[Any, Inputs]:
+    """Return the checked model, and X encoded, unless a search has done that already."""
+    model = estimator.model_
+    model.check_shapes()
+    return model, X if isinstance(X, Inputs) else estimator._read_X(X)
 
 
 def kept_features(model: Model, inputs: Inputs) -> NodeFeatures:

@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
 from sksoftmargin._core.parameters import check_count, check_number, check_option
+from sksoftmargin._estimators.decoding import check_decoder
 from sksoftmargin._objective.losses import LOSSES, Loss
 from sksoftmargin._solvers.table import SOLVERS, check_solver
 
@@ -33,23 +34,6 @@ def count_threads(n_jobs: Any) -> int:
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
     return int(n_jobs) if int(n_jobs) > 0 else max(1, cpu_count() + 1 + int(n_jobs))
-
-
-def has_temperature(estimator: Any) -> bool:
-    """Whether the parameters describe a model with probabilities."""
-    loss = LOSSES.get(estimator.loss) if isinstance(estimator.loss, str) else None
-    return (loss is None or loss.uses_beta) and not np.array_equal(estimator.beta, np.inf)
-
-
-def check_decoder(estimator: Any, loss_name: str, beta: float) -> None:
-    decoder = check_option(estimator.decoder, "decoder", estimator._decoders)
-    if decoder != "map" and beta == math.inf:
-        raise ValueError(
-            f"decoder={decoder!r} needs predict_proba, which loss={loss_name!r} with beta={beta} "
-            "lacks; use decoder='map', a finite beta, or calibration."
-        )
-    if hasattr(estimator, "threshold"):
-        check_number(estimator.threshold, "threshold", most=1)
 
 
 def _check_other_parameters(estimator: Any) -> None:

@@ -9,6 +9,7 @@ from sksoftmargin._core.fixed_lag import Row, scored_rows
 from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.stream import Stage, Stream, as_rows
 from sksoftmargin._estimators.base import BaseStructuredEstimator
+from sksoftmargin._estimators.decoding import recheck_decoder
 from sksoftmargin._estimators.scoring import linear_scores
 
 
@@ -19,7 +20,7 @@ def open_stream(
     tagger = shallow_copy(tagger)
     model = tagger.model_
     model.check_shapes()
-    tagger._check_decoder(model)
+    recheck_decoder(tagger, model)
     if not (model.pair_weights() < np.inf).all() or not np.isfinite(model.transition_coef).all():
         raise ValueError("A weight of pairs holds NaN or infinity, so there are no scores.")
 

@@ -15,14 +15,11 @@ from sksoftmargin._core.offsets import object_array, split_rows
 from sksoftmargin._core.parameters import check_number
 from sksoftmargin._core.saving import public
 from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin._estimators.base import (
-    BaseStructuredEstimator,
-    ScoreBreakdown,
-    has_probabilities,
-)
+from sksoftmargin._estimators.base import BaseStructuredEstimator, ScoreBreakdown
 from sksoftmargin._estimators.data import Columns, Data, Inputs
+from sksoftmargin._estimators.decoding import has_probabilities
 from sksoftmargin._estimators.objective import Components, WeightBlocks, node_costs
-from sksoftmargin._estimators.scoring import linear_scores, scored_examples
+from sksoftmargin._estimators.scoring import checked_inputs, linear_scores, scored_examples
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._inference.base import NO_LABEL, CompiledStructure
 from sksoftmargin._inference.callback import Callback
@@ -61,6 +58,9 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
 
     X is a list of any objects, and y a list of their outputs. The structure says which parts an
     output has, and finds the best output. Read more in :doc:`/structures`.
+
+    A fit computes the features of all parts once, and keeps them in memory. A saved model needs
+    the structure's class to be importable.
 
     Parameters
     ----------
@@ -189,22 +189,25 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
         observations = Observations(state, codes, allows, node_costs=costs)
         return Data(inputs, observations, y, np.ones(len(y)))
 
-    def _present_cost(self, model: Model | None) -> float:
+    def _read_cost(self, model: Model | None) -> float:
         return check_number(0 if self.cost is None else self.cost, "cost")
 
     def _new_model(self, settings: Settings, data: Data, previous: Any) -> StructuredModel:
-        cost = self._present_cost(None)
+        cost = self._read_cost(None)
         return StructuredModel(cost=cost, beta=settings.beta, loss_name=settings.loss.name)
 
     def _components(self, settings: Settings, model: Model, data: Data) -> Components:
         target, inputs = node_costs(model, data), data.inputs
         target = target if data.has_sample_cost else target._replace(cost=model.cost * target.cost)
-        # A solver might soften beta=inf to a huge one, at which few users' sums are stable.
-        sums = settings.beta < np.inf or (
+        # At beta=inf, offer marginals only on request: a solver would call them with huge scores.
+        uses_marginals = settings.beta < np.inf or (
             settings.solver == "lbfgs" and has_marginals(self.structure)
         )
         golds = split_rows(1.0 * (target.gold != NO_LABEL), inputs.offsets)
-        structure, pairs = self._structure(inputs, golds, sums), SharedPairs.of_shape(0, 1)
+        structure, pairs = (
+            self._structure(inputs, golds, uses_marginals),
+            SharedPairs.of_shape(0, 1),
+        )
         return Components(structure, inputs.features, pairs, target, is_hidden=False)
 
     def _unpack(self, model: Model, weights: WeightBlocks) -> Model:
@@ -212,29 +215,32 @@ class StructuredSoftmaxMarginEstimator(BaseStructuredEstimator):
 
     def _score(self, model: Model, inputs: Inputs) -> ScoredExamples:
         structure = self._structure(inputs, None, model.beta < np.inf)
-        return scored_examples(
-            self, inputs, linear_scores(model, inputs, self.n_jobs), (structure,)
-        )
+        scores = linear_scores(model, inputs, self.n_jobs)
+        return scored_examples(self, inputs, scores, (structure,))
 
-    def _structure(self, inputs: Inputs, golds: Array | None, sums: bool) -> CompiledStructure:
+    def _structure(
+        self, inputs: Inputs, golds: Array | None, uses_marginals: bool
+    ) -> CompiledStructure:
         lengths = np.diff(inputs.offsets)
         if _is_choice(self.structure):
             return make_choice(1, int(lengths.max(initial=0)))
-        if sums and not has_marginals(self.structure):
+        if uses_marginals and not has_marginals(self.structure):
             raise ValueError(
                 f"A finite beta needs the method marginals, which {type(self.structure).__name__} "
                 "lacks. With argmax alone, use beta=numpy.inf, or loss='max_margin', 'perceptron' "
                 "or 'mira'."
             )
         infer = functools.partial(_infer, self._examples(inputs), golds)
-        return Callback.of(infer, lengths, frozenset(["argmax", *["log_partition"] * sums]))
+        return Callback.of(
+            infer, lengths, frozenset(["argmax", *["log_partition"] * uses_marginals])
+        )
 
     def _explain(self, model: Model, inputs: Inputs, y: Any) -> ScoreBreakdown:
         (example,) = self._examples(inputs)
         return ScoreBreakdown(y, dict.fromkeys(np.flatnonzero(example.encode(y)).tolist(), 0), [])
 
     def _best_parts(self, X: Any) -> tuple[list[Example], Array]:
-        model, inputs = self._inputs(X)
+        model, inputs = checked_inputs(self, X)
         is_chosen = self._score(model, inputs).best() != NO_LABEL
         return self._examples(inputs), split_rows(is_chosen, inputs.offsets)
 

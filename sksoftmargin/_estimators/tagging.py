@@ -13,13 +13,9 @@ from sksoftmargin._core.decoders import best_states, label_marginals
 from sksoftmargin._core.model import Model
 from sksoftmargin._core.offsets import describe_token, offsets_of, split_rows
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._estimators.base import (
-    BaseStructuredEstimator,
-    ScoreBreakdown,
-    Term,
-    has_probabilities,
-)
+from sksoftmargin._estimators.base import BaseStructuredEstimator, ScoreBreakdown, Term
 from sksoftmargin._estimators.data import Data, Inputs
+from sksoftmargin._estimators.decoding import has_probabilities, recheck_decoder
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._input.frames import OrderedLabels
 from sksoftmargin._input.labels import Observations, flatten_labellings, observe
@@ -29,17 +25,22 @@ from sksoftmargin.metrics import token_accuracy_score
 
 
 class BaseTagger(BaseStructuredEstimator):
-    """Not a ClassifierMixin, whose tag makes cross-validation stratify on ragged y."""
+    """It is no ClassifierMixin, since cross-validation would then stratify on a ragged y."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
+    def _flatten(self, y: Any, offsets: Ints, name: str) -> tuple[list[Any], list[Any]]:
+        """Return a list of labels for each example, and all the labels in one list."""
+        return flatten_labellings(y, offsets, name, self._nouns)
+
     def _observe(
         self, y: Any, offsets: Ints, classes: Array | None, name: str
     ) -> tuple[Observations, Any]:
-        labellings, labels = flatten_labellings(y, offsets, name, self._nouns)
+        """Return the labellings encoded, and as lists. Errors call them by ``name``."""
+        labellings, labels = self._flatten(y, offsets, name)
         place = functools.partial(describe_token, offsets, nouns=self._nouns)
         order = next((each.order for each in labellings if isinstance(each, OrderedLabels)), None)
         return observe(labels, place, classes, name)._replace(order=order), labellings
@@ -89,7 +90,7 @@ class BaseTagger(BaseStructuredEstimator):
             A list of labels for each example.
         """
         model, scored = self._limited(X, allowed)
-        self._check_decoder(model)
+        recheck_decoder(self, model)
         labels = model.classes[best_states(model, scored) // model.n_hidden]
         return split_rows(labels.tolist(), scored.offsets)
 
@@ -110,7 +111,7 @@ class BaseTagger(BaseStructuredEstimator):
             of ``classes_[k]``.
         """
         model, scored = self._limited(X, allowed)
-        self._check_decoder(model)
+        recheck_decoder(self, model)
         states = best_states(model, scored)
         if model.n_hidden > 1 and model.decoder != "map":
             is_label = np.eye(len(model.classes), dtype=bool)
@@ -198,10 +199,10 @@ class BaseTagger(BaseStructuredEstimator):
         Returns
         -------
         float
-            The token accuracy.
+            The accuracy over all tokens, or all nodes.
         """
         predicted = self.predict(X)
-        y, _ = flatten_labellings(y, offsets_of(list(map(len, predicted))), "y", self._nouns)
+        y, _ = self._flatten(y, offsets_of(list(map(len, predicted))), "y")
         weights = check_weights(sample_weight, len(y), self._nouns.example) if y else None
         return token_accuracy_score(y, predicted, sample_weight=weights)
 

@@ -8,25 +8,25 @@ import dataclasses
 import math
 import pickle
 import uuid
-from collections.abc import Callable, Iterator
-from itertools import compress, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from sksoftmargin._core.model import ChainModel, Model
-from sksoftmargin._core.offsets import split_rows
-from sksoftmargin._core.snapshots import as_yielded
-from sksoftmargin._core.typing import Floats, Ints
+from sksoftmargin._core.model import Model
+from sksoftmargin._core.typing import Floats
 from sksoftmargin._estimators.data import Columns, Data, Inputs
-from sksoftmargin._estimators.fitted import fitted_copy
-from sksoftmargin._estimators.objective import WeightBlocks, from_table, new_problem, to_table
+from sksoftmargin._estimators.early_stopping import hold_out_examples, validator
+from sksoftmargin._estimators.objective import (
+    Estimator,
+    WeightBlocks,
+    from_table,
+    new_problem,
+    to_table,
+)
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._input.indexing import safe_indexing
-from sksoftmargin._input.splits import block_offsets, hold_out
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.problem import Problem
 from sksoftmargin._solvers.dual.state import SolvedBlocks
@@ -40,11 +40,6 @@ from sksoftmargin._solvers.online import (
 )
 from sksoftmargin._solvers.solve import Start, random_weights, solve
 
-if TYPE_CHECKING:
-    from sksoftmargin._estimators.base import BaseStructuredEstimator
-
-Estimator: TypeAlias = "BaseStructuredEstimator"
-
 
 class Solution(NamedTuple):
     """A fitted model, how its fit went, and what another fit can go on from."""
@@ -54,7 +49,7 @@ class Solution(NamedTuple):
     report: dict[str, Any]  # objective_, dual_gap_, n_iter_ and history_
     solver_state: Any = None  # for a warm start: a key to the data, dual variables and curvature
     online_state: dict[str, Any] | None = None  # for partial_fit
-    is_optimal: bool = False  # The fit ended on a proof, so its start has left no trace.
+    is_optimal: bool = False  # It provably converged, so the result does not depend on the start.
     warning: str = ""  # why it did not converge
 
 
@@ -68,10 +63,10 @@ def train(
     """Minimise the objective. ``validation`` is an X and a y for early stopping."""
     rng = make_rng(estimator)
     if validation is None and estimator.early_stopping:
-        data, validation = _hold_out(estimator, data, rng)
+        data, validation = hold_out_examples(estimator, data, rng)
     model, problem = new_problem(estimator, settings, data)
     problem = problem.centred()
-    score = validation and _validator(estimator, model, problem, data.inputs.columns, *validation)
+    score = validation and validator(estimator, model, problem, data.inputs.columns, *validation)
     key = _data_key(estimator, model, problem, data.inputs) if settings.keeps_state else ""
 
     outcomes = []
@@ -103,7 +98,7 @@ def train_online(
         if model.n_hidden > 1:
             state = start_online(problem, random_weights(problem, make_rng(estimator)), clock=1.0)
     else:
-        earlier = _stream_so_far(estimator, model, problem, data.inputs, start)
+        earlier = _online_so_far(estimator, model, problem, data.inputs, start)
         problem, state = resume_stream(problem, *earlier, start.model.n_examples_seen)
     loss, _ = run_pass(problem, state, problem.active, ticks=False)
     weights, monitor = mean_weights(problem, state), Monitor(settings.tol, 1)
@@ -156,60 +151,6 @@ def _describe_failure(problem: Objective, monitor: Monitor) -> str:
     return f"The solver stopped after {monitor.n_iter} iterations with {state}. {remedy}"
 
 
-# Early stopping
-
-
-def _hold_out(
-    estimator: Estimator, data: Data, rng: np.random.Generator
-) -> tuple[Data, tuple[Any, Any]]:
-    """Return the data with no weight on some examples, and the X and y of those."""
-    offsets, weight = data.inputs.offsets, data.weight.copy()
-    candidates = np.flatnonzero((weight > 0) & (np.diff(offsets) > 0))
-    is_recording = len(candidates) == 1 and issubclass(estimator._record, ChainModel)
-    if is_recording and len(blocks := block_offsets(data.y[candidates[0]])) > 3:
-        return _hold_out_blocks(data, int(candidates[0]), blocks, estimator.validation_fraction)
-    if len(candidates) < 2:
-        raise ValueError(f"early_stopping needs more than one {estimator._nouns.example}.")
-    codes = data.observations.codes
-    labels = codes[offsets[:-1]] if data.shares_label else split_rows(codes, offsets)
-    candidates = np.roll(candidates, rng.integers(len(candidates)))  # Neighbours stay together.
-    held_out = np.sort(candidates[hold_out(labels[candidates], estimator.validation_fraction)[1]])
-    weight[held_out] = 0.0
-    X, y = (safe_indexing(each, held_out) for each in (data.inputs.source, data.y))
-    return data._replace(weight=weight), (X, y)
-
-
-def _hold_out_blocks(
-    data: Data, index: int, blocks: Ints, fraction: float
-) -> tuple[Data, tuple[Any, Any]]:
-    """Do the same with stretches of one sequence, which become sequences of their own."""
-    offsets, rows, labels = data.inputs.offsets, data.inputs.source[index], data.y[index]
-    codes = data.observations.codes[offsets[index] : offsets[index + 1]]
-    is_held_out = np.isin(range(len(blocks) - 1), hold_out(split_rows(codes, blocks), fraction)[1])
-    firsts = np.flatnonzero(np.diff(is_held_out, prepend=not is_held_out[0]))
-    bounds, is_held_out = np.append(blocks[firsts], blocks[-1]), is_held_out[firsts]
-    held_out = list(compress(pairwise(bounds.tolist()), is_held_out))
-    weight = np.insert(np.delete(data.weight, index), index, data.weight[index] * ~is_held_out)
-    offsets = np.insert(offsets, index + 1, offsets[index] + bounds[1:-1])
-    X, y = ([whole[start:stop] for start, stop in held_out] for whole in (rows, labels))
-    return data._replace(inputs=data.inputs._replace(offsets=offsets), weight=weight), (X, y)
-
-
-def _validator(
-    estimator: Estimator, model: Model, problem: Problem, columns: Columns, X: Any, y: Any
-) -> Callable[[Floats], float]:
-    """Return a function that scores a table of weights on held-out data."""
-    candidate = fitted_copy(estimator, model, columns)
-    X, y = candidate._read_X(X).source, list(as_yielded(y)) if isinstance(y, Iterator) else y
-    scorer = check_scoring(candidate, estimator.scoring)
-
-    def score(weights: Floats) -> float:
-        candidate.model_ = from_table(estimator, model, problem, weights)
-        return float(scorer(candidate, X, y))
-
-    return score
-
-
 # Going on from an earlier fit
 
 
@@ -256,14 +197,14 @@ def _starts(
         # From equal weights, the hidden states of a label would never come apart.
         yield Start(random_weights(problem, rng) if model.n_hidden > 1 else None)
     for _ in range(estimator.n_init - 1 if problem.is_hidden else 0):
-        # Only their pairs can tell apart the labels of hidden nodes that have no features.
+        # Random pair weights too, since hidden nodes may have no features to tell labels apart.
         yield Start(random_weights(problem, rng, of_pairs=1.0))
 
 
-def _stream_so_far(
+def _online_so_far(
     estimator: Estimator, model: Model, problem: Problem, inputs: Inputs, start: Solution
 ) -> tuple[Floats, OnlineState | None]:
-    """Return the weights and a copy of the state of a stream, with rows for any new features."""
+    """Return the weights and a copy of ``partial_fit``'s state, with rows for new features."""
 
     def carry_over(old: Model) -> Model:
         return _carried_over(old, start.columns.n_features, model, inputs)

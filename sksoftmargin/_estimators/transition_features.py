@@ -13,7 +13,7 @@ from sksoftmargin._estimators.data import Inputs
 
 
 def choose_columns(choice: Any, inputs: Inputs, earlier: Ints | None) -> Ints:
-    """Return the chosen columns in order. ``earlier`` are those of the last batch of a stream."""
+    """Return the chosen columns in order. ``earlier`` are those of the last ``partial_fit``."""
     columns, keys = _split_choice(choice)
     if columns and earlier is not None and inputs.moved is not None:
         columns = inputs.moved[earlier].tolist()  # New features may shift them.

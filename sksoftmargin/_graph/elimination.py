@@ -23,8 +23,9 @@ class Elimination(NamedTuple):
         return sum(K ** len(clique) for clique in self.cliques)
 
 
-def eliminate(topology: Topology, max_nodes: int) -> Elimination | None:
-    """Always take a node of least degree. Give up at a clique of more than ``max_nodes``."""
+def eliminate_within(topology: Topology, K: int, max_cells: int) -> Elimination | None:
+    """Always take a node of least degree. Give up at a clique of more than ``max_cells`` cells."""
+    max_nodes = int(math.log(max_cells + 0.5, K))
     neighbors: list[set[int]] = [set() for _ in range(topology.n_nodes)]
     for nodes in topology.factors.values():
         for left, right in itertools.permutations(nodes.T.tolist(), 2):
@@ -48,10 +49,6 @@ def eliminate(topology: Topology, max_nodes: int) -> Elimination | None:
             heapq.heappush(queue, (len(neighbors[other]), other))
     cliques = [[node, *sorted(neighbors[node], key=rank.__getitem__)] for node in order]
     return Elimination(cliques, rank)
-
-
-def eliminate_within(topology: Topology, K: int, max_cells: int) -> Elimination | None:
-    return eliminate(topology, int(math.log(max_cells + 0.5, K)))
 
 
 def eliminate_if_narrow(topology: Topology, K: int) -> Elimination | None:

@@ -47,9 +47,16 @@ class Layout(NamedTuple):
     def has_fixed_scores(self) -> bool:
         return any(topology.fixed for topology in self.topologies)
 
-    def first_graph_with(self, name: str) -> int:
-        has_it = np.array([name in each.factors.keys() - each.unlearnt for each in self.topologies])
-        return int(has_it[self.topology].argmax())
+    def check_kinds(self, trained: Mapping[str, tuple[Any, ...]]) -> None:
+        """Refuse templates that training did not have, or had in another form."""
+        for name, kind in self.kinds.items():
+            if name in trained and kind.matches(Kind(*trained[name])):
+                continue
+            has_it = [name in each.factors.keys() - each.unlearnt for each in self.topologies]
+            place = f"Template {name!r} of graph {np.take(has_it, self.topology).argmax()}"
+            if name not in trained:
+                raise ValueError(f"{place} was not seen in training, which had {[*trained]}.")
+            raise ValueError(f"{place} has {kind}, but in training {Kind(*trained[name])}.")
 
 
 @dataclass(frozen=True)

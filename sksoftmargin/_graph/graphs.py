@@ -69,7 +69,7 @@ class Template:
         self.fixed = None if fixed is None else _read_fixed(fixed, *self.nodes.shape)
         if tying is None and fixed is None:
             raise ValueError("tying=None learns nothing, so the template needs fixed scores.")
-        check_factors(self.nodes, np.iinfo(np.int32).max, "The template")
+        _check_nodes(self.nodes)
 
     def __repr__(self) -> str:
         return (
@@ -158,8 +158,9 @@ def check_range(nodes: Ints, n_nodes: int, place: str) -> None:
         raise ValueError(f"{place} has node {node} in factor {factor}, out of range: {reason}.")
 
 
-def check_factors(nodes: Ints, n_nodes: int, place: str) -> None:
-    check_range(nodes, n_nodes, place)
+def _check_nodes(nodes: Ints) -> None:
+    place = "The template"
+    check_range(nodes, np.iinfo(np.int32).max, place)
     for position in range(1, nodes.shape[1]):
         for factor in np.nonzero(nodes[:, :position] == nodes[:, position, np.newaxis])[0]:
             raise ValueError(
@@ -204,7 +205,12 @@ def _read_features(features: Any, n_factors: int) -> Floats:
             f"n_features), not {array.shape}."
         )
     array = as_matrix(array, "The features of the factors").astype(np.float64, order="C")
-    check_factor_features(array, "The template")
+    if not np.abs(array).max(initial=0.0) <= MAX_FEATURE_VALUE:
+        factor, column = np.argwhere(~(np.abs(array) <= MAX_FEATURE_VALUE))[0]
+        raise ValueError(
+            f"The template holds {array[factor, column]} at factor {factor}, feature {column}. "
+            f"Features must not be NaN, infinity or larger than {MAX_FEATURE_VALUE:g}."
+        )
     return np.asarray(array)
 
 
@@ -225,15 +231,6 @@ def _read_fixed(fixed: Any, n_factors: int, arity: int) -> Floats:
             f"number no larger than {MAX_FEATURE_VALUE:g}."
         )
     return table
-
-
-def check_factor_features(features: Floats, place: str) -> None:
-    if not np.abs(features).max(initial=0.0) <= MAX_FEATURE_VALUE:
-        factor, column = np.argwhere(~(np.abs(features) <= MAX_FEATURE_VALUE))[0]
-        raise ValueError(
-            f"{place} holds {features[factor, column]} at factor {factor}, feature {column}. "
-            f"Features must not be NaN, infinity or larger than {MAX_FEATURE_VALUE:g}."
-        )
 
 
 def _read_node_features(features: Any) -> Any:

@@ -8,11 +8,7 @@ import numpy as np
 from sksoftmargin._core.parameters import check_count, check_number, check_option
 from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._graph import junction_tree
-from sksoftmargin._graph.elimination import (
-    MAX_CLIQUE,
-    eliminate_if_narrow,
-    eliminate_within,
-)
+from sksoftmargin._graph.elimination import MAX_CLIQUE, eliminate_if_narrow, eliminate_within
 from sksoftmargin._graph.factors import Factors, make_factors
 from sksoftmargin._graph.fixed_scores import first_repelling, for_states
 from sksoftmargin._graph.graph_batch import Layout
@@ -53,10 +49,6 @@ class GraphInference:
     @property
     def templates(self) -> TemplateLayout:
         return TemplateLayout(self.patterns, self.n_states, self.inference == "graph_cut")
-
-    @property
-    def is_exact(self) -> bool:
-        return self.inference != "belief_propagation"
 
     def choose_inference(self, layout: Layout, beta: float, largest_cost: float) -> str:
         """Return the first inference that applies, or check the one that was asked for."""
@@ -108,8 +100,8 @@ class GraphInference:
         tree = self._junction_tree(self._factors(layout), layout)
         for index in np.flatnonzero(np.logical_not(tree.serves)):
             raise ValueError(
-                f"Graph {index} is wider than inference='auto' gives a junction tree, which this "
-                "needs. Set inference='junction_tree', or fit on graphs like it."
+                f"This needs a junction tree, and graph {index} is too wide to get one with "
+                "inference='auto'. Set inference='junction_tree', or fit on graphs like it."
             )
         return tree
 

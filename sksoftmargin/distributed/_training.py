@@ -9,9 +9,9 @@ import numpy as np
 from sksoftmargin._core.model import Model
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._estimators.data import Columns, Data, Inputs
-from sksoftmargin._estimators.objective import new_problem
+from sksoftmargin._estimators.objective import Estimator, new_problem
 from sksoftmargin._estimators.settings import Settings
-from sksoftmargin._estimators.training import Estimator, Solution, make_rng, make_solution
+from sksoftmargin._estimators.training import Solution, make_rng, make_solution
 from sksoftmargin._input.labels import Observations
 from sksoftmargin._input.node_features import pack_features
 from sksoftmargin._solvers.descent.solvers import lbfgs

@@ -139,3 +139,23 @@ def test_a_stream_goes_on_from_assigned_weights(labels, in_place):
     else:
         model.coef_ = assigned
     assert_allclose(model.partial_fit(X[:1], y[:1]).coef_, assigned, atol=0.5)
+
+
+@pytest.mark.parametrize("name", ["junction_tree", "multi-label", "chain"])
+def test_fitted_arrays_can_be_assigned_as_lists(name):
+    fitted, X, y = make_case(name)
+    model = copy.deepcopy(fitted.set_params(decoder="min_cost").fit(X, y))
+    for key, value in vars(fitted).items():
+        if key.endswith("_") and isinstance(value, np.ndarray) and value.size:
+            setattr(model, key, value.tolist())
+    assert model.predict(X).tolist() == fitted.predict(X).tolist()
+    assert_allclose(model.example_losses(X, y), fitted.example_losses(X, y))
+
+
+def test_renaming_the_classes_out_of_order_changes_no_state():
+    X, y = make_data("classifier", n=60, labels=(0, 1, 2))
+    model = SoftmaxMarginClassifier(n_hidden_states=2, random_state=0).fit(X, y)
+    states = model.predict_states(X)
+    model.classes_ = np.array(["low", "mid", "high"])
+    assert model.predict_states(X).tolist() == states.tolist()
+    assert model.predict(X).tolist() == model.classes_[states // 2].tolist()

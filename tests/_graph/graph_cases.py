@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from sksoftmargin import FactorGraph, Template
-from sksoftmargin._graph.elimination import eliminate
+from sksoftmargin._graph.elimination import eliminate_within
 from sksoftmargin._graph.factors import make_factors
 from sksoftmargin._graph.graph_batch import as_batch
 from sksoftmargin._graph.graph_cut import make_graph_cut
@@ -75,7 +75,7 @@ def enumerate_graph(rng, K, n_nodes, shape, inference):
     factors = make_factors(layout, K)
     scorer = TemplateLayout(patterns, K, inference == "graph_cut").scorer(layout)
     if inference == "junction_tree":
-        eliminations = [eliminate(topology, 99) for topology in layout.topologies]
+        eliminations = [eliminate_within(topology, 2, 2**99) for topology in layout.topologies]
         structure = make_junction_tree(factors, K, layout.topologies, eliminations)
     elif inference == "graph_cut":
         structure = make_graph_cut(factors)
