@@ -172,8 +172,7 @@ class Nesting(NamedTuple):
     def translate(self, X: Any, y: Any = None, weight: Any = None) -> Translation:
         """Take examples through all the fitted layers, to the core."""
         for layer in self.layers:
-            for transformer in transformers_of(layer):
-                X = transformer.transform(X)
+            X = transform_through(layer, X)
             if isinstance(layer, TaggerWrapper):
                 X, y, weight = layer._translate(X, y, weight)
         return Translation(X, y, weight)
@@ -187,8 +186,7 @@ class Nesting(NamedTuple):
         """Return a shallow copy of the pipelines and tagger wrappers, with another core."""
         for layer in reversed(self.layers):
             if isinstance(layer, Pipeline):
-                inner, core = core, shallow_copy(layer)
-                core.steps = [*layer.steps[:-1], (layer.steps[-1][0], inner)]
+                core = ending_in(layer, core)
             elif isinstance(layer, TaggerWrapper):
                 inner, core = core, shallow_copy(layer)
                 setattr(core, "estimator_" if hasattr(layer, "estimator_") else "estimator", inner)
@@ -232,6 +230,19 @@ def transformers_of(layer: Any) -> list[Any]:
 def _unpacked(steps: list[tuple[str, Any]]) -> list[Any]:
     parts = (_unpacked(step.steps) if type(step) is Pipeline else [step] for _, step in steps)
     return [step for part in parts for step in part if step not in (None, "passthrough")]
+
+
+def transform_through(layer: Any, X: Any) -> Any:
+    for transformer in transformers_of(layer):
+        X = transformer.transform(X)
+    return X
+
+
+def ending_in(pipeline: Pipeline, last: Any) -> Pipeline:
+    """Return a shallow copy of a pipeline, with another last step."""
+    pipeline = shallow_copy(pipeline)
+    pipeline.steps = [*pipeline.steps[:-1], (pipeline.steps[-1][0], last)]
+    return pipeline
 
 
 def pass_on_decoder(outer: Any, params: dict[str, Any]) -> None:

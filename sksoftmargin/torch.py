@@ -306,7 +306,7 @@ class _Result(torch.autograd.Function):
 
 
 class _Gradient(torch.autograd.Function):
-    """Refuses to be differentiated. ``once_differentiable`` would often pass for a constant."""
+    """Refuses a second derivative, which ``once_differentiable`` often treats as zero."""
 
     @staticmethod
     def forward(

@@ -267,7 +267,7 @@ class FixedLagDecoder:
     def _best_path(self, scores: list[Floats], end: Any) -> list[int]:
         """Return the best states of the pending rows under these scores; none if all are -inf."""
         best, pointers, trellis = scores[0], [], self._trellis
-        # Gains know of no weights but the constraints.
+        # The least expected cost keeps to the constraints, but ignores the transitions' weights.
         step = trellis.best_step if self._cost is None else trellis.unweighted_step
         for each, own in zip(list(self._pending)[1:], scores[1:]):
             best, previous = step(best, each.row, each.position - 1)

@@ -18,7 +18,7 @@ Table = Mapping[Any, Any]  # columns of one length, by name
 
 
 class _OneRow(Mapping[Any, Any]):
-    """A dict of single values as a table. A stream's time would go into making its columns."""
+    """A dict of single values, seen as a table. Making its columns would slow a stream down."""
 
     def __init__(self, row: Mapping[Any, Any]) -> None:
         self.row = row

@@ -26,7 +26,7 @@ def _with_windows(reaches: list[tuple[int, int]], x: Floats, wanted: slice) -> F
 
 
 def _of_one(x: Floats, wanted: slice, before: int, after: int) -> list[Floats]:
-    """A stream asks for one row at a time, and its time goes into calling numpy."""
+    """Describe one row with few calls of numpy, which take most of a stream's time."""
     window = x[max(wanted.start - before, 0) : wanted.stop + after]
     shares = np.full((1, len(window)), 1 / len(window))
     deviations = window - (mean := shares @ window)
@@ -34,7 +34,7 @@ def _of_one(x: Floats, wanted: slice, before: int, after: int) -> list[Floats]:
 
 
 def _of_many(x: Floats, wanted: slice, before: int, after: int) -> list[Floats]:
-    """Describe the rows t - before .. t + after that exist, in a time that no size changes.
+    """Describe the rows t - before .. t + after that exist, in a time independent of the size.
 
     The windows of n = before + after + 1 consecutive rows share one row, their anchor. Each is a
     running sum leftwards from it plus one rightwards. Unlike differences of one long running sum,

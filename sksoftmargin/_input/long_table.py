@@ -11,16 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.preprocessing import StandardScaler
 
 from sksoftmargin._core.tables import Groups, Schema, Table, TableReader, cells
-from sksoftmargin._core.text_columns import check_categories, check_same_spelling, numbers_can_name
+from sksoftmargin._core.text_columns import check_categories, numbers_can_name
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._input.frames import as_frame, is_frame, to_list
 from sksoftmargin._input.sequences import Sequences
 from sksoftmargin._input.weights import check_weights
-
-
-def list_labels(column: Any) -> list[Any]:
-    """Return a column of labels as a list, with None for every kind of missing value."""
-    return cells(column if isinstance(column, np.ndarray) else to_list(column))
 
 
 def label_column(y: Any) -> Any:
@@ -36,7 +31,8 @@ def label_column(y: Any) -> Any:
 
 def read_labels(y: Any) -> list[Any]:
     """Return the label of each row, with None for a missing or blank one."""
-    labels = list_labels(label_column(y))
+    column = label_column(y)
+    labels = cells(column if isinstance(column, np.ndarray) else to_list(column))
     return [None if isinstance(label, str) and not label.strip() else label for label in labels]
 
 
@@ -78,23 +74,13 @@ class LongTable(NamedTuple):
     @classmethod
     def read_like(cls, X: Any, schema: Schema) -> Self:
         """Read a table with an earlier schema: a frame by name, and an array by position."""
-        data = _read(X)
+        data, reader = _read(X), TableReader(schema)
         if schema.library and not isinstance(data, np.ndarray):
-            if missing := [name for name in schema.columns if name not in data.columns]:
-                raise ValueError(f"X lacks columns that were seen in fit: {missing!r:.200}.")
-            for name, was_numeric in schema.categorical:
-                check_same_spelling(cells(cls(data, schema)._column(name)), name, was_numeric)
+            reader.table(cls(data, schema)._columns(data.columns))  # for its checks
             return cls(data, schema)
-        array = data if isinstance(data, np.ndarray) else data.to_numpy()
-        if array.shape[1] != len(schema.columns):
-            raise ValueError(
-                f"X has {array.shape[1]} features, but TableTagger is expecting "
-                f"{len(schema.columns)} features as input."
-            )
-        if not schema.library:
-            return cls(array, schema)
+        table = reader.table(array := data if isinstance(data, np.ndarray) else data.to_numpy())
         # Some of scikit-learn's tools turn any frame but pandas' into an array.
-        return cls.of_columns(dict(zip(schema.columns, array.T)), schema)
+        return cls.of_columns(table, schema) if schema.library else cls(array, schema)
 
     @classmethod
     def of_columns(cls, table: Table, schema: Schema) -> Self:

@@ -56,7 +56,10 @@ def make_splits(cv: Any, X: Any, y: Any, groups: Any = None, *, multilabel: bool
     n_folds = cv or max(min(DEFAULT_FOLDS, units.n_labelled), 2)
     if n_folds > units.size:
         noun = "examples" if groups is None else "groups"
-        raise ValueError(f"{n_folds} folds need {n_folds} {noun}, but there are {units.size}.")
+        hint = " TableTagger(group=None) splits one recording." if units.size == 1 else ""
+        raise ValueError(
+            f"{n_folds} folds need {n_folds} {noun}, but there are {units.size}.{hint}"
+        )
     # A label that one unit has cannot be spread, and would only get in the way of the others.
     strata = units.strata[:, units.strata.sum(axis=0) > 1]
     shares = np.full(n_folds, 1 / n_folds)

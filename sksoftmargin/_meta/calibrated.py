@@ -1,7 +1,9 @@
 """A tagger with a fitted temperature."""
 
+import functools
+import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from sksoftmargin._core.parameters import check_number, check_option
 from sksoftmargin._core.saving import public, shallow_copy
 from sksoftmargin._core.stream import Stream
-from sksoftmargin._core.typing import Array, Floats
-from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger
+from sksoftmargin._core.typing import Array
+from sksoftmargin._estimators.chain_tagger import ChainSoftmaxMarginTagger as Chain
 from sksoftmargin._estimators.tagging import BaseTagger
 from sksoftmargin._estimators.tools import decoders_of
 from sksoftmargin._meta.folds import map_folds, read_labelled, split_for
@@ -23,15 +25,25 @@ from sksoftmargin._meta.streams import stream_through
 from sksoftmargin._meta.temperature import at_temperature, best_temperature, score_held_out
 from sksoftmargin._wrapped import Nesting, TaggerWrapper, Wrapper, unwrap
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
-def _as_in_tagger(method: Method) -> Method:
-    """Give a method the tagger's docstring, and offer it if a temperature is all it needs."""
-    name = method.__name__
-    method.__doc__ = getattr(ChainSoftmaxMarginTagger, name).__doc__
-    offered: Method = available_if(lambda self: hasattr(self._calibrated()[1], name))(method)
-    return offered
+def _offered(name: str) -> Any:
+    return available_if(lambda self: hasattr(self._calibrated()[1], name))
+
+
+def _delegate(
+    method: Callable[Concatenate[Any, Arguments], Result],
+) -> Callable[Concatenate[Any, Arguments], Result]:
+    """Offer a tagger's method, with its signature and docstring, at the fitted temperature."""
+
+    @functools.wraps(method)
+    def call(self: "CalibratedTagger", *arguments: Any, **options: Any) -> Any:
+        given = inspect.signature(method).bind(self, *arguments, **options).arguments
+        return self._call(method.__name__, **{name: given[name] for name in list(given)[1:]})
+
+    return _offered(method.__name__)(call)  # type: ignore[no-any-return]
 
 
 @public()
@@ -156,7 +168,7 @@ class CalibratedTagger(Wrapper):
         if is_prefit or isinstance(self.estimator, FrozenEstimator):
             estimator, folds = self.estimator, [score_held_out(self.estimator, data)]
         else:
-            splits = split_for(self.estimator, data, self.cv, groups)
+            splits = split_for(self.estimator, data.X, data.y, self.cv, groups)
             # All data first, so that an error names its place in the caller's X and y.
             estimator = data.fit(clone(self.estimator))
             folds = map_folds(score_held_out, self.estimator, data, splits, self.n_jobs)
@@ -185,11 +197,11 @@ class CalibratedTagger(Wrapper):
             return nesting, self._view(nesting.core)
         return nesting.outside(wrapper), unwrap(wrapper).around(self._view(nesting.core))
 
-    def _call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
+    def _call(self, method: str, X: Any, **options: Any) -> Any:
         check_is_fitted(self)
         layers, estimator = self._calibrated()
         options = {name: value for name, value in options.items() if value is not None}
-        return getattr(estimator, method)(layers.translate(X).X, *arguments, **options)
+        return getattr(estimator, method)(layers.translate(X).X, **options)
 
     def predict_proba(self, X: Any, allowed: Any = None) -> Array:
         """Compute each token's calibrated marginals.
@@ -209,54 +221,16 @@ class CalibratedTagger(Wrapper):
         marginals: Array = self._call("predict_proba", X, allowed=allowed)
         return marginals
 
-    @_as_in_tagger
-    def predict(self, X: Any, allowed: Any = None) -> Array:
-        labellings: Array = self._call("predict", X, allowed=allowed)
-        return labellings
+    predict = _delegate(Chain.predict)
+    predict_states = _delegate(Chain.predict_states)
+    decision_function = _delegate(Chain.decision_function)
+    predict_nbest = _delegate(Chain.predict_nbest)
+    predict_pairwise_proba = _delegate(Chain.predict_pairwise_proba)
+    predict_spans = _delegate(Chain.predict_spans)
+    labelling_log_proba = _delegate(Chain.labelling_log_proba)
+    score = _delegate(Chain.score)
 
-    @_as_in_tagger
-    def predict_states(self, X: Any, allowed: Any = None) -> Array:
-        states: Array = self._call("predict_states", X, allowed=allowed)
-        return states
-
-    @_as_in_tagger
-    def decision_function(self, X: Any, allowed: Any = None) -> Array:
-        max_marginals: Array = self._call("decision_function", X, allowed=allowed)
-        return max_marginals
-
-    @_as_in_tagger
-    def predict_nbest(self, X: Any, n: int, allowed: Any = None) -> Array:
-        labellings: Array = self._call("predict_nbest", X, n, allowed=allowed)
-        return labellings
-
-    @_as_in_tagger
-    def predict_pairwise_proba(self, X: Any, allowed: Any = None) -> Array:
-        marginals: Array = self._call("predict_pairwise_proba", X, allowed=allowed)
-        return marginals
-
-    @_as_in_tagger
-    def predict_spans(
-        self,
-        X: Any,
-        allowed: Any = None,
-        *,
-        min_probability: float | None = None,
-        scheme: str | None = None,
-    ) -> Array:
-        entities: Array = self._call(
-            "predict_spans", X, allowed=allowed, min_probability=min_probability, scheme=scheme
-        )
-        return entities
-
-    @_as_in_tagger
-    def labelling_log_proba(self, X: Any, y: Any) -> Floats:
-        logarithms: Floats = self._call("labelling_log_proba", X, y)
-        return logarithms
-
-    @_as_in_tagger
+    @_offered("stream")
+    @functools.wraps(Chain.stream, ["__doc__"])
     def stream(self, lag: int = 0, *, return_proba: bool = False) -> Stream:
         return stream_through(self, lag, return_proba)
-
-    @_as_in_tagger
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        return float(self._call("score", X, y, sample_weight))

@@ -1,25 +1,29 @@
-"""Out-of-fold predictions of taggers."""
+"""The folds of our searches and calibration, and out-of-fold predictions of taggers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
 from sklearn.utils import check_consistent_length
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksoftmargin._core.snapshots import as_yielded
 from sksoftmargin._core.text import without_spacy_dicts
 from sksoftmargin._core.typing import Array, Floats, Ints
-from sksoftmargin._input.frames import is_column, is_frame
+from sksoftmargin._input.frames import is_column, is_frame, to_array
 from sksoftmargin._input.indexing import safe_indexing
-from sksoftmargin._input.labels import observe, require_y, sorted_classes, spell_out
+from sksoftmargin._input.labels import is_label, observe, require_y, sorted_classes, spell_out
 from sksoftmargin._input.long_table import label_column, read_labels
 from sksoftmargin._input.sample_costs import as_costs, list_cost_tables, read_cost_table
 from sksoftmargin._input.sequences import list_sequences
-from sksoftmargin._input.splits import Splits, is_default_cv, make_splits
+from sksoftmargin._input.splits import DEFAULT_FOLDS, Splits, is_default_cv, make_splits
 from sksoftmargin._input.weights import check_weights
 from sksoftmargin._meta.table_tagger import row_number_params, takes_table, whole_sequences
 from sksoftmargin._wrapped import sample_params
@@ -99,13 +103,41 @@ def read_labelled(
     return LabelledRows(X, y, weight, costs)
 
 
-def split_for(estimator: Any, data: Labelled, cv: Any, groups: ArrayLike | None) -> Splits:
-    """Return the folds, of which our own keep the sequences of a table whole."""
-    check_consistent_length(data.X, data.y)
+def split_for(estimator: Any, X: Any, y: Any, cv: Any, groups: ArrayLike | None) -> Splits:
+    """Return a tagger's folds, of which our own keep the sequences of a table whole."""
+    check_consistent_length(X, y)
     if takes_table(estimator) and is_default_cv(cv):
-        groups = whole_sequences(estimator, data.X, data.y, groups)
-        return make_splits(cv, data.X, read_labels(data.y), groups)
-    return make_splits(cv, data.X, data.y, groups)
+        y, groups = read_labels(y), whole_sequences(estimator, X, y, groups)
+    return make_splits(cv, X, y, groups)
+
+
+def search_folds(
+    estimator: Any, cv: Any, X: Any, y: Any, params: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """Return the ``cv`` of a search, and the parameters of ``fit`` that are still needed."""
+    if y is not None and takes_table(estimator):
+        params = row_number_params(estimator, np.arange(len(y))) | params
+    if not is_default_cv(cv) or y is None:
+        return cv, params
+    groups = params.get("groups")
+    if takes_table(estimator) or not is_classifier(estimator):
+        cv = split_for(estimator, X, y if takes_table(estimator) else spell_out(y), cv, groups)
+    else:
+        y = y if sp.issparse(y) else to_array(y)
+        multilabel = y.ndim == 2 and y.shape[1] > 1
+        if groups is None and not multilabel and _can_stratify(y.ravel().tolist(), cv):
+            return cv, params  # StratifiedKFold, as in GridSearchCV
+        cv = make_splits(cv, X, y, groups, multilabel=multilabel)
+    is_routed = get_config()["enable_metadata_routing"]
+    if not (is_routed and get_routing_for_object(estimator).consumes("fit", ["groups"])):
+        params = {name: value for name, value in params.items() if name != "groups"}
+    return cv, params
+
+
+def _can_stratify(labels: list[Any], cv: int | None) -> bool:
+    if not all(map(is_label, labels)):
+        return False
+    return cv is not None or max(Counter(labels).values(), default=0) >= DEFAULT_FOLDS
 
 
 def _classes_of(y: list[Any]) -> Array:
@@ -197,7 +229,7 @@ def cross_val_marginals(
             "lacks. CalibratedTagger supplies it for a tagger of any loss."
         )
     data = read_labelled(estimator, X, y, sample_weight, sample_cost)
-    splits = split_for(estimator, data, cv, groups)
+    splits = split_for(estimator, data.X, data.y, cv, groups)
     held_out = [np.arange(len(data.y))[test].tolist() for _, test in splits]
     if sorted(index for test in held_out for index in test) != list(range(len(data.y))):
         raise ValueError("cross_val_marginals needs a cv that holds out each example exactly once.")

@@ -10,10 +10,10 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import indexable
 
 from sksoftmargin._core.saving import Versioned, public, shallow_copy
-from sksoftmargin._meta.folds import rereadable
-from sksoftmargin._meta.search_folds import choose_cv, on_known_labels
+from sksoftmargin._meta.folds import rereadable, search_folds
 from sksoftmargin._meta.search_grid import DefaultGrid, Parameters
 from sksoftmargin._meta.search_race import Race
+from sksoftmargin._meta.search_scorers import named_scorers, on_known_labels
 from sksoftmargin._meta.search_trials import Arguments, Trials, task, with_callbacks
 from sksoftmargin._wrapped import pass_on_decoder
 
@@ -155,7 +155,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         search = shallow_copy(self)  # with any callbacks and their context
         _forget_results(search)
         X, y = indexable(rereadable(X), rereadable(y))
-        search.cv, params = choose_cv(self.estimator, self.cv, X, y, params)
+        search.cv, params = search_folds(self.estimator, self.cv, X, y, params)
         search.scoring = on_known_labels(self.estimator, self.scoring, y)
         search._fit(X, y, params)
 
@@ -165,7 +165,10 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
 
     @with_callbacks
     def _fit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
-        """Take the steps of ``BaseSearchCV.fit``, whose own evaluation cannot share work."""
+        """Take the steps of ``BaseSearchCV.fit``, whose own evaluation cannot share work.
+
+        The inherited private methods used here are the same from scikit-learn 1.6 to 1.10.
+        """
         root = None
         if hasattr(self, "set_callbacks"):
             root = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
@@ -175,7 +178,9 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
         with task(root, self, data):
             cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
             splits = list(cv.split(X, y, **routed.splitter.split))
-            self.n_splits_, self.scorer_ = len(splits), _scorers_by_name(self) or scorer
+            named = named_scorers(self.scoring).items()
+            several = {name: check_scoring(self.estimator, each) for name, each in named}
+            self.n_splits_, self.scorer_ = len(splits), several or scorer
             if not splits:
                 raise ValueError("No fits were performed, for cv has no split.")
             trials = Trials(self, scorer, data, splits)
@@ -208,7 +213,7 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
             )
         with self._search_task(root, n_fits) as context:
             rows = trials.run(candidates, [range(n_splits)] * len(candidates), context)
-        outcomes = trials.report([outcome for row in rows for outcome in row])
+        outcomes = [outcome for row in trials.report(rows) for outcome in row]
         return self._format_results(candidates, n_splits, outcomes)
 
     def _search_task(self, root: Any, n_fits: int | None) -> Any:
@@ -258,11 +263,3 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
 def _forget_results(search: GridSearchCV) -> None:
     for name in [name for name in vars(search) if name.endswith("_")]:
         delattr(search, name)
-
-
-def _scorers_by_name(search: GridSearchCV) -> dict[str, Any]:
-    if not isinstance(scoring := search.scoring, dict):
-        scoring = (
-            {name: name for name in scoring} if isinstance(scoring, list | tuple | set) else {}
-        )
-    return {name: check_scoring(search.estimator, each) for name, each in scoring.items()}

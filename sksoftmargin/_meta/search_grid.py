@@ -21,7 +21,8 @@ Parameters = dict[str, Any]
 
 # A warm start bridges these, for they change neither the data nor the shape of the solution.
 _BRIDGED = "beta", "C", "cost", "l1_ratio", "decoder", "threshold"
-# What all estimators have is no part of the preparation, but early stopping may cut a recording.
+# Candidates that differ only in these share prepared data. Early stopping is not among them,
+# since it changes how a recording is cut.
 _OF_TRAINING = *_BRIDGED, *inspect.signature(BaseClassifier).parameters.keys() - {"early_stopping"}
 _MOST_STEPS = 8  # C goes with the inverse square of the features' size, so this allows for 10,000.
 
@@ -87,9 +88,8 @@ class DefaultGrid:
 
 def _default_betas(model: Any) -> list[float]:
     settings = check_settings(clone(model).set_params(beta=1.0, C=1.0))
-    can_sum = not hasattr(model, "structure") or has_marginals(
-        model.structure
-    )  # A user's structure may have argmax alone.
+    # A user's structure may have argmax alone.
+    can_sum = not hasattr(model, "structure") or has_marginals(model.structure)
     betas = [0.01, 1.0, 4.0, 10.0] if settings.loss.uses_beta and can_sum else []
     try:
         check_settings(clone(model).set_params(beta=np.inf, C=1.0))

@@ -14,7 +14,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.schemes import Entity, find_all_spans
 from sksoftmargin._core.text import in_characters, tokenize
 from sksoftmargin._estimators.base import BaseStructuredEstimator, adopt
@@ -25,7 +24,7 @@ from sksoftmargin._estimators.training import Solution, train
 from sksoftmargin._meta.folds import rereadable
 from sksoftmargin._meta.table_tagger import TableTagger
 from sksoftmargin._meta.text_tagger import TextTagger
-from sksoftmargin._wrapped import sample_params, transformers_of, unwrap
+from sksoftmargin._wrapped import ending_in, sample_params, transform_through, unwrap
 
 # Under a lower limit, a warm start might converge where GridSearchCV's cold one would not.
 _AMPLE_PASSES = 10_000
@@ -99,7 +98,7 @@ class _ModelPath(Path):
             settings = settings._replace(max_iter=min(settings.max_iter, _ROUGH_PASSES))
         solution = train(estimator, settings, self._encoded, start, self._validation)
         if start is not None and not (solution.is_optimal or request.is_rough):
-            # It has not forgotten its start.
+            # An unfinished fit depends on its start, so fit as GridSearchCV would.
             solution = train(estimator, settings, self._encoded, None, self._validation)
         warning = "" if request.is_rough else solution.warning
         adopt(estimator, solution._replace(solver_state=None, warning=warning))
@@ -123,26 +122,16 @@ class _LastStep(BaseEstimator):
 
 class _PipelinePath(Path):
     def __init__(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
-        self._pipeline = _ending_in(estimator, _LastStep(estimator[-1])).fit(X, y, **params)
+        self._pipeline = ending_in(estimator, _LastStep(estimator[-1])).fit(X, y, **params)
         self._inner = make_path(estimator[-1], *vars(self._pipeline[-1]).pop("arguments_"))
         self.n_bytes = self._inner.n_bytes
 
     def fit(self, estimator: Any, request: Request) -> Fit:
         inner = self._inner.fit(estimator[-1], request)
-        whole = _ending_in(self._pipeline, inner.estimator)
-        return inner._replace(estimator=whole, read=lambda X: inner.read(_transform(whole, X)))
-
-
-def _ending_in(pipeline: Pipeline, last: Any) -> Pipeline:
-    pipeline = shallow_copy(pipeline)
-    pipeline.steps = [*pipeline.steps[:-1], (pipeline.steps[-1][0], last)]
-    return pipeline
-
-
-def _transform(pipeline: Pipeline, X: Any) -> Any:
-    for transformer in transformers_of(pipeline):
-        X = transformer.transform(X)
-    return X
+        whole = ending_in(self._pipeline, inner.estimator)
+        return inner._replace(
+            estimator=whole, read=lambda X: inner.read(transform_through(whole, X))
+        )
 
 
 class _WrapperPath(Path):
@@ -154,7 +143,7 @@ class _WrapperPath(Path):
         self.n_bytes = self._inner.n_bytes
 
 
-class _TableReader(TableTagger):
+class _PreparedTableTagger(TableTagger):
     """Its X is the input of its tagger, with the rows that this came from."""
 
     def _as_sequences(self, X: Any) -> Any:
@@ -169,12 +158,12 @@ class _TablePath(_WrapperPath):
 
         inner = self._inner.fit(estimator._trainee(), request)
         whole = estimator._finish(self._prepared, inner.estimator)
-        reader = _TableReader(group=whole.group)
+        reader = _PreparedTableTagger(group=whole.group)
         reader.estimator_, reader.classes_ = inner.reader, whole.classes_
         return Fit(whole, reader, read, inner.start)
 
 
-class _TextReader(TextTagger):
+class _PreparedTextTagger(TextTagger):
     """Its X is the input of its tagger, with the tokens' offsets. It gives no probabilities."""
 
     def _entities(self, X: Any, **options: Any) -> list[list[Entity]]:
@@ -188,14 +177,14 @@ class _TextPath(_WrapperPath):
         def read(X: Any) -> Any:
             (_, offsets, X), step = tokenize(X, whole.tokenizer), whole.estimator_
             while isinstance(step, Pipeline):
-                X, step = _transform(step, X), step[-1]
+                X, step = transform_through(step, X), step[-1]
             return inner.read(X), offsets
 
         inner = self._inner.fit(estimator._trainee(), request)
         # The best labelling is the same at any temperature, and a frozen tagger gets none.
         skips = request.only_reader and getattr(unwrap(estimator).core, "decoder", None) == "map"
         trained = FrozenEstimator(inner.estimator) if skips else inner.estimator
-        whole, reader = estimator._finish(self._prepared, trained), _TextReader()
+        whole, reader = estimator._finish(self._prepared, trained), _PreparedTextTagger()
         reader.estimator_ = inner.reader
         return Fit(whole, reader, read, inner.start)
 

@@ -1,7 +1,7 @@
 """The default search, which spends its time on the contenders.
 
 It is successive halving (Jamieson and Talwalkar, 2016), with folds and tolerance as the resource.
-Within a round it climbs: any neighbour of the leader that has not been tried joins in.
+Within a round, any neighbour of the leader in the grid that has not been tried joins in.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sksoftmargin._core.typing import Floats
+from sksoftmargin._core.typing import Floats, Ints
 from sksoftmargin._meta.search_grid import Cell, DefaultGrid
 from sksoftmargin._meta.search_trials import Outcome, Trials, by_name
 
@@ -52,8 +52,8 @@ class Race:
             n_kept = max(math.ceil(share_kept * n_first), 2)
             kept = [cell for each in rankings.values() for cell in _contenders(each)[:n_kept]]
             alive = [cell for cell in alive if cell in kept] or alive
-            for name, ranking in rankings.items() if self._search.verbose > 0 else ():
-                if ranking:
+            for name, ranking in rankings.items():
+                if ranking and self._search.verbose > 0:
                     print(f"Best {name} in round {number}: {self._grid.params(ranking[0])}")
         return self._results(format_results)
 
@@ -93,7 +93,7 @@ class Race:
     def _rank(self, cells: list[Cell], metric: str) -> list[Cell]:
         """Order the candidates of one round that have scores, with the one to choose first."""
         table = np.array([self._scores(cell, metric) for cell in cells])
-        table = table[:, np.isfinite(table).any(axis=0)]  # A fold may defeat them all.
+        table = table[:, np.isfinite(table).any(axis=0)]  # Ignore a fold on which all failed.
         scores = {cell: row for cell, row in zip(cells, table) if np.isfinite(row).all()}
         if not table.size or not scores:
             return []
@@ -117,25 +117,20 @@ class Race:
 
     def _results(self, format_results: Any) -> dict[str, Any]:
         cells, n_splits = list(self._outcomes), len(self._trials.splits)
-        n_folds = np.array([len(self._outcomes[cell]) for cell in cells])
-        records = iter(
-            self._trials.report([each for own in self._outcomes.values() for each in own])
-        )
-        rows = {cell: [next(records) for _ in self._outcomes[cell]] for cell in cells}
-        orders = {metric: self._final_order(metric) for metric in self._metrics()}
-        best = rows[orders[self._deciding_metrics()[0]][0]]
-        filled = [each for row in rows.values() for each in _filled_in(row, best)]
+        n_folds = np.array([len(own) for own in self._outcomes.values()])
+        padded = []  # scikit-learn formats full rows only, so the scores are corrected below.
+        for row in self._trials.report(list(self._outcomes.values())):
+            times = {key: np.mean([x[key] for x in row]) for key in ("fit_time", "score_time")}
+            padded += row + [row[0] | times] * (n_splits - len(row))
         more = {"n_folds": n_folds, "tol": [self._tols[cell] for cell in cells]}
         candidates = list(map(self._grid.params, cells))
-        results: dict[str, Any] = format_results(candidates, n_splits, filled, more)
-        for metric, order in orders.items():
+        results: dict[str, Any] = format_results(candidates, n_splits, padded, more)
+        winner = cells.index(self._final_order(self._deciding_metrics()[0])[0])
+        for metric in self._metrics():
+            order = self._final_order(metric)
             results[f"rank_test_{metric}"] = np.array([order.index(c) + 1 for c in cells], np.int32)
-            for part in ("test", "train")[: 1 + self._search.return_train_score]:
-                splits = [results[f"split{number}_{part}_{metric}"] for number in range(n_splits)]
-                stds = [np.std(row[:n]) for row, n in zip(np.transpose(splits), n_folds)]
-                results[f"std_{part}_{metric}"] = np.array(stds)
-                for number, scores in enumerate(splits):
-                    scores[n_folds <= number] = np.nan
+            for part in ("test", "train") if self._search.return_train_score else ("test",):
+                _correct_for_missing_folds(results, f"{part}_{metric}", n_folds, winner)
         return results
 
     def _final_order(self, metric: str) -> list[Cell]:
@@ -162,30 +157,22 @@ def _is_level(scores: Floats, best: Floats) -> bool:
 
 
 def _contenders(ranking: list[Cell]) -> list[Cell]:
-    """A hard margin takes the longest by far, so it goes on only while one is clearly ahead."""
+    """Drop beta=inf, which is by far the slowest, unless it leads or is the only beta."""
     if all(cell.beta == math.inf for cell in ranking):
         return ranking
     return ranking[:1] + [cell for cell in ranking[1:] if cell.beta < math.inf]
 
 
-def _filled_in(row: list[dict[str, Any]], best: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Estimate the folds that a candidate has not run: as far behind the best as on the others.
+def _correct_for_missing_folds(results: Any, name: str, n_folds: Ints, winner: int) -> None:
+    """Blank the folds that a candidate has not run, and estimate its mean from the winner's.
 
     Folds differ more than candidates do, so plain means over different folds could not be compared.
     """
-
-    def estimate(own: list[Any], of_best: list[Any], fold: int) -> Any:
-        if isinstance(own[0], dict):
-            parts = {name: ([x[name] for x in own], [x[name] for x in of_best]) for name in own[0]}
-            return {name: estimate(*pair, fold) for name, pair in parts.items()}
-        if own[0] is None:
-            return None
-        return of_best[fold] + sum(a - b for a, b in zip(own, of_best)) / len(own)
-
-    times = {key: np.mean([each[key] for each in row]) for key in ("fit_time", "score_time")}
-    keys = "test_scores", "train_scores"
-    columns = {key: ([x[key] for x in row], [x[key] for x in best]) for key in keys}
-    return row + [
-        row[0] | times | {key: estimate(*pair, fold) for key, pair in columns.items()}
-        for fold in range(len(row), len(best))
-    ]
+    columns = [results[f"split{number}_{name}"] for number in range(n_folds[winner])]
+    scores, has_run = np.transpose(columns), np.arange(len(columns)) < n_folds[:, np.newaxis]
+    with np.errstate(invalid="ignore"):  # An error_score may be infinite.
+        estimates = scores[winner].mean() + np.mean(scores - scores[winner], axis=1, where=has_run)
+        results[f"std_{name}"] = np.std(scores, axis=1, where=has_run)
+    np.copyto(results[f"mean_{name}"], estimates, where=n_folds < len(columns))
+    for number, column in enumerate(columns):
+        column[n_folds <= number] = np.nan

@@ -1,7 +1,7 @@
 """Fitting and scoring candidates on folds, with the failures, output and callbacks of GridSearchCV.
 
 scikit-learn's ``evaluate_candidates`` fits a new clone in a job of its own, which leaves no way to
-share work. Here a job is one walk along a path.
+share work. Here a job is a *walk*: a series of warm starts on one prepared fold.
 """
 
 import contextlib
@@ -265,8 +265,9 @@ class Trials:
             self._folds[key, number] = Fold(self.search, self._scorer, self._data, split, number)
         return self._folds[key, number]
 
-    def report(self, outcomes: list[Outcome]) -> list[dict[str, Any]]:
+    def report(self, rows: list[list[Outcome]]) -> list[list[dict[str, Any]]]:
         """Warn of fits that failed, or raise if all did. Give them a score for each scorer."""
+        outcomes = list(itertools.chain(*rows))
         errors = Counter(each.fit_error for each in outcomes if each.fit_error)
         details = "To see where, set error_score='raise'.\n" + "".join(
             f"\n{count} fits failed with the following error:\n{error}"
@@ -281,6 +282,6 @@ class Trials:
         names = self.scorer_names
         keys = ("test_scores", "train_scores") if names else ()
         return [
-            each._asdict() | {key: by_name(getattr(each, key), names) for key in keys}
-            for each in outcomes
+            [x._asdict() | {key: by_name(getattr(x, key), names) for key in keys} for x in row]
+            for row in rows
         ]

@@ -344,7 +344,7 @@ def takes_table(estimator: Any) -> bool:
 def whole_sequences(estimator: Any, X: Any, y: Any, groups: Any = None) -> Array:
     """Number the rows by the smallest parts that cut neither a sequence nor one of ``groups``.
 
-    One recording is there to be cut, so its parts are the ``groups``, or else blocks.
+    A single recording has to be cut, so its parts are the ``groups``, or else blocks.
     """
     nesting = unwrap(estimator)
     inner = nesting.outside(nesting.find(TableTagger))
@@ -386,11 +386,12 @@ def _needs_blocks(estimator: Any, schema: Schema, pieces: Groups) -> bool:
     steps = nesting.transformers
     if any(hasattr(layer, "cv") for layer in nesting.layers):
         return True
-    # Stacking and early stopping cut a single sequence themselves, but deal out several whole.
+    # Stacking and early stopping cut a single sequence themselves. Of the few pieces that a fold
+    # leaves they would hold out whole ones, which is too much.
     holds_out = any(map(stacks, steps)) or getattr(nesting.core, "early_stopping", False)
     if holds_out and len(pieces.offsets) > 2:
         return True
-    # On sparse features the quick solver steps after each sequence, so it needs many.
+    # Sparse features go to the dual solver, which takes a step for each sequence, so needs many.
     has_words = (
         isinstance(steps[0], TokenFeatures) if steps else not TableReader(schema).gives_matrix
     )

@@ -26,8 +26,11 @@ class EarlyStopping:
         self.scores.append(float(self._score(weights)))
         if math.isnan(self.scores[-1]):
             raise ValueError("scoring returned NaN on the validation data.")
-        if self.weights is None or self.scores[-1] > self.scores[self._best]:
-            self._best, self.weights = len(self.scores) - 1, weights.copy()
+        # A little held-out data is often all right after one pass, so a tie goes to the later pass.
+        if self.scores[-1] >= self.scores[self._best]:
+            self.weights = weights.copy()
+        if self.scores[-1] > self.scores[self._best]:
+            self._best = len(self.scores) - 1
 
     @property
     def is_exhausted(self) -> bool:

@@ -128,9 +128,10 @@ def test_partial_fit_refuses_to_balance_classes_by_the_batch():
 @pytest.mark.parametrize(
     "parameters", [{"solver": "dual"}, {"solver": "lbfgs"}, {"solver": "online"}, {"loss": "mira"}]
 )
-def test_early_stopping_keeps_the_best_weights(kind, parameters):
+@pytest.mark.parametrize(("last", "kept"), [(0.4, 1), (0.5, 3)])  # A tie goes to the later pass.
+def test_early_stopping_keeps_the_best_weights(kind, parameters, last, kept):
     X, y = make_data(kind, n=40)
-    curve, seen = [0.1, 0.5, 0.3, 0.5], []
+    curve, seen = [0.1, 0.5, 0.3, last], []
 
     def scoring(model, X_val, y_val):
         assert y_val == y[:5]
@@ -140,7 +141,7 @@ def test_early_stopping_keeps_the_best_weights(kind, parameters):
     model = KINDS[kind](scoring=scoring, n_iter_no_change=2, tol=1e-9, random_state=0, **parameters)
     model.fit(X, y, X_val=X[:5], y_val=y[:5])
     assert model.history_["validation_score"].tolist() == curve
-    assert_array_equal(weights_of(model), seen[1])
+    assert_array_equal(weights_of(model), seen[kept])
     assert_allclose(model.objective_, objective(model, X, y))
 
 

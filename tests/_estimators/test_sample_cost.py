@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_validate
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sksoftmargin import (
     CalibratedTagger,
@@ -185,9 +185,12 @@ def test_a_table_has_costs_by_row(as_table):
     table = np.column_stack([np.repeat(np.arange(len(y)), lengths), np.vstack(X)])
     order = np.argsort(np.concatenate(list(map(np.arange, lengths))), kind="stable")
     by_row = as_table(np.vstack(costs)[order])
-    model = TableTagger(group=0).fit(table[order], np.concatenate(y)[order], sample_cost=by_row)
-    expected = ChainSoftmaxMarginTagger(random_state=0).fit(X, y, sample_cost=costs)
-    assert_allclose(weights_of(model.estimator_), weights_of(expected))
+    scaler = StandardScaler().fit(np.vstack(X))
+    for scale, sequences in (False, X), ("auto", list(map(scaler.transform, X))):
+        model = TableTagger(group=0, scale=scale)
+        model.fit(table[order], np.concatenate(y)[order], sample_cost=by_row)
+        expected = ChainSoftmaxMarginTagger(random_state=0).fit(sequences, y, sample_cost=costs)
+        assert_allclose(weights_of(model.estimator_), weights_of(expected))
 
 
 @pytest.mark.parametrize(

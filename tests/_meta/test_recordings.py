@@ -168,3 +168,13 @@ def test_a_model_saved_before_scaling_predicts_unscaled():
     old = object.__new__(TableTagger)
     old.__setstate__(state)
     assert_allclose(old.predict_proba(TABLE), unscaled.estimator_.predict_proba([TABLE])[0])
+
+
+def test_early_stopping_goes_past_a_first_pass_that_fits_the_few_held_out_rows():
+    def recording(seed):
+        rng = np.random.RandomState(seed)
+        y = rng.randint(0, 3, 30).repeat(20)
+        return (37 + 0.3 * y + rng.normal(0, 0.25, 600))[:, np.newaxis], y
+
+    model = TableTagger(group=None).set_params(estimator__early_stopping=True)
+    assert min(model.fit(*recording(seed)).score(*recording(9)) for seed in range(4)) > 0.9

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from sksoftmargin import SoftmaxMarginClassifier, SoftmaxMarginSearchCV
-from sksoftmargin._meta import search_trials
+from sksoftmargin._meta import search_path, search_trials
 
 IRIS = load_iris(return_X_y=True)
 # The first value of a held-out part is the number of its fold.
@@ -145,3 +145,13 @@ def test_folds_are_kept_between_rounds_while_there_is_room(has_room, monkeypatch
     printed = capsys.readouterr().out
     assert printed.startswith("Fitting 1 of 3 folds for each of 15 candidates")
     assert "Best score in round 3: {" in printed
+
+
+def test_the_winner_reaches_the_full_tolerance_or_warns(monkeypatch):
+    monkeypatch.setattr(search_path, "_ROUGH_PASSES", 1)
+    search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(tol=1e-6), cv=2)
+    best = search.fit(*IRIS).best_estimator_
+    assert best.n_iter_ > 1 and best.dual_gap_ <= 1e-6 * best.objective_
+    with pytest.warns(ConvergenceWarning) as caught:
+        search.set_params(estimator__max_iter=1).fit(*IRIS)
+    assert len(caught) == 1
