@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -7,10 +9,12 @@ from tests._estimators.enumeration import make_data
 from tests._estimators.user_structures import Chain, Subsets, SubsetsByArgmax, make_subsets
 
 
-def test_the_first_cheapest_candidate_is_the_true_one():
-    x, y = np.eye(3), [5, -1, -1]
-    assert_array_equal(Candidates().encode(x, y), [0, 1, 0])
+def test_the_true_candidate_is_the_same_cheapest_one_in_any_order():
+    x, y = np.eye(3), np.array([5, -1, -1])
     assert_array_equal(Candidates().cost(x, y), [6, 0, 0])
+    orders = [np.array(order) for order in itertools.permutations(range(3))]
+    chosen = {order[Candidates().encode(x[order], y[order])].item() for order in orders}
+    assert chosen in ({1}, {2})
 
 
 @pytest.mark.parametrize(

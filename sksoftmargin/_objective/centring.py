@@ -12,7 +12,7 @@ import numpy as np
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._input.node_features import NodeFeatures
 
-FULL_ENOUGH = 0.25  # the share of a sparse matrix's entries that are not zero
+FULL_ENOUGH = 0.25  # the share of non-zeros in those sparse columns that have any
 
 
 class Centring(NamedTuple):
@@ -31,7 +31,7 @@ class Centring(NamedTuple):
         """
         (totals, counts), weight = sums[:-n_intercepts].T, sums[-1, 0] or 1.0
         is_centred = (counts > weight / 2) & (totals != counts)
-        sparse = counts[counts < np.inf]
+        sparse = counts[(counts > 0) & (counts < np.inf)]
         is_centred |= sparse.sum() >= FULL_ENOUGH * weight * len(sparse)
         return cls(np.where(is_centred, totals / weight, 0.0).reshape(n_intercepts, -1), bias)
 

@@ -104,7 +104,8 @@ class Problem(Objective):
         if not features.bias:
             return Centring()
         bias = self.constant_for(node_weight or self.node_weight.sum() / features.n_intercepts)
-        n_entries = self.node_weight.sum() * features.n_sparse / features.n_intercepts
+        n_columns = np.count_nonzero(np.bincount(features.indices)) / features.n_intercepts
+        n_entries = self.node_weight.sum() * n_columns
         is_full = dot(self.node_weight, np.diff(features.indptr)) >= FULL_ENOUGH * n_entries
         if not (is_full or len(features.values) + features.dense.size):  # All are zeros and ones.
             return Centring(np.zeros(features.n_features).reshape(features.n_intercepts, -1), bias)

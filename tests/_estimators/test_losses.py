@@ -106,7 +106,8 @@ def test_weights_equal_their_dual_expression(kind, solver):
     assert_allclose(model.C * smooth_gradient(model, X, y), 0, atol=1e-5)
     gold = np.eye(3)[np.hstack(y)]
     residuals = gold - np.vstack(list(model.posterior(X, y)))
-    assert_allclose(model.coef_, model.C * residuals.T @ np.vstack(X), atol=1e-5)
+    centred = np.vstack(X) - np.vstack(X).mean(axis=0)
+    assert_allclose(model.coef_, model.C * residuals.T @ centred, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["classifier", "tagger"])

@@ -56,7 +56,7 @@ def objective(model, X, y):
     X = model.vocabulary_.encode(X) if hasattr(model, "vocabulary_") else X
     rows = np.hstack([X.matrix.toarray(), *([] if X.dense is None else [X.dense])])
     is_centred = (np.mean(rows != 0, axis=0) > 0.5) & ~np.isin(rows, [0, 1]).all(axis=0)
-    is_centred |= np.mean(X.matrix.toarray() != 0) >= 0.25
+    is_centred |= np.mean(X.matrix.toarray()[:, np.unique(X.matrix.indices)] != 0) >= 0.25
     is_centred[X.matrix.shape[1] :] = True
     scores = model.intercept_ + model.coef_ @ (is_centred * rows.mean(axis=0))
     of_intercepts = model.fit_intercept * intercept_ridge(model, len(rows)) / 2 * scores @ scores
