@@ -1,7 +1,6 @@
 """The input that python-crfsuite takes and the taggers do not."""
 
-from collections.abc import Iterable, Iterator, KeysView
-from itertools import repeat
+from collections.abc import Callable, Iterable, Iterator, KeysView
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,6 @@ import numpy as np
 from sksoftmargin._core.items import as_text
 from sksoftmargin._input.labels import require_y
 from sksoftmargin._input.sequences import Sequences, iterate_sequences
-
-_ITERATED = str, KeysView
 
 
 def read_X(X: Any) -> Any:
@@ -24,10 +21,7 @@ def read_X(X: Any) -> Any:
 def read_y(y: Any, name: str = "y") -> list[list[Any]]:
     """Return a new list of labels for each sequence, with bytes decoded."""
     require_y(y)
-    return [
-        [as_text(label) if isinstance(label, bytes) else label for label in labels]
-        for labels in _iterate(y, name)
-    ]
+    return [_convert(list(labels), bytes, as_text) for labels in _iterate(y, name)]
 
 
 def _iterate(sequences: Any, name: str) -> Iterator[Any]:
@@ -40,6 +34,11 @@ def _iterate(sequences: Any, name: str) -> Iterator[Any]:
 
 def _read_tokens(tokens: Any) -> Any:
     """A token that is a string has each of its characters as a feature."""
-    if isinstance(tokens, list) and any(map(isinstance, tokens, repeat(_ITERATED))):
-        return [list(token) if isinstance(token, _ITERATED) else token for token in tokens]
-    return tokens
+    return _convert(tokens, (str, KeysView), list) if isinstance(tokens, list) else tokens
+
+
+def _convert(items: list[Any], kinds: Any, convert: Callable[[Any], Any]) -> list[Any]:
+    # There are seldom any, and a test of each item would take a tenth of the fit.
+    if any(issubclass(kind, kinds) for kind in set(map(type, items))):
+        return [convert(item) if isinstance(item, kinds) else item for item in items]
+    return items
