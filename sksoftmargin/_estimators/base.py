@@ -125,7 +125,8 @@ class BaseStructuredEstimator(FittedAttributes, BaseEstimator, ABC):
         """Take one online pass over a batch, going on from the present model if there is one.
 
         Every example counts as new: the penalty weighs ``1 / C`` against the sum of the losses of
-        all examples so far, as in ``fit``. Feature dicts may bring new features.
+        all examples so far, as in ``fit``. Feature dicts may bring new features. The steps see the
+        features less their means in the first batch, or in the first ten examples.
 
         Parameters
         ----------

@@ -31,6 +31,7 @@ from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.prediction import ScoredExamples
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs
 from sksoftmargin._input.labels import Observations
+from sksoftmargin._objective.target import Target
 from sksoftmargin.costs import EntityErrors, entity_prices
 
 
@@ -100,7 +101,8 @@ class BaseChainTagger(SequenceInput, BaseTagger):
         inputs, observations, prices = data.inputs, data.observations, self._prices(data)
         if model.duration is not None:
             _check_goes_with_durations(settings, model, prices)
-        steps, target = _step_features(model, inputs), node_costs(model, data)
+        steps = _step_features(model, inputs)
+        target: Target = node_costs(model, data)
         if any(prices) and observations.is_partial:
             place = describe_token(inputs.offsets, int(np.argmax(target.gold >= len(model.cost))))
             raise ValueError(

@@ -29,7 +29,9 @@ _SHARED = {
         Predict the highest score, or the least expected cost under ``predict_proba``. With two
         classes and "map", no cost moves the ideal threshold on the probability beyond 1/3 or 2/3.
     solver : {"auto", "dual", "newton", "lbfgs", "online"}, default="auto"
-        "auto" chooses by the problem, and changes course if progress is poor.
+        "auto" chooses by the problem, and changes course if progress is poor. If anything is
+        hidden, all but "online" mean L-BFGS. Once ``beta`` times the largest cost exceeds 300, they
+        solve the convex steps of the concave-convex procedure instead. See :doc:`/solvers`.
     tol : float, default=1e-3
         A convex fit stops when the duality gap is at most ``tol`` times the smaller of the
         objective and what can be gained from zero weights. Others stop when they gain less.

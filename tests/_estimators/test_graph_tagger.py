@@ -216,7 +216,7 @@ def test_a_wide_graph_is_tagged_beside_narrow_ones_without_changing_them():
     assert model.inference_ == "junction_tree"
     assert_array_equal(model.predict_proba([*wide, X[0]])[1], model.predict_proba(X[:1])[0])
     assert model.score(wide, masks) > 0.88
-    with pytest.raises(ValueError, match="Graph 1 is wider"):
+    with pytest.raises(ValueError, match="graph 1 is too wide"):
         model.decision_function([X[0], *wide])
 
 

@@ -237,7 +237,9 @@ def test_warm_starts_follow_the_choice_and_the_vocabulary():
         model.set_params(transition_features=chosen).fit(X[:stop], FIELDS[:stop])
         cold = clone(model).fit(X[:stop], FIELDS[:stop])
         assert_allclose(model.objective_, cold.objective_, rtol=2e-6)
-        assert model.fit(X[:stop], FIELDS[:stop]).n_iter_ <= 2
+        # The last proof may stem from a mean of the dual variables, which is not kept.
+        first_gap = model.fit(X[:stop], FIELDS[:stop]).history_["dual_gap"][0]
+        assert first_gap < 2 * model.tol * model.objective_
 
 
 def test_search_calibration_and_early_stopping():

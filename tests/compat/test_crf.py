@@ -219,7 +219,8 @@ def test_searches_score_as_the_peer_does():
             RandomizedSearchCV(crf, space, n_iter=2, cv=2, scoring=scorer, random_state=0),
             GridSearchCV(crf, {"c2": [0.1, 100]}, cv=2, scoring=library.scorers.flat_accuracy),
         )
-        scores.append([search.fit(X, y).cv_results_["mean_test_score"] for search in searches])
+        data = X + X_test, y + y_test  # enough that a tie at one token does not show
+        scores.append([search.fit(*data).cv_results_["mean_test_score"] for search in searches])
     np.testing.assert_allclose(*scores, atol=0.02)
     assert list(map(len, cross_val_predict(CRF(), X, y, cv=2))) == list(map(len, y))
 

@@ -18,6 +18,10 @@ PICKLES = sorted(HERE.glob("format_*/*.pickle"))
 SIGNATURES = sorted(HERE.glob("format_*/signatures.json"))
 # Answers that were wrong when they were frozen. Each has a test of its own below.
 MENDED = {("compat_perceptron", "predict_marginals")}
+# Defaults that have changed since a release, as the changelog says.
+NEW_DEFAULTS = {("sksoftmargin.export.save", "dtype"): "None"}
+# Only runtime.load can make these, for their constructors take private objects.
+LOADED = {f"sksoftmargin.runtime.{name}" for name in ("Classifier", "Tagger", "TextTagger")}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
@@ -71,10 +75,13 @@ def test_every_released_call_is_still_valid(path):
     present = signatures()
     for name, released in json.loads(path.read_text()).items():
         now = present[name]
+        if name in LOADED:
+            continue
         positional = [each for each in released if each[1].startswith("POSITIONAL")]
         assert [each[:2] for each in now[: len(positional)]] == [each[:2] for each in positional]
         defaults = {parameter: default for parameter, _, default in now}
         for parameter, _, default in released:
-            assert default in (None, defaults.pop(parameter)), f"{name}: {parameter}"
+            expected = NEW_DEFAULTS.get((name, parameter), default)
+            assert expected in (None, defaults.pop(parameter)), f"{name}: {parameter}"
         required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
         assert not [each for each in required if each[0] in defaults], name

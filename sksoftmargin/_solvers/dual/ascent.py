@@ -22,6 +22,7 @@ from sksoftmargin._solvers.race import work_left
 from sksoftmargin._solvers.run import Progress
 
 _MANY_PASSES = 20  # Add or tune a proximal term if more than so many seem to be left.
+_FIRST_TUNING = 8  # pass; until then the gap is checked only if the fit may be over
 _TUNING_PASSES = 6  # that a new ridge takes to show its effect
 _FIRST_CHECK = 20  # pass, at the latest; stale gaps can overrate the gap by a fifth of the passes
 _MOST_UNCHECKED = 3  # passes in a row, with a proximal term
@@ -38,7 +39,8 @@ class DualAscent:
         self.problem, self.state, self.monitor, self._scale = problem, state, monitor, ridge_scale
         self.ridge = problem.penalty.ridge  # that the steps see, but for its scale
         self.progress: list[Progress] = []  # with the best guess at the gap after each pass
-        self.next_tuning, self._next_polish = 8, 0
+        self._gaps: list[float] = []  # since the dual variables took their present form
+        self.next_tuning, self._next_polish = _FIRST_TUNING, 0
         self._work = self._best_value = 0.0
         self._mean: Mean | None = None
         self._last: Floats | None = None  # the weights after the last pass, if they are formed
@@ -55,11 +57,14 @@ class DualAscent:
             monitor.solver, n_passes = "dual", len(progress) + 1
             bound, is_proximal = self._take_pass(), self._proximal.covers_all
             # Stale gaps only decide when to look. They say nothing of a proximal term's share.
-            gap = max(monitor.objective - bound, 0.0) if is_proximal else self.state.stale_gap()
+            stale = self.state.stale_gap()
+            gap = max(monitor.objective - bound, 0.0) if is_proximal else stale
             progress.append(Progress(self._work, gap))
+            self._gaps.append(gap)
             target = monitor.tolerance(bound + gap, bound)
             is_slow = self._passes_left(target) > _MANY_PASSES
-            is_due = n_passes >= next_check and (is_proximal or gap * optimism <= target)
+            may_tune = is_proximal and n_passes >= _FIRST_TUNING
+            is_due = n_passes >= next_check and (may_tune or stale * optimism <= target)
             is_due |= n_passes >= _FIRST_CHECK + 1.25 * next_check or monitor.is_last_pass
             if is_due:
                 self._certify()
@@ -113,7 +118,7 @@ class DualAscent:
             if change != 1:
                 self.set_ridge(max(self.ridge * change, least))
                 self.next_tuning = n_passes + _TUNING_PASSES + n_passes // 30
-        if n_passes >= _FIRST_STALL and n_passes.bit_count() == 1:
+        if len(self._gaps) >= _FIRST_STALL and len(self._gaps).bit_count() == 1:
             self._escape_stall()
 
     def _accelerate(self, centre: Floats) -> None:
@@ -122,7 +127,7 @@ class DualAscent:
 
     def _escape_stall(self) -> None:
         """Act if the later half of the passes has not halved the gap."""
-        gaps = [each.gap for each in self.progress]
+        gaps = self._gaps
         if min(gaps) < 0.5 * min(gaps[: len(gaps) // 2]):
             return
         if self.state.stale_gap() < 0.01 * min(gaps):
@@ -181,7 +186,7 @@ class DualAscent:
             hard_gap = problem(mean.weights, np.inf) - bound
             if hard_gap < (monitor.objective - bound) / 4:
                 state.add_entropy()
-                self._mean = None
+                self._mean, self._gaps = None, []
                 self._accelerate(monitor.weights)
 
     def _polish_lasso(self) -> None:
@@ -195,7 +200,8 @@ class DualAscent:
             return
         if monitor.is_done or monitor.objective - state.value() > 0.6 * monitor.target:
             return
-        ridge, gaps = self._proximal.ridge, []
+        ridge = self._proximal.ridge
+        gaps: list[float] = []
         with self._proximal.descent() as descent:
             while len(gaps) < 14 or gaps[-1] < 0.7 * gaps[-7]:
                 ridge = ridge * _POLISH_FACTOR
