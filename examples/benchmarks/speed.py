@@ -139,6 +139,14 @@ def plot_convergence(X, y, peer, path):
     plt.savefig(path, dpi=110)
 
 
+def benchmark_margin():
+    words, y = (part[:2500] for part in workloads.ner_words())
+    model = make_pipeline(TokenFeatures(), ChainSoftmaxMarginTagger(random_state=0))
+    svm = make_pipeline(TokenFeatures(), clone(model[-1]).set_params(beta=np.inf, C=0.1))
+    times = seconds_in_turn(lambda: svm.fit(words, y), lambda: model.fit(words, y), repeat=3)
+    report("2,500 sentences of words, beta=inf, C=0.1", *times, "the default fit")
+
+
 def benchmark_threads():
     X, y = ner()
     X = Vocabulary().extend(X)[1]
