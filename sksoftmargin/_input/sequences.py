@@ -216,7 +216,9 @@ def iterate_sequences(X: Any, name: str = "X", nouns: Nouns = SEQUENCES) -> Iter
             yield sequence.items()
         elif isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
             advice = f"For a single {example}, pass [{name}]."
-            if isinstance(sequence, str) and " " in sequence.strip():
+            if sequence is None:
+                advice = f"Leave out any {example} that is missing, or that nobody has annotated."
+            elif isinstance(sequence, str) and " " in sequence.strip():
                 advice = f"Split text into {part}s first. {advice}"
             elif isinstance(sequence, str) and len(sequence) > 1:
                 advice = (

@@ -31,7 +31,7 @@ from sksoftmargin._input.indexing import safe_indexing
 from sksoftmargin._input.labels import require_y, warn_of_near_duplicates
 from sksoftmargin._input.sequences import list_sequences
 from sksoftmargin._input.weights import check_weights
-from sksoftmargin._meta.highlight import EntityList
+from sksoftmargin._meta.entity_lists import EntityList, EntityLists
 from sksoftmargin._meta.temperature import at_temperature, entity_temperature
 from sksoftmargin._meta.text_examples import Annotated, TrainingSet, cut, cut_features, stand_ins
 from sksoftmargin._wrapped import (
@@ -335,7 +335,7 @@ class TextTagger(TaggerWrapper):
         else:
             spans = find_all_spans(tagger.predict(features), "the prediction")
             found = [[Entity(*span, math.nan) for span in of_text] for of_text in spans]
-        return list(map(EntityList, map(in_characters, found, offsets), texts))
+        return EntityLists(map(EntityList, map(in_characters, found, offsets), texts))
 
     def tokenize(self, X: Any) -> list[list[tuple[int, int]]]:
         """Cut texts into the tokens that the tagger sees.
@@ -373,9 +373,6 @@ class TextTagger(TaggerWrapper):
 
     def predict(self, X: Any) -> list[list[Entity]]:
         """Find the entities that the tagger's ``decoder`` chooses.
-
-        scikit-learn's ``cross_val_predict`` cannot join these lists. For held-out predictions, use
-        ``cross_validate`` with ``return_estimator=True`` and ``return_indices=True``.
 
         Parameters
         ----------

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from sksoftmargin import (
@@ -23,7 +23,7 @@ from sksoftmargin import (
     SoftmaxMarginSearchCV,
     TextTagger,
 )
-from sksoftmargin._meta.highlight import EntityList
+from sksoftmargin._meta.entity_lists import EntityList
 from sksoftmargin.datasets import read_spans
 from sksoftmargin.features import TokenFeatures
 from sksoftmargin.metrics import span_f1_scorer, span_recall_scorer
@@ -56,7 +56,7 @@ def model():
 def test_entities_come_back_in_characters_as_lists(model):
     predicted = model.predict(TEXTS)
     assert offsets(predicted) == SPANS
-    assert type(predicted) is list
+    assert isinstance(predicted, list)
     assert predicted == [list(entities) for entities in predicted] == model.predict_spans(TEXTS)
     assert json.loads(json.dumps(predicted))[0][0][:3] == ["LOC", 11, 15]
     assert all(0.5 < entity.probability < 1 for entities in predicted for entity in entities)
@@ -148,6 +148,7 @@ def test_spans_that_do_not_fit_are_counted_with_their_places():
         (pd.DataFrame({"text": TEXTS}), SPANS, "one column"),
         (["a"], [[]], "no span"),
         (TEXTS, None, "requires y"),
+        (TEXTS, [*SPANS[1:], None], r"y\[18\] is None. Leave out"),
     ],
 )
 def test_bad_input_leaves_the_model_as_it_was(model, texts, spans, message):
@@ -218,3 +219,12 @@ def test_fashion_brands_with_no_settings(data_dir):
 def test_types_that_differ_in_case_or_spaces_are_named():
     with pytest.warns(UserWarning, match="differ only in case or spaces.*'LOC', 'loc '"):
         TextTagger().fit(["To Oslo", "To Lima"], [[(3, 7, "LOC")], [(3, 7, "loc ")]])
+
+
+@pytest.mark.parametrize(("stop", "n_jobs"), [(16, None), (None, None), (None, 2)])
+def test_cross_val_predict_gives_each_text_its_entities(stop, n_jobs):
+    texts, spans, model = TEXTS[:stop], SPANS[:stop], TextTagger(tagger())
+    half = len(texts) - len(texts) // 2
+    found = cross_val_predict(model, texts, spans, cv=KFold(2), n_jobs=n_jobs)
+    assert found.shape == (len(texts),)
+    assert found[half:].tolist() == model.fit(texts[:half], spans[:half]).predict(texts[half:])

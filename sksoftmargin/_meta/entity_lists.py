@@ -1,4 +1,4 @@
-"""Draw a text's entities in a notebook."""
+"""The lists in which entities are returned: a notebook draws them, and numpy can join them."""
 
 from collections.abc import Iterable
 from html import escape
@@ -6,7 +6,19 @@ from operator import attrgetter
 from typing import Any
 from zlib import crc32
 
+from sksoftmargin._core.offsets import object_array
 from sksoftmargin._core.schemes import Entity
+from sksoftmargin._core.typing import Array
+
+
+class EntityLists(list[list[Entity]]):
+    """The entities of several texts. To numpy, and so to ``cross_val_predict``, each is one item.
+
+    It stays itself in a pickle, for the sake of worker processes, so it must keep its import path.
+    """
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return object_array(self)
 
 
 class EntityList(list[Entity]):
