@@ -104,8 +104,8 @@ class TextTagger(TaggerWrapper):
         A chain tagger, which gets ``features`` in front of it, or a pipeline from lists of words
         to tags. It may be a search. One that is calibrated or frozen keeps its probabilities. The
         tags are in the scheme of its ``constraints``, or else BIO, and every type gets all of them.
-        None is ``ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)``, whose parameters
-        can be searched as ``estimator__C`` and so on.
+        None is ``ChainSoftmaxMarginTagger(constraints="bioes", fit_intercept=False,
+        random_state=0)``, whose parameters can be searched as ``estimator__C`` and so on.
     features : TokenFeatures, default=None
         What the tagger sees of each word, such as a word list or an
         :class:`~sksoftmargin.features.Encoder`. None is ``TokenFeatures()``, unless ``estimator``
@@ -138,8 +138,8 @@ class TextTagger(TaggerWrapper):
     Examples
     --------
     >>> from sksoftmargin import TextTagger
-    >>> texts = ["We flew to Oslo.", "Lima is far.", "They moved to New York.", "I went to Bern."]
-    >>> spans = [[(11, 15, "LOC")], [(0, 4, "LOC")], [(14, 22, "LOC")], [(10, 14, "LOC")]]
+    >>> texts = ["We flew to Oslo.", "Lima is far.", "They moved to New York, by sea."]
+    >>> spans = [[(11, 15, "LOC")], [(0, 4, "LOC")], [(14, 22, "LOC")]]
     >>> model = TextTagger().fit(texts, spans)
     >>> model.predict(["We moved to Accra."])
     [[Entity(type='LOC', start=12, stop=17, probability=0...)]]
@@ -196,7 +196,8 @@ class TextTagger(TaggerWrapper):
         return tags
 
     def _default_estimator(self) -> Any:
-        return ChainSoftmaxMarginTagger(constraints="bioes", random_state=0)
+        # On a few dozen texts an intercept costs recall, and on more it gains next to nothing.
+        return ChainSoftmaxMarginTagger(constraints="bioes", fit_intercept=False, random_state=0)
 
     def _with_features(self) -> Any:
         """Return a new estimator from lists of words to tags."""
