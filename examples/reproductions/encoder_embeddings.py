@@ -4,10 +4,11 @@
     SKSOFTMARGIN_DATA=<folder> python examples/reproductions/encoder_embeddings.py wnut17 --search
     SKSOFTMARGIN_DATA=<folder> python examples/reproductions/encoder_embeddings.py conll2003
 
-The encoder is RoBERTa (Liu and others 2019), loaded by name, and it reads a sentence at a time.
-Settings are chosen on the development set. Each step prints its CPU time, and the most memory that
-the process has had so far, which needs Linux. WNUT-17 is by Derczynski, Nichols, van Erp and
-Limsopatham (2017), and CoNLL-2003 by Tjong Kim Sang and De Meulder (2003).
+The encoder is RoBERTa (Liu and others 2019), loaded by name. A text is a sentence, or with
+--documents a whole article of CoNLL-2003. Settings are chosen on the development set. Each step
+prints its CPU time, and the most memory that the process has had so far, which needs Linux. WNUT-17
+is by Derczynski, Nichols, van Erp and Limsopatham (2017), and CoNLL-2003 by Tjong Kim Sang and De
+Meulder (2003).
 """
 
 import argparse
@@ -17,6 +18,8 @@ import resource
 import time
 from pathlib import Path
 
+import numpy as np
+
 from sksoftmargin import SoftmaxMarginSearchCV, TextTagger
 from sksoftmargin.datasets import convert_tags, fetch_wnut17, read_conll
 from sksoftmargin.features import Encoder, TokenFeatures
@@ -25,17 +28,24 @@ ENCODER = Encoder("FacebookAI/roberta-base")
 THRESHOLDS = [0.1, 0.2, 0.3, 0.4, 0.5]
 
 
-def load(name):
+def load(name, joins=False):
     """Return the texts and spans of the training, development and test sets."""
     folder = os.environ["SKSOFTMARGIN_DATA"]
     if name == "wnut17":
         parts = [fetch_wnut17(part, data_home=folder) for part in ("train", "dev", "test")]
     else:
-        parts = [read_conll(Path(folder, name, f"eng.{s}")) for s in ("train", "testa", "testb")]
-    return [
-        (list(map(" ".join, words)), list(map(spans_of, words, convert_tags(tags, "bio"))))
-        for words, tags in parts
-    ]
+        parts = [read(Path(folder, name, f"eng.{s}"), joins) for s in ("train", "testa", "testb")]
+    return [(list(map(" ".join, words)), list(map(spans_of, words, tags))) for words, tags in parts]
+
+
+def read(path, joins):
+    """Return the words and BIO tags of each sentence, or of each document."""
+    words, tags, documents = read_conll(path, return_documents=True)
+    parts = words, list(convert_tags(tags, "bio"))
+    if not joins:
+        return parts
+    members = [np.flatnonzero(documents == number) for number in np.unique(documents)]
+    return [[[item for n in own for item in part[n]] for own in members] for part in parts]
 
 
 def spans_of(words, tags):
@@ -80,8 +90,9 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", choices=["wnut17", "conll2003"])
     parser.add_argument("--search", action="store_true", help="also run the default search")
+    parser.add_argument("--documents", action="store_true", help="join an article's sentences")
     options = parser.parse_args(arguments)
-    train, dev, test = load(options.data)
+    train, dev, test = load(options.data, options.documents)
 
     # This fills the cache, so the later steps do not encode.
     for name, (texts, _) in ("train", train), ("dev", dev), ("test", test):
