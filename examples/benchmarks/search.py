@@ -1,4 +1,4 @@
-"""Time the default SoftmaxMarginSearchCV against GridSearchCV on its first 15 candidates.
+"""Time the default SoftmaxMarginSearchCV against GridSearchCV on 5 betas times 3 values of C.
 
     SKSOFTMARGIN_DATA=<folder> python examples/benchmarks/search.py [names]
 

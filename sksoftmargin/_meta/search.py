@@ -34,8 +34,9 @@ class SoftmaxMarginSearchCV(Versioned, GridSearchCV):
     param_grid : dict or list of dicts, default=None
         The candidates. The default runs from a CRF to a structured SVM: beta is 0.01, 1, 4, 10
         and inf, and C is 0.1, 1 and 10 times ``max(1 / beta, 0.1)``, since lowering beta alone
-        also regularises harder. Further powers of ten are tried until the winner's C is inside.
-        Where scores are level, a beta up to 1 wins, or else the lowest.
+        also regularises harder. Further powers of ten are tried until the winner's C is inside, and
+        only so does inf get its slow ``C=1``. Where scores are level, the lower beta wins, down to
+        1, and then the lower C.
     extra_grid : dict, default=None
         Further parameters and their values, each tried with every candidate. Values of beta or C
         replace those of the default grid, in which C follows beta unless it is given.

@@ -66,7 +66,8 @@ class DefaultGrid:
     def cells(self) -> list[Cell]:
         steps = (-1, 0, 1) if self._most_steps else (0,)
         cells = itertools.product(dict.fromkeys(self._betas), steps, range(len(self._extras)))
-        return list(itertools.starmap(Cell, cells))
+        # A hard margin with a large C is by far the slowest fit, so it waits until it is wanted.
+        return [cell for cell in map(Cell._make, cells) if cell.beta < np.inf or cell.step < 1]
 
     def params(self, cell: Cell) -> Parameters:
         unit, factor = max(1 / cell.beta, 0.1), 10 ** abs(cell.step)

@@ -99,9 +99,10 @@ class Race:
             return []
         # Among equals the middle of the grid wins, so that a plateau is not walked to its end.
         order = sorted(scores, key=lambda cell: (-_mean(scores[cell]), _off_centre(cell)))
-        # Down to 1, a lower beta is quicker to fit, and has better probabilities.
+        # Down to the usual values, a lower beta or C is quicker and has better probabilities.
         level = [cell for cell in order if _is_level(scores[cell], scores[order[0]])]
-        leader = min(level, key=lambda cell: max(cell.beta, 1))
+        is_first = table.shape[1] == 1  # On tiny features, C must first climb by tiny gains.
+        leader = min(level, key=lambda cell: (max(cell.beta, 1), is_first or max(cell.step, 0)))
         return [leader, *(cell for cell in order if cell != leader)]
 
     def _next(self, ranking: list[Cell], metric: str) -> list[Cell]:

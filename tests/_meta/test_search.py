@@ -382,9 +382,9 @@ def test_extra_parameters_multiply_the_default_grid():
     extra = {"fit_intercept": [True, False], "beta": [2, np.inf]}
     search = SoftmaxMarginSearchCV(SoftmaxMarginClassifier(), extra_grid=extra, cv=2).fit(*IRIS)
     found = {
-        (p["beta"], round(p["C"], 9), p["fit_intercept"]) for p in search.cv_results_["params"][:12]
+        (p["beta"], round(p["C"], 9), p["fit_intercept"]) for p in search.cv_results_["params"][:10]
     }
-    Cs = {2: [0.05, 0.5, 5], np.inf: [0.01, 0.1, 1]}
+    Cs = {2: [0.05, 0.5, 5], np.inf: [0.01, 0.1]}
     assert found == {(beta, C, on) for beta in Cs for C in Cs[beta] for on in (True, False)}
 
 

@@ -25,7 +25,9 @@ def race(score, model=None, **options):
 
 
 def peak(best_beta, best_step):
-    return lambda beta, step, fold: -abs(np.log(min(beta, 30) / best_beta)) - abs(step - best_step)
+    return lambda beta, step, fold: (
+        -abs(np.log(min(beta, 30) / min(best_beta, 30))) - abs(step - best_step)
+    )
 
 
 def test_only_the_contenders_get_more_folds_and_a_tighter_tolerance():
@@ -39,10 +41,10 @@ def test_only_the_contenders_get_more_folds_and_a_tighter_tolerance():
     search = race(peak(4, 0), Noting(tol=1e-5))
     results = search.cv_results_
     assert search.best_params_ == {"beta": 4, "C": 0.25}
-    assert tols == [0.05] * 15 + [0.02] * 12 + [1e-5]
+    assert tols == [0.05] * 14 + [0.02] * 12 + [1e-5]
     assert sorted(zip(results["rank_test_score"], results["n_folds"], results["tol"])) == [
         (rank, *reached)
-        for rank, reached in enumerate([(5, 0.02)] * 2 + [(2, 0.02)] + [(1, 0.05)] * 12, 1)
+        for rank, reached in enumerate([(5, 0.02)] * 2 + [(2, 0.02)] + [(1, 0.05)] * 11, 1)
     ]
 
 
@@ -61,7 +63,7 @@ def test_means_can_be_compared_although_folds_differ():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("beta", "step"), [(1, -4), (10, 3)])
+@pytest.mark.parametrize(("beta", "step"), [(1, -4), (10, 3), (np.inf, 1)])
 def test_it_walks_on_until_the_winner_is_inside(beta, step):
     search = race(peak(beta, step))
     C = max(1 / beta, 0.1) * 10.0**step
@@ -73,6 +75,14 @@ def test_it_walks_on_until_the_winner_is_inside(beta, step):
 def test_later_folds_can_move_the_winner_beyond_the_grid():
     search = race(lambda beta, step, fold: peak(1, 3 if fold else 0.4)(beta, step, fold))
     assert search.best_params_ == {"beta": 1, "C": 1000}
+
+
+@pytest.mark.parametrize(("lead", "C"), [([0.1, -0.1] * 3, 1), ([0.01] * 5, 10)])
+def test_a_larger_C_wins_only_by_a_clear_lead(lead, C):
+    def score(beta, step, fold):
+        return 1 - abs(np.log(min(beta, 30))) - abs(step - 0.5) + (step == 1) * lead[fold]
+
+    assert race(score).best_params_ == {"beta": 1, "C": C}
 
 
 def test_given_values_of_C_are_the_only_ones():
@@ -143,7 +153,7 @@ def test_folds_are_kept_between_rounds_while_there_is_room(has_room, monkeypatch
     SoftmaxMarginSearchCV(model, cv=3, refit=False, verbose=1).fit(*IRIS)
     assert (sizes == [100, 50] * 3) == has_room
     printed = capsys.readouterr().out
-    assert printed.startswith("Fitting 1 of 3 folds for each of 15 candidates")
+    assert printed.startswith("Fitting 1 of 3 folds for each of 14 candidates")
     assert "Best score in round 3: {" in printed
 
 
