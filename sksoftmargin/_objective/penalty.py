@@ -29,6 +29,7 @@ class Penalty:
     l1_ratio: float
     pair_floor: Floats
     intercepts: slice = field(default_factory=lambda: slice(0))
+    intercept_unit: float = 1.0  # It makes up for a constant feature that is so many times larger.
 
     @property
     def ridge(self) -> float:
@@ -40,7 +41,7 @@ class Penalty:
 
     @property
     def intercept_ridge(self) -> float:
-        return _INTERCEPT_RIDGE / self.C
+        return _INTERCEPT_RIDGE * self.intercept_unit**2 / self.C
 
     def ridges(self, n_rows: int, least: float = 0.0) -> Floats:
         """Return the ridge of each row, as a column; but for intercepts, at least ``least``."""

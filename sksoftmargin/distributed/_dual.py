@@ -37,12 +37,13 @@ class ShardedAscent(DualAscent):
         return least, self._coupling * most
 
     def adapt(self, is_checked: bool, is_slow: bool) -> None:
-        """Lower the ridge of hard margins, since its first guess is on the safe side."""
-        is_due = (
-            is_checked and not self.state.has_entropy and len(self.progress) >= self.next_tuning
-        )
+        """Steady a centre that swings. For hard margins the first ridge is on the safe side."""
+        is_due = is_checked and len(self.progress) >= self.next_tuning
         if is_due and self.state.stale_gap() > _MOST_SHARE * self.monitor.gap:
-            self.set_ridge(self.ridge / 2)
+            if self.state.has_entropy:
+                self.calm()
+            else:
+                self.set_ridge(self.ridge / 2)
             self.next_tuning = len(self.progress) + _TUNING_ROUNDS
 
 

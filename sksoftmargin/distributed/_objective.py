@@ -17,6 +17,10 @@ from sksoftmargin.distributed._cluster import Cluster, reduce, task
 
 _MAX_ATTEMPTS = 10  # at one round
 
+# A larger constant feature lets the intercepts take longer steps against the shards' proximal term.
+# On text, a unit of 1 takes up to ten times as many rounds, and one of 10 takes more too.
+_INTERCEPT_UNIT = 4.0
+
 
 class ShardedObjective(Objective):
     """Each call is a round: weights go out to the shards, and one sum comes back.
@@ -53,8 +57,10 @@ class ShardedObjective(Objective):
         n_features = int(total.rows[-1])
         sums = np.zeros((n_features + 1, 2))
         sums[total.rows] = total.table
-        self.centring = Centring.of(sums, 1, problem.constant_for(sums[-1, 0] or 1.0))
-        self.penalty = replace(self.penalty, intercepts=slice(n_features, n_features + 1))
+        constant = _INTERCEPT_UNIT * problem.constant_for(sums[-1, 0] or 1.0)
+        self.centring = Centring.of(sums, 1, constant)
+        rows = slice(n_features, n_features + 1)
+        self.penalty = replace(self.penalty, intercepts=rows, intercept_unit=_INTERCEPT_UNIT)
         return [task(_shard.centre, shard, self.centring) for shard in shards]
 
     @property

@@ -86,12 +86,12 @@ def test_the_classifier(inline, form, parameters):
     assert np.mean(model.predict(X) == alone.predict(X)) > 0.95
 
 
-@pytest.mark.parametrize("solver", ["dual", "lbfgs"])
-def test_shards_centre_a_column_that_one_of_them_lacks(inline, solver):
+@pytest.mark.parametrize(("solver", "C"), [("dual", 0.1), ("dual", 1), ("lbfgs", 0.1)])
+def test_shards_centre_a_column_that_one_of_them_lacks(inline, solver, C):
     X, y = dicts()
     X[5:] = [[token | {"age": 9 + len(x)} for token in x] for x in X[5:]]
-    model = fit_sharded(tagger(solver=solver, C=0.1), cut(X, y, 5, 30))
-    assert_same_optimum(model, tagger(C=0.1).fit(X, y))
+    model = fit_sharded(tagger(solver=solver, C=C, max_iter=500), cut(X, y, 5, 30))
+    assert_same_optimum(model, tagger(C=C).fit(X, y))
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
 
 

@@ -279,7 +279,7 @@ for _ in range(int(sys.argv[2])):
         trace = error.__traceback__
         while trace.tb_next:
             trace = trace.tb_next
-        assert trace.tb_frame.f_code.co_name in ("expect", "require_memory"), error
+        assert trace.tb_frame.f_code.co_name in ("require", "require_memory"), error
         refused += 1
     else:
         assert found[:2] == sound[:2] and np.isfinite(found.state).all()

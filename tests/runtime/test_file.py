@@ -30,6 +30,7 @@ from tests.released import portable
 
 FOLDER = Path(portable.__file__).with_name("portable_1")
 FILES = {path.stem: path.read_bytes() for path in FOLDER.glob("*.model")}
+EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 ODD_VALUES = [None, True, -1, 0, 1.5, 2**40, 10**400, "", "(", "x[0]", [], [[]], [2**31] * 2, {}]
 
 
@@ -75,7 +76,7 @@ def damage_header(node, rng):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_damaged_file_is_refused_or_predicts_within_bounds(tmp_path, name):
-    path, rng, X = tmp_path / "model", random.Random(0), portable.EXPECTED[name]["X"]
+    path, rng, X = tmp_path / "model", random.Random(0), EXPECTED[name]["X"]
     deadline, n_refused = time.process_time() + 60, 0
     tracemalloc.start()
     for trial in range(450):

@@ -80,6 +80,8 @@ class DualAscent:
             )
             if is_proximal:
                 self.adapt(is_due, is_slow)
+                if len(self._gaps) >= _FIRST_STALL and len(self._gaps).bit_count() == 1:
+                    self._escape_stall()
             elif is_slow and fits_in_memory(PROXIMAL_TABLES * self.problem.table_bytes):
                 self._accelerate(self._mean.weights if self._mean else self._weights())
             yield progress[-1]
@@ -101,6 +103,10 @@ class DualAscent:
             if centre is not None:
                 self._proximal.restart(centre, covers_all=True)
 
+    def calm(self) -> None:
+        """Take momentum from the centre, for good."""
+        self._proximal.calm()
+
     def adapt(self, is_checked: bool, is_slow: bool) -> None:
         """Tune the proximal term after a pass, which may have had its gap checked."""
         monitor, n_passes = self.monitor, len(self.progress)
@@ -118,8 +124,6 @@ class DualAscent:
             if change != 1:
                 self.set_ridge(max(self.ridge * change, least))
                 self.next_tuning = n_passes + _TUNING_PASSES + n_passes // 30
-        if len(self._gaps) >= _FIRST_STALL and len(self._gaps).bit_count() == 1:
-            self._escape_stall()
 
     def _accelerate(self, centre: Floats) -> None:
         if self.guess_ridge() > 2 * self.ridge:
@@ -184,7 +188,9 @@ class DualAscent:
         if mean and not (state.has_entropy or problem.beta == np.inf or monitor.has_converged):
             # Not the monitor's weights and bound, which may stem from a start that was softer.
             hard_gap = problem(mean.weights, np.inf) - bound
-            if hard_gap < (monitor.objective - bound) / 4:
+            # On shards the monitor lags a round behind, so its word needs confirming.
+            enough = bound + 4 * hard_gap
+            if enough < monitor.objective and enough < problem(mean.weights):
                 state.add_entropy()
                 self._mean, self._gaps = None, []
                 self._accelerate(monitor.weights)

@@ -8,6 +8,7 @@ restarts by the gradient test of O'Donoghue and Candes (2015).
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,7 @@ class Proximal:
     def __init__(self, penalty: Penalty, descent: Floats, centre: Floats) -> None:
         self.table, self._penalty = descent, penalty
         self.ridge: Any = penalty.ridge
+        self._most_moves = sys.maxsize  # that count towards the momentum
         self.restart(centre, covers_all=False)
         self._add_pull()
 
@@ -57,12 +59,16 @@ class Proximal:
         """Move the centre to the covered weights, and beyond while they keep their course."""
         course = weights - self._previous
         has_turned = dot(self._centre, course) > dot(weights, course)
-        self._n_moves = 0 if has_turned else self._n_moves + 1
+        self._n_moves = 0 if has_turned else min(self._n_moves + 1, self._most_moves)
         own = self._penalty.ridge if self.covers_all else self._penalty.intercept_ridge
         root = np.sqrt(own / self.ridge)
         course *= np.minimum((1 - root) / (1 + root), self._n_moves / (self._n_moves + 3))
         course += weights
         self._centre, self._previous = course, weights
+
+    def calm(self) -> None:
+        """Restart the momentum, and keep it below what it has reached."""
+        self._n_moves, self._most_moves = 0, max(self._n_moves, 4) // 2
 
     def _add_pull(self) -> None:
         penalty, centre = self._penalty, self._centre
