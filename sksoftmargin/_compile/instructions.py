@@ -17,8 +17,8 @@ def _has(feature: str) -> bool:
 
 
 # Only AVX-512 masks the end of a row for free. AVX stores through a mask slowly, and SSE and NEON
-# have no masks, so there the end of a row is taken number by number.
-HAS_MASKS = _has("avx512f")
+# have no masks, nor has Python. There the end of a row is taken number by number.
+HAS_MASKS = _has("avx512f") and not numba.config.DISABLE_JIT
 if HAS_MASKS:
     _REGISTER, LANES, BAND = 8, 16, 16
 elif _has("avx"):
