@@ -77,7 +77,9 @@ def make_tagger(crf: Any) -> ChainSoftmaxMarginTagger:
         strength = c1 + 2 * c2 or 2 * _LEAST_C2
         tagger.set_params(C=1 / strength, l1_ratio=c1 / strength)
         if c2:
-            tagger.set_params(tol=1e-4)  # Left to itself, CRFsuite gets about this close.
+            # Left to itself, CRFsuite gets about this close. Without l1 our weights are far better
+            # than their gap, and near the lasso a smaller gap would take too long to prove.
+            tagger.set_params(tol=1e-5 if 0 < c1 <= 10 * c2 else 1e-4)
     else:
         tagger.set_params(C=1e30 if crf.pa_type == 0 else c, max_iter=max_iter or _ONLINE_PASSES)
     return tagger

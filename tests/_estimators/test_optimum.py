@@ -68,9 +68,10 @@ def test_an_unfinished_fit_warns_with_a_true_gap(kind, solver, beta, l1_ratio):
 
 
 @pytest.mark.parametrize(("beta", "tol"), [(300, 1e-3), (1000, 1e-3), (1e4, 1e-4)])
-def test_the_dual_converges_where_the_entropy_is_just_above_the_tolerance(beta, tol):
+@pytest.mark.parametrize("seed", [0, 6])
+def test_the_dual_converges_where_the_entropy_is_just_above_the_tolerance(beta, tol, seed):
     X, y = make_digit_dates(30, random_state=0)
-    model = ChainSoftmaxMarginTagger(beta=beta, tol=tol, solver="dual", random_state=0)
+    model = ChainSoftmaxMarginTagger(beta=beta, tol=tol, solver="dual", random_state=seed)
     model.set_params(max_iter=2000).fit(X, y)
     assert model.dual_gap_ <= tol * model.objective_
 

@@ -26,8 +26,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 
 
 def load(path):
-    if "search" in path.stem and parse_version(sklearn.__version__) < parse_version("1.9"):
-        pytest.skip("It holds a scorer of scikit-learn 1.9, which earlier versions cannot open")
+    holds_theirs = "search" in path.stem or path.stem == "stacked"
+    if holds_theirs and parse_version(sklearn.__version__) < parse_version("1.9"):
+        pytest.skip("It holds an object of scikit-learn 1.9, which earlier versions cannot use")
     return pickle.loads(path.read_bytes())
 
 

@@ -27,6 +27,7 @@ _TUNING_PASSES = 6  # that a new ridge takes to show its effect
 _FIRST_CHECK = 20  # pass, at the latest; stale gaps can overrate the gap by a fifth of the passes
 _MOST_UNCHECKED = 3  # passes in a row, with a proximal term
 _FIRST_STALL = 128  # pass after which a stall is looked for, and again whenever they have doubled
+_MOST_PATIENCE = 1024  # passes, before a ridge that seems too high is lowered
 _POLISH_FACTOR = 0.7  # on the ridge, for each pass that polishes the lasso's dual point
 
 
@@ -134,10 +135,12 @@ class DualAscent:
         gaps = self._gaps
         if min(gaps) < 0.5 * min(gaps[: len(gaps) // 2]):
             return
-        if self.state.stale_gap() < 0.01 * min(gaps):
+        # With momentum, the gap takes passes in proportion to this root to fall at all.
+        patience = min(4 * (self.ridge * self.problem.penalty.C) ** 0.5, _MOST_PATIENCE)
+        if self.state.stale_gap() >= 0.01 * min(gaps):
+            self.passes_per_centre *= 2  # The passes lag behind the centre, and both go in circles.
+        elif len(gaps) >= patience or not self.state.has_entropy:
             self.set_ridge(self.ridge / 8)  # The centre holds the weights back.
-        else:
-            self.passes_per_centre *= 2  # The passes lag behind it, and both go in circles.
 
     # Passes and proofs
 
