@@ -1,5 +1,6 @@
 """The parts of the docstrings that the estimators share."""
 
+import inspect
 from typing import TypeVar
 
 from sksoftmargin._core.saving import public
@@ -85,5 +86,7 @@ _SHARED = {
 
 def public_estimator(estimator: Class) -> Class:
     """Fill in the shared docstring parts, and give the class the module that pickles record."""
-    estimator.__doc__ = (estimator.__doc__ or "") % _SHARED
+    # From 3.13 on, Python takes the indentation from docstrings.
+    parts = {name: text.replace("\n    ", "\n") for name, text in _SHARED.items()}
+    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "") % parts
     return public()(estimator)

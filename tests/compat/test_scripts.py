@@ -235,7 +235,7 @@ def test_scikit_learn_treats_it_alike(on_both):
 
 
 def test_eli5_explains_it(on_both):
-    eli5 = pytest.importorskip("eli5")
+    eli5 = pytest.importorskip("eli5", exc_type=ImportError)  # It lags behind scikit-learn.
 
     def script(library):
         explanation = eli5.explain_weights(fit(library), top=3)

@@ -26,9 +26,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 
 
 def load(path):
-    holds_theirs = "search" in path.stem or path.stem == "stacked"
-    if holds_theirs and parse_version(sklearn.__version__) < parse_version("1.9"):
-        pytest.skip("It holds an object of scikit-learn 1.9, which earlier versions cannot use")
+    version = parse_version(sklearn.__version__).release[:2]
+    if "search" in path.stem and version < (1, 9):
+        pytest.skip("It holds a scorer of scikit-learn 1.9, which earlier versions cannot open")
+    if path.stem == "stacked" and version != (1, 9):
+        pytest.skip("It holds a LogisticRegression, which only scikit-learn 1.9 can use")
     return pickle.loads(path.read_bytes())
 
 
