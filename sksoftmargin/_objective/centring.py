@@ -12,7 +12,9 @@ import numpy as np
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._input.node_features import NodeFeatures
 
-FULL_ENOUGH = 0.25  # the share of non-zeros in those sparse columns that have any
+# The share of non-zeros in those sparse columns that have any. Centring fills them, so a pass
+# then takes up to its inverse times as long.
+FULL_ENOUGH = 1 / 3
 
 
 class Centring(NamedTuple):
