@@ -4,7 +4,6 @@ import _thread
 import multiprocessing
 import pickle
 import re
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -199,19 +198,11 @@ def test_a_failed_fit_changes_nothing(kind, is_fitted, parameters, error):
         assert pickle.dumps(vars(model)) == before
 
 
-@pytest.fixture
-def interruptible():
-    """A job that a shell starts in the background inherits deafness to Ctrl-C."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_a_fit_and_changes_nothing(corpus, n_jobs):
     model = ChainSoftmaxMarginTagger(solver="online", C=0.02, tol=0.5, n_jobs=n_jobs).fit(*corpus)
-    model.set_params(tol=0, max_iter=10**9)  # It would never end.
+    model.set_params(tol=0, max_iter=10**4)  # It would take a minute.
     before = pickle.dumps(model)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, _thread.interrupt_main).start()

@@ -219,6 +219,7 @@ def test_an_exception_comes_through_as_itself(n_jobs, solver, kind, monkeypatch)
     assert_allclose(model.fit(X, y).objective_, least_objective(Subsets(), X, y, 1), rtol=1e-2)
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_ends_a_fit():
     is_running = threading.Event()
 
@@ -230,13 +231,9 @@ def test_ctrl_c_ends_a_fit():
     interrupter = threading.Thread(
         target=lambda: is_running.wait(300) and signal.raise_signal(signal.SIGINT), daemon=True
     )
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            interrupter.start()
-            Estimator(Endless(), solver="online", tol=0, max_iter=10**5).fit(X, y)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        interrupter.start()
+        Estimator(Endless(), solver="online", tol=0, max_iter=10**5).fit(X, y)
 
 
 @pytest.mark.parametrize(
