@@ -72,11 +72,15 @@ class TransitionScorer(NamedTuple):
         return cls(floor, features.tables.n_rows(n_states), features, np.empty(floor.shape))
 
     @property
+    def n_sparse_rows(self) -> int:
+        return int(self.features.indices.max(initial=0) + 1) * int(self.floor.shape[1])
+
+    @property
     def most_sparse_rows(self) -> int:
-        indptr, indices, _, tables = self.features
+        indptr, _, _, tables = self.features
         so_far = np.append(0, np.diff(indptr)[tables.tokens].cumsum())
-        most = min(np.diff(so_far[tables.offsets]).max(initial=0), indices.max(initial=0) + 1)
-        return int(most * self.floor.shape[1])
+        most = np.diff(so_far[tables.offsets]).max(initial=0) * self.floor.shape[1]
+        return min(int(most), self.n_sparse_rows)
 
     def fork(self) -> Self:
         return self._replace(gradient=np.empty(self.floor.shape))

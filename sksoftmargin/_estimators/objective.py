@@ -155,9 +155,11 @@ def to_table(estimator: Estimator, model: Model, problem: Problem) -> Floats:
     """Return the weights of a model, which must not be pruned, as the solvers' table."""
     blocks = estimator._pack(model)
     table = blocks._replace(intercept=blocks.intercept * estimator.fit_intercept).table()
-    if len(problem.active) and table.shape != problem.shape:
+    is_kept, (n_rows, n_states) = problem.centring.is_kept, problem.shape
+    shape = n_rows if is_kept is None else len(is_kept), n_states
+    if len(problem.active) and table.shape != shape:
         raise ValueError(
-            f"The fitted arrays make a table of shape {table.shape}; expected {problem.shape}."
+            f"The fitted arrays make a table of shape {table.shape}; expected {shape}."
         )
     if not table.max(initial=0.0) < np.inf:
         raise ValueError("The fitted arrays hold NaN or infinity.")

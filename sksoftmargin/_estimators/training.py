@@ -29,6 +29,7 @@ from sksoftmargin._estimators.objective import (
 from sksoftmargin._estimators.settings import Settings
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._objective.problem import Problem
+from sksoftmargin._objective.screening import screened
 from sksoftmargin._solvers.dual.state import SolvedBlocks
 from sksoftmargin._solvers.monitor import EarlyStopping, Monitor
 from sksoftmargin._solvers.online import (
@@ -66,6 +67,8 @@ def train(
         data, validation = hold_out_examples(estimator, data, rng)
     model, problem = new_problem(estimator, settings, data)
     problem = problem.centred()
+    if settings.solver != "online":  # Its state must suit the batches that partial_fit may bring.
+        problem = screened(problem)
     score = validation and validator(estimator, model, problem, data.inputs.columns, *validation)
     key = _data_key(estimator, model, problem, data.inputs) if settings.keeps_state else ""
 

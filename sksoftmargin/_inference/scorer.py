@@ -6,7 +6,7 @@ scorer* says how the pair weights score an example's pairs.
 
 Every step reads and changes all the pair weights. Weights of pairs that are many, and that an
 example uses few of, go among the sparse rows instead. Their scorer implements the three methods for
-those, and has ``most_sparse_rows``, the most that one example uses.
+those, and has ``n_sparse_rows``, which come first, and ``most_sparse_rows``, for one example.
 """
 
 from typing import Any, NamedTuple, Protocol, Self

@@ -48,6 +48,19 @@ class NodeFeatures(NamedTuple):
         dense = self.dense[:, columns[n_sparse:] - self.n_sparse]
         return pack_features(self.sparse_block()[:, columns[:n_sparse]], dense, self.bias)
 
+    def keep_sparse(self, is_kept: Array) -> "NodeFeatures":
+        """Keep the marked sparse features, and all else."""
+        columns = np.where(is_kept, is_kept.cumsum() - 1, -1).astype(np.int32)[self.indices]
+        entries = np.flatnonzero(columns >= 0)
+        return self._replace(
+            indptr=frozen(entries.searchsorted(self.indptr), np.int64),
+            indices=frozen(columns[entries], np.int32),
+            values=frozen(
+                self.values[entries if len(self.values) else slice(0)], self.values.dtype
+            ),
+            n_sparse=int(is_kept.sum()),
+        )
+
     def design_matrix(self) -> Matrix:
         """Return all columns, the constant last; sparse if any block is."""
         constants = self._by_turns(self.bias * sp.eye_array(self.n_intercepts))

@@ -1,15 +1,15 @@
-"""The coordinates in which a model with intercepts is trained.
+"""The coordinates in which a model is trained.
 
 Solvers see centred features, whose intercepts are the scores of an average node. Those have next
 to no penalty (see `Penalty`), so a constant added to a column changes nothing but the intercepts
-that the user sees.
+that the user sees. Nor do solvers see the features that an l1 penalty is sure to keep at zero.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from sksoftmargin._core.typing import Floats
+from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._input.node_features import NodeFeatures
 
 # The share of non-zeros in those sparse columns that have any. Centring fills them, so a pass
@@ -22,6 +22,7 @@ class Centring(NamedTuple):
 
     means: Floats = np.empty((0, 0))  # (n_intercepts, the features that go with each)
     bias: float = 1.0
+    is_kept: Array | None = None  # for each row of the model's table, if the solvers' has fewer
 
     @classmethod
     def of(cls, sums: Floats, n_intercepts: int, bias: float) -> Self:
@@ -44,17 +45,22 @@ class Centring(NamedTuple):
 
     def to_model(self, weights: Floats) -> Floats:
         """Return the table that gives the original features the same scores."""
-        if not len(self.means):
+        if self.is_kept is None and not len(self.means):
             return weights
-        table, rows = weights.copy(), self._intercept_rows
-        table[rows] = self.bias * weights[rows] - self._mean_scores(weights)
+        if self.is_kept is None:
+            table = weights.copy()
+        else:
+            table = np.zeros((len(self.is_kept), weights.shape[1]))
+            table[self.is_kept] = weights
+        rows = self._intercept_rows
+        table[rows] = self.bias * table[rows] - self._mean_scores(table)
         return table
 
     def from_model(self, table: Floats) -> Floats:
         """Undo `to_model`."""
         weights, rows = table.copy(), self._intercept_rows
         weights[rows] = (table[rows] + self._mean_scores(table)) / self.bias
-        return weights
+        return weights if self.is_kept is None else weights[self.is_kept]
 
     @property
     def _intercept_rows(self) -> slice:
