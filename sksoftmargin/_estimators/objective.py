@@ -131,7 +131,7 @@ def new_problem(
         )
     if data.all_counts is None and not len(problem.active):
         raise ValueError(f"Every {estimator._nouns.example} is empty or has a weight of zero.")
-    require_room_for_weights(problem, settings.solver)
+    require_room_for_weights(problem, None)
     n_seen = len(problem.active) + (previous.n_examples_seen if previous else 0)
     return replace(model, n_examples_seen=n_seen), problem
 

@@ -40,6 +40,7 @@ from sksoftmargin._solvers.online import (
     start_online,
 )
 from sksoftmargin._solvers.solve import Start, random_weights, solve
+from sksoftmargin._solvers.table import require_room_for_weights
 
 
 class Solution(NamedTuple):
@@ -69,6 +70,7 @@ def train(
     problem = problem.centred()
     if settings.solver != "online":  # Its state must suit the batches that partial_fit may bring.
         problem = screened(problem)
+    require_room_for_weights(problem, settings.solver)
     score = validation and validator(estimator, model, problem, data.inputs.columns, *validation)
     key = _data_key(estimator, model, problem, data.inputs) if settings.keeps_state else ""
 
@@ -96,6 +98,7 @@ def train_online(
 ) -> Solution:
     """Take one online pass over a batch of new examples."""
     model, problem = new_problem(estimator, settings, data, start and start.model)
+    require_room_for_weights(problem, settings.solver)
     if start is None:
         problem, state = resume_stream(problem, np.zeros(problem.shape), None, 0)
         if model.n_hidden > 1:

@@ -18,6 +18,7 @@ _MAX_BLOCK_BYTES = 1e9
 # Up to this many multiplications, Newton's method is over before another could be judged. It also
 # gives weighted examples the very result of repeated ones.
 _SMALL_WORK = 1e9
+_MODEL_TABLES = 1.2  # the peak memory, if l1 leaves the solver next to no features
 _MEANING = {"covariance": "exact marginals and a cost that adds up", "log_partition": "marginals"}
 
 
@@ -118,9 +119,10 @@ def _peak_bytes(problem: Objective, name: str) -> float:
     return (SOLVERS[name].n_tables(problem) + problem.n_threads - 1) * problem.table_bytes
 
 
-def require_room_for_weights(problem: Objective, solver: str = "auto") -> None:
+def require_room_for_weights(problem: Objective, solver: str | None = "auto") -> None:
+    """Refuse a problem that is too large for this solver or, with None, for any."""
     require_memory(
-        _peak_bytes(problem, solver),
+        _MODEL_TABLES * problem.table_bytes if solver is None else _peak_bytes(problem, solver),
         f"Training {problem.shape[0]:,} x {problem.shape[1]:,} weights",
         "use fewer features (a frequency cut-off), fewer labels, or solver='online'",
     )

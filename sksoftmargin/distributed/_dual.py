@@ -6,6 +6,7 @@ import numpy as np
 
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._solvers.dual.ascent import DualAscent
+from sksoftmargin._solvers.dual.ridge import SWINGING_SHARE
 from sksoftmargin._solvers.dual.state import is_sharp
 from sksoftmargin._solvers.monitor import Monitor
 from sksoftmargin.distributed import _shard
@@ -13,9 +14,6 @@ from sksoftmargin.distributed._objective import ShardedObjective
 
 # Factors on the ridge that one process would use, at soft and at hard margins; measured on text.
 _SOFT_COUPLING, _HARD_COUPLING = 9.0, 110.0
-# The shards measure their gaps at the moving centre. If the ridge is too high, the centre swings
-# about the optimum, and the sum of those gaps exceeds the true gap by more than this factor.
-_MOST_SHARE = 1.5
 _TUNING_ROUNDS = 12
 
 
@@ -39,7 +37,7 @@ class ShardedAscent(DualAscent):
     def adapt(self, is_checked: bool, is_slow: bool) -> None:
         """Steady a centre that swings. For hard margins the first ridge is on the safe side."""
         is_due = is_checked and len(self.progress) >= self.next_tuning
-        if is_due and self.state.stale_gap() > _MOST_SHARE * self.monitor.gap:
+        if is_due and self.state.stale_gap() > SWINGING_SHARE * self.monitor.gap:
             if self.state.has_entropy:
                 self.calm()
             else:

@@ -168,12 +168,22 @@ def test_one_unscaled_number_among_sparse_features_does_not_slow_the_dual():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "parameters",
-    [{}, {"beta": np.inf}, {"l1_ratio": 1}, {"solver": "lbfgs", "tol": 0}, {"solver": "online"}],
+    [
+        {},
+        {"beta": np.inf},
+        {"l1_ratio": 1, "C": 2},  # which keeps every feature
+        {"l1_ratio": 1, "C": 0.5},  # and none
+        {"solver": "lbfgs", "tol": 0},
+        {"solver": "online"},
+    ],
 )
 def test_the_memory_check_is_within_30_percent_of_the_peak(parameters, monkeypatch):
     rng = np.random.default_rng(0)
-    columns = rng.integers(2**15, size=10_000)
-    X = sp.csr_array((np.ones(10_000), columns, np.arange(0, 10_001, 20)), shape=(500, 2**15))
+    columns = (
+        rng.permutation(2**15) if "l1_ratio" in parameters else rng.integers(2**15, size=10_000)
+    )
+    indptr = np.linspace(0, len(columns), 501).astype(int)
+    X = sp.csr_array((np.ones(len(columns)), columns, indptr), shape=(500, 2**15))
     y = rng.integers(10, size=500)
     model = SoftmaxMarginClassifier(max_iter=14, random_state=0, **parameters).fit(X, y)
     tracemalloc.start()

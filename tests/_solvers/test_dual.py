@@ -7,13 +7,22 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from sksoftmargin import ChainSoftmaxMarginTagger, SoftmaxMarginClassifier
 from sksoftmargin._estimators.objective import fitted_problem
 from sksoftmargin._solvers.dual import state as dual_state
 from sksoftmargin._solvers.dual.blocks import improve_blocks
+from sksoftmargin._solvers.dual.lasso import LassoAscent
 from sksoftmargin._solvers.dual.state import DualState
+from sksoftmargin.datasets import make_digit_dates
 from tests._estimators.enumeration import KINDS, make_data
+
+
+def common_and_rare_words():
+    words = (3000 ** np.random.default_rng(0).random((100, 20, 30))).astype(int)
+    return words.astype(str).tolist(), (words[:, :, 0] % 5).tolist()
 
 
 def state_of(model, X, y, **parameters):
@@ -36,13 +45,33 @@ def test_passes_raise_the_dual_and_never_beyond_the_primal(kind, beta):
 
 def test_an_l1_fit_is_about_as_sparse_as_its_optimum():
     """The mean of the passes would keep a trace of every weight that was ever in use."""
-    words = (3000 ** np.random.default_rng(0).random((100, 20, 30))).astype(int)
-    X, y = words.astype(str).tolist(), (words[:, :, 0] % 5).tolist()
+    X, y = common_and_rare_words()
     model = ChainSoftmaxMarginTagger(C=3, l1_ratio=0.5, solver="dual", random_state=0)
     loose, tight = (
         np.count_nonzero(model.set_params(tol=tol).fit(X, y).coef_) for tol in (1e-3, 1e-6)
     )
     assert loose <= 1.15 * tight
+
+
+@pytest.mark.parametrize("beta", [1, np.inf])
+def test_polishing_proves_the_lasso_sooner_and_truly(beta, monkeypatch):
+    X, y = (
+        common_and_rare_words() if beta == 1 else make_digit_dates(150, noise=0.3, random_state=0)
+    )
+    model = ChainSoftmaxMarginTagger(beta=beta, l1_ratio=1, solver="dual", random_state=0)
+    polished = clone(model).fit(X, y)
+    monkeypatch.setattr(LassoAscent, "_polish", lambda *_: None)
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_iter=round(1.3 * polished.n_iter_)).fit(X, y)
+    assert polished.objective_ - polished.dual_gap_ <= model.objective_
+    assert_allclose(polished.objective_, model.objective_, rtol=1e-3)
+
+
+def test_a_sharp_lasso_goes_on_to_count_the_entropy():
+    """The lasso's bound lags, which must not hide that only the entropy is missing."""
+    model = ChainSoftmaxMarginTagger(beta=100, C=0.3, l1_ratio=1, solver="dual", random_state=0)
+    model.set_params(max_iter=3000).fit(*common_and_rare_words())
+    assert model.dual_gap_ <= 1e-4 * model.objective_
 
 
 @pytest.mark.parametrize("beta", [1, np.inf])

@@ -28,7 +28,6 @@ _FIRST_CHECK = 20  # pass, at the latest; stale gaps can overrate the gap by a f
 _MOST_UNCHECKED = 3  # passes in a row, with a proximal term
 _FIRST_STALL = 128  # pass after which a stall is looked for, and again whenever they have doubled
 _MOST_PATIENCE = 1024  # passes, before a ridge that seems too high is lowered
-_POLISH_FACTOR = 0.7  # on the ridge, for each pass that polishes the lasso's dual point
 
 
 class DualAscent:
@@ -41,8 +40,7 @@ class DualAscent:
         self.ridge = problem.penalty.ridge  # that the steps see, but for its scale
         self.progress: list[Progress] = []  # with the best guess at the gap after each pass
         self._gaps: list[float] = []  # since the dual variables took their present form
-        self.next_tuning, self._next_polish = _FIRST_TUNING, 0
-        self._work = self._best_value = 0.0
+        self.next_tuning, self._work = _FIRST_TUNING, 0.0
         self._mean: Mean | None = None
         self._last: Floats | None = None  # the weights after the last pass, if they are formed
         descent = state.descent()
@@ -110,21 +108,19 @@ class DualAscent:
 
     def adapt(self, is_checked: bool, is_slow: bool) -> None:
         """Tune the proximal term after a pass, which may have had its gap checked."""
-        monitor, n_passes = self.monitor, len(self.progress)
-        if is_checked:
-            self._polish_lasso()
         # At a large finite beta the gap includes entropy that we ignore, so do not tune from it.
-        can_tune = self.problem.beta == np.inf or not is_sharp(self.problem)
-        if is_checked and is_slow and can_tune and n_passes >= self.next_tuning:
-            gap, least = monitor.gap, 0.0
-            if self.problem.penalty.l1_ratio == 1:
-                # Once only the dual point's feasibility is lacking, a lower ridge mends that.
-                self._best_value = max(self._best_value, self.state.value())
-                gap, least = monitor.objective - self._best_value, self.guess_ridge()
-            change = ridge_change(self.state.stale_gap() / gap if gap > 0.3 * monitor.target else 0)
-            if change != 1:
-                self.set_ridge(max(self.ridge * change, least))
-                self.next_tuning = n_passes + _TUNING_PASSES + n_passes // 30
+        gap, can_tune = self.monitor.gap, self.problem.beta == np.inf or not is_sharp(self.problem)
+        if is_checked and is_slow and can_tune and len(self.progress) >= self.next_tuning:
+            self._tune(self.state.stale_gap() / gap if gap > 0.3 * self.monitor.target else 0)
+
+    def _tune(self, share: float) -> None:
+        """Change the ridge, given the share of the gap that lies with the examples."""
+        if (change := ridge_change(share)) != 1:
+            self.set_ridge(self.ridge * change)
+            self._pause_tuning()
+
+    def _pause_tuning(self) -> None:
+        self.next_tuning = len(self.progress) + _TUNING_PASSES + len(self.progress) // 30
 
     def _accelerate(self, centre: Floats) -> None:
         if self.guess_ridge() > 2 * self.ridge:
@@ -190,6 +186,7 @@ class DualAscent:
             state.offer(monitor, weights)
         if mean and not (state.has_entropy or problem.beta == np.inf or monitor.has_converged):
             # Not the monitor's weights and bound, which may stem from a start that was softer.
+            bound = self._settled_bound(mean, bound)
             hard_gap = problem(mean.weights, np.inf) - bound
             # On shards the monitor lags a round behind, so its word needs confirming.
             enough = bound + 4 * hard_gap
@@ -198,33 +195,9 @@ class DualAscent:
                 self._mean, self._gaps = None, []
                 self._accelerate(monitor.weights)
 
-    def _polish_lasso(self) -> None:
-        """Make the dual point feasible, by passes around fixed weights with ever shorter steps.
-
-        The lasso's bound loses as much as the largest entry of the descent exceeds 1 / C, and the
-        noise of ordinary steps keeps that up for three times as many passes.
-        """
-        penalty, state, monitor = self.problem.penalty, self.state, self.monitor
-        if penalty.l1_ratio < 1 or state.has_entropy or len(self.progress) < self._next_polish:
-            return
-        if monitor.is_done or monitor.objective - state.value() > 0.6 * monitor.target:
-            return
-        ridge = self._proximal.ridge
-        gaps: list[float] = []
-        with self._proximal.descent() as descent:
-            while len(gaps) < 14 or gaps[-1] < 0.7 * gaps[-7]:
-                ridge = ridge * _POLISH_FACTOR
-                descent += ridge * monitor.weights - penalty.ridge_gradient(monitor.weights)
-                self._sweep(descent, ridge)
-                descent[:] = state.descent()
-                bound = penalty.dual_value(state.value(), descent)
-                gaps.append(monitor.objective - bound)
-                monitor.prove(bound)
-                monitor.end_pass(monitor.weights)
-                if monitor.is_done or monitor.objective - state.value() > monitor.target:
-                    break
-        self.next_tuning = len(self.progress) + _TUNING_PASSES
-        self._next_polish = round(1.3 * len(self.progress)) + 20
+    def _settled_bound(self, mean: Mean, bound: float) -> float:
+        """Return what the bound is sure to come near. It need not be a proof."""
+        return bound
 
     def _passes_left(self, target: float) -> float:
         # The gaps of active sets take longer to settle into their rate.

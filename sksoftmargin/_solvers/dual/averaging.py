@@ -27,6 +27,9 @@ class Mean:
     def add(self, weights: Floats, value: float, descent: Floats, n_passes: int) -> None:
         share = min(1.0, _DECAY / n_passes)
         blend(self.weights, 1 - share, share, weights)
+        self.add_dual(value, descent, share)
+
+    def add_dual(self, value: float, descent: Floats, share: float) -> None:
         blend(self.descent, 1 - share, share, descent)
         self.value += share * (value - self.value)
 

@@ -18,6 +18,9 @@ _SHARP_GUESS = 0.4  # With less, the noise of nearly hard steps lasts three time
 # The ridge is right while the examples' own gaps make up such a share of the whole. With more, the
 # steps are too short; with less, the centre holds the weights back.
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.9
+# Those gaps are measured at the moving centre. If their sum is this multiple of the true gap, the
+# centre swings about the optimum.
+SWINGING_SHARE = 1.5
 _LARGE_MEAN_SQUARE = 2  # of a sparse feature
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sksoftmargin._core.memory import fits_in_memory, require_memory
 from sksoftmargin._objective.base import Objective
 from sksoftmargin._solvers.dual.ascent import DualAscent
+from sksoftmargin._solvers.dual.lasso import LassoAscent
 from sksoftmargin._solvers.dual.marginals import MarginalBlocks
 from sksoftmargin._solvers.dual.proximal import PROXIMAL_TABLES
 from sksoftmargin._solvers.dual.ridge import ridge_scale
@@ -16,7 +17,8 @@ from sksoftmargin._solvers.run import Progress, Run
 def steps(run: Run) -> Iterator[Progress]:
     require_memory(block_bytes(run), "The dual solver's marginals", 'solver="lbfgs" keeps none')
     state = DualState(run.problem, run.rng, run.monitor.tol, run.blocks)
-    for progress in DualAscent(run.problem, state, run.monitor, ridge_scale(run.problem)).steps():
+    ascent = LassoAscent if run.problem.penalty.l1_ratio == 1 else DualAscent
+    for progress in ascent(run.problem, state, run.monitor, ridge_scale(run.problem)).steps():
         run.blocks = state.blocks
         yield progress
 
