@@ -96,7 +96,7 @@ def time_from_words(peer_seconds):
     _, tags = read_conll(workloads.path_of("conll2003/eng.train"), label=1)
     templates = ["word[0]", *(f"{end}{n}[0]" for end in ("prefix", "suffix") for n in range(1, 5))]
     templates += [f"{name}[{i}]" for name in ("lower", "shape", "pos") for i in range(-2, 3)]
-    features = TokenFeatures(templates=templates, columns=["pos"])
+    features = TokenFeatures(templates=templates, columns=["pos"], n_jobs=2)
     model = make_pipeline(features, crf(n_jobs=2, fit_intercept=True))
     ours = seconds(model.fit, [list(zip(*pair)) for pair in zip(words, tags)], y)
     building = seconds(lambda: list(map(workloads.template, words, tags)), repeat=1)
@@ -152,6 +152,10 @@ def benchmark_threads():
     X = Vocabulary().extend(X)[1]
     one, two = seconds_in_turn(lambda: crf().fit(X, y), lambda: crf(n_jobs=2).fit(X, y))
     report("ner, encoded, n_jobs=2", two, one, "n_jobs=1")
+    words, transformers = workloads.ner_words()[0], [TokenFeatures(n_jobs=n) for n in (2, 1)]
+    for method in "fit_transform", "transform":
+        calls = (functools.partial(getattr(each, method), words) for each in transformers)
+        report(f"TokenFeatures.{method}, n_jobs=2", *seconds_in_turn(*calls), "n_jobs=1")
 
 
 def benchmark_online():

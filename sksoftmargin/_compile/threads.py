@@ -1,16 +1,29 @@
 """Running kernels over examples, on threads and in pieces short enough for Ctrl-C."""
 
+import numbers
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
+from joblib import cpu_count
 
 from sksoftmargin._core.typing import Floats, Ints
+
+Result = TypeVar("Result")
 
 # In multiplications: a few hundredths of a second, and what is worth starting a thread for.
 _WORK_PER_CALL = 1e8
 _WORK_PER_THREAD = 2e6
+
+
+def count_threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, cpu_count() + 1 + int(n_jobs))
 
 
 def useful_threads(n_threads: int, work: float) -> int:
@@ -23,6 +36,14 @@ def split_by_work(indices: Ints, work: Floats, n_parts: int) -> list[Ints]:
         return [indices]
     done = np.cumsum(work[indices])
     return np.split(indices, np.searchsorted(done, done[-1] * np.arange(1, n_parts) / n_parts))
+
+
+def map_threads(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+    """Like `map`, with a thread for each call."""
+    if len(arguments[0]) == 1:
+        return list(map(function, *arguments))
+    with ThreadPoolExecutor(len(arguments[0])) as pool:
+        return list(pool.map(function, *arguments))
 
 
 def run_shares(task: Callable[[int, Ints], object], shares: Sequence[Ints], work: Floats) -> None:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from sksoftmargin._compile.threads import count_threads
 from sksoftmargin._core.model import Model
 from sksoftmargin._core.parameters import check_option
 from sksoftmargin._core.saving import shallow_copy
 from sksoftmargin._core.typing import Array, Floats
 from sksoftmargin._estimators.data import Data
-from sksoftmargin._estimators.settings import Settings, check_settings, count_threads
+from sksoftmargin._estimators.settings import Settings, check_settings
 from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.scorer import PairScorer, Scorer
 from sksoftmargin._input.node_features import NodeFeatures

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sksoftmargin._compile.threads import count_threads
 from sksoftmargin._core.model import Model
 from sksoftmargin._core.typing import Floats
 from sksoftmargin._estimators.data import Inputs
-from sksoftmargin._estimators.settings import count_threads
 from sksoftmargin._inference.base import CompiledStructure
 from sksoftmargin._inference.prediction import ScoredExamples, node_scores
 from sksoftmargin._inference.scorer import PairScorer, SharedPairs

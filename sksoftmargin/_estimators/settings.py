@@ -1,14 +1,13 @@
 """Checking the parameters that all estimators share."""
 
 import math
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import cpu_count
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
+from sksoftmargin._compile.threads import count_threads
 from sksoftmargin._core.parameters import check_count, check_number, check_option
 from sksoftmargin._estimators.decoding import check_decoder
 from sksoftmargin._objective.losses import LOSSES, Loss
@@ -26,14 +25,6 @@ class Settings(NamedTuple):
     tol: float
     max_iter: int
     keeps_state: bool  # for a warm start
-
-
-def count_threads(n_jobs: Any) -> int:
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
-    return int(n_jobs) if int(n_jobs) > 0 else max(1, cpu_count() + 1 + int(n_jobs))
 
 
 def _check_other_parameters(estimator: Any) -> None:

@@ -1,12 +1,13 @@
 """The columns of the features that templates make."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import compress, count
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from sksoftmargin._compile.threads import map_threads, useful_threads
 from sksoftmargin._core.offsets import offsets_of
 from sksoftmargin._core.strings import unpack_strings
 from sksoftmargin._core.typing import Array, Ints, Matrix
@@ -19,20 +20,14 @@ from sksoftmargin._core.words.templates import (
     format_template,
     parse_template,
 )
-from sksoftmargin._core.words.tokens import Column, TokenTable
+from sksoftmargin._core.words.tokens import TokenTable
 from sksoftmargin.features._symbols import Symbols
-from sksoftmargin.features._trie import (
-    CHILD,
-    PARENT,
-    SYMBOL,
-    Rows,
-    TokenSymbols,
-    collect,
-    make_table,
-    walk,
-)
+from sksoftmargin.features._trie import PARENT, SYMBOL, Rows, TokenSymbols, make_table
+from sksoftmargin.features._walker import Job, Walker
 
-_BLOCK_SIZE = 2**17  # paths; about what stays in the processor's cache
+Attributes = Mapping[str, Attribute]
+
+_WORK_PER_TERM = 10  # for one token, in the time of a multiplication
 _NO_NEW_NODES = np.empty(0, np.int64)
 _NO_FEATURES = Rows(np.empty(0, np.int32), np.zeros(2, np.int64))
 
@@ -54,30 +49,37 @@ class FeatureIndex:
         self.column_of_node: Ints  # -1 for a node that is not a feature
 
     def fit(
-        self, tokens: TokenTable, attributes: Mapping[str, Attribute], min_count: int
+        self, tokens: TokenTable, attributes: Attributes, min_count: int, n_threads: int
     ) -> tuple["FeatureIndex", Matrix]:
         """Return an index of the features that occur often enough, and the matrix."""
         text, most = self.symbols.read(tokens, attributes, learn=True)
         self._lay_out()
         # Until the features are counted, each node is a column of its own.
         self._keep(np.ones(self.roots[-1], bool))
-        n_nodes = self.roots[-1:].copy()
-        nodes, indptr = self._encode(text, self._most_nodes(most, tokens), tokens.words, n_nodes)
-        counts = np.zeros(n_nodes[0], np.int64)
-        np.add.at(counts, nodes, 1)
-        self.links = _links_of(self.table, self.roots[-1])
+        first = Walker(self.table, self.column_of_node, self.roots[-1], self.roots[-1:].copy())
+        walkers, parts = self._encode(first, text, most, tokens, n_threads)
+        own_counts = map_threads(_count_nodes, walkers, parts)
+        nodes = list(map(first.absorb, walkers))
+        counts = np.zeros(first.n_nodes[0], np.int64)
+        for places, own in zip(nodes, own_counts):
+            counts[places] += own
+        self.links = first.links()
         index, column_of_node = self.compact(counts >= min_count, sort=True)
-        columns = column_of_node[nodes]
-        if min_count > 1:
-            entries = np.flatnonzero(columns >= 0)
-            columns, indptr = columns[entries], entries.searchsorted(indptr)
-        return index, index._as_matrix(Rows(columns, indptr))
 
-    def transform(self, tokens: TokenTable, attributes: Mapping[str, Attribute]) -> Matrix:
+        def renumber(rows: Rows, places: Ints) -> Rows:
+            columns = column_of_node[places][rows.columns]
+            if min_count == 1:
+                return Rows(columns, rows.indptr)
+            entries = np.flatnonzero(columns >= 0)
+            return Rows(columns[entries], entries.searchsorted(rows.indptr))
+
+        return index, index._as_matrix(map_threads(renumber, parts, nodes))
+
+    def transform(self, tokens: TokenTable, attributes: Attributes, n_threads: int) -> Matrix:
         """Return the (n_tokens, n_columns) matrix of the known features."""
         text, most = self.symbols.read(tokens, attributes, learn=False)
-        room = self._most_nodes(most, tokens)
-        return self._as_matrix(self._encode(text, room, tokens.words, _NO_NEW_NODES))
+        walker = Walker(self.table, self.column_of_node, self.roots[-1], _NO_NEW_NODES)
+        return self._as_matrix(self._encode(walker, text, most, tokens, n_threads)[1])
 
     def _lay_out(self) -> None:
         indexes = self.symbols.indexes
@@ -101,50 +103,36 @@ class FeatureIndex:
             check_feature_count(room, template)
         return room
 
-    def _as_matrix(self, rows: Rows) -> Matrix:
-        indptr = rows.indptr.astype(np.int32 if len(rows.columns) < 2**31 else np.int64)
-        shape = len(indptr) - 1, self.n_columns
-        return sp.csr_array((np.ones(len(rows.columns)), rows.columns, indptr), shape=shape)
+    def _as_matrix(self, parts: list[Rows]) -> Matrix:
+        values, columns, indptr = _stack(parts)
+        indptr = indptr.astype(np.int32 if len(columns) < 2**31 else np.int64)
+        return sp.csr_array((values, columns, indptr), shape=(len(indptr) - 1, self.n_columns))
 
-    def _encode(self, text: TokenSymbols, room: int, words: Column, n_nodes: Ints) -> Rows:
-        """Return the columns of each token. ``n_nodes`` is as for `walk`."""
+    def _encode(
+        self,
+        walker: Walker,
+        text: TokenSymbols,
+        most_symbols: dict[str, int],
+        tokens: TokenTable,
+        n_threads: int,
+    ) -> tuple[list[Walker], list[Rows]]:
+        """Give each thread a range of the tokens; return its walker and the columns it found."""
+        words, room = tokens.words, self._most_nodes(most_symbols, tokens)
         n_words, n_tokens = len(words.values), len(words.rows)
-        terms, of_words, word_of = self.terms, _NO_FEATURES, np.zeros(n_tokens, np.int32)
+        job = Job(
+            text, self.terms, room, len(self.terms), _NO_FEATURES, np.zeros(n_tokens, np.int32)
+        )
         if 2 * n_words <= n_tokens:  # Then it pays to find each word's own features only once.
             examples, places = np.empty(n_words, np.int64), np.arange(n_words)
             examples[words.rows] = np.arange(n_tokens)
             alone = text._replace(starts=places, stops=places + 1, rows=text.rows.take(examples, 1))
-            own, terms = np.split(terms, [self.n_word_terms])
-            of_words, word_of = self._find(alone, own, room, n_nodes, of_words, word_of), words.rows
-        return self._find(text, terms, room, n_nodes, of_words, word_of)
-
-    def _find(
-        self,
-        text: TokenSymbols,
-        terms: Ints,
-        room: int,
-        n_nodes: Ints,
-        of_words: Rows,
-        word_of: Ints,
-    ) -> Rows:
-        """Return the features of some templates, after the words' own."""
-        n_tokens = len(text.starts)
-        out = Rows(
-            np.empty(min(n_tokens * room, n_tokens * len(self.terms) + _BLOCK_SIZE), np.int32),
-            np.zeros(n_tokens + 1, np.int64),
-        )
-        for begin, end, paths in _blocks(text, room):
-            if len(n_nodes) and n_nodes[0] + paths.shape[1] > len(self.column_of_node):
-                self.table = make_table(self.table[self.table[:, CHILD] >= 0], paths.shape[1])
-                capacity = self.roots[-1] + len(self.table) // 2
-                self.column_of_node = np.arange(capacity, dtype=np.int32)
-            n_found = walk(text, terms, self.table, n_nodes, begin, end, paths)
-            if (needed := out.indptr[begin] + (end - begin) * room) > len(out.columns):
-                out = out._replace(
-                    columns=np.concatenate([out.columns, np.empty(needed, np.int32)])
-                )
-            collect(paths[0, :n_found], self.column_of_node, of_words, word_of, begin, end, out)
-        return out._replace(columns=out.columns[: out.indptr[-1]])
+            own, others = np.split(self.terms, [self.n_word_terms])
+            of_words = walker.find(job._replace(text=alone, terms=own), 0, n_words)
+            job = job._replace(terms=others, of_words=of_words, word_of=words.rows)
+        n_threads = useful_threads(n_threads, _WORK_PER_TERM * n_tokens * len(self.terms))
+        walkers = [walker, *(walker.fork() for _ in range(1, n_threads))]
+        cuts = [n_tokens * i // n_threads for i in range(n_threads + 1)]
+        return walkers, map_threads(Walker.find, walkers, [job] * n_threads, cuts[:-1], cuts[1:])
 
     def select(self, mask: Array) -> "FeatureIndex":
         """Keep some columns, in their order, and only the templates that make them."""
@@ -254,17 +242,22 @@ def _needs_context(template: FeatureTemplate) -> bool:
     return any(first or last or not BUILT_IN.fullmatch(name) for name, first, last in template)
 
 
-def _blocks(text: TokenSymbols, room: int) -> Iterator[tuple[int, int, Ints]]:
-    """Yield ranges of tokens, with a buffer for their paths."""
-    n_tokens = len(text.starts)
-    size = max(1, min(n_tokens, _BLOCK_SIZE // room))
-    paths = np.empty((3, size * room, 3), np.int32)
-    return ((begin, min(begin + size, n_tokens), paths) for begin in range(0, n_tokens, size))
+def _count_nodes(walker: Walker, rows: Rows) -> Ints:
+    counts = np.zeros(walker.n_nodes[0], np.int64)
+    np.add.at(counts, rows.columns, 1)
+    return counts
 
 
-def _links_of(table: Ints, first_child: int) -> Ints:
-    """Return the rows of a hash table in the order of their children."""
-    rows = table[table[:, CHILD] >= 0]
-    links = np.empty_like(rows)
-    links[rows[:, CHILD] - first_child] = rows
-    return links
+def _stack(parts: list[Rows]) -> tuple[Array, Ints, Ints]:
+    """Return the arrays of a CSR matrix. Threads write their own rows: fresh memory is slow."""
+    if len(parts) == 1:
+        return np.ones(len(parts[0].columns)), *parts[0]
+    bounds = offsets_of([len(rows.columns) for rows in parts]).tolist()
+    values, columns = np.empty(bounds[-1]), np.empty(bounds[-1], np.int32)
+
+    def write(rows: Rows, start: int, stop: int) -> Ints:
+        values[start:stop], columns[start:stop] = 1.0, rows.columns
+        return rows.indptr[1:] + start
+
+    ends = map_threads(write, parts, bounds[:-1], bounds[1:])
+    return values, columns, np.concatenate([[0], *ends])

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from sksoftmargin._compile.threads import count_threads
 from sksoftmargin._core.saving import Versioned, public
 from sksoftmargin._core.strings import pack_strings, unpack_strings
 from sksoftmargin._core.typing import Array
@@ -93,6 +94,9 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
     min_count : int, default=1
         Drop the sparse features that occur fewer times than this in training. For
         ``lower_seen``, a word as rare as that was not seen.
+    n_jobs : int, default=None
+        The number of threads that apply the templates. None is one, and -1 is one for each
+        processor. The features do not depend on it.
 
     Attributes
     ----------
@@ -128,6 +132,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         functions: Mapping[str, Callable[[str], Any]] | None = None,
         embeddings: Any = None,
         min_count: int = 1,
+        n_jobs: int | None = None,
     ) -> None:
         self.window = window
         self.max_affix = max_affix
@@ -139,6 +144,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         self.functions = functions
         self.embeddings = embeddings
         self.min_count = min_count
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn which features there are.
@@ -201,8 +207,9 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         _check_attribute_names(own)
         templates = self._list_templates([name for name in own if name not in dense])
         used = [term.attribute for template in templates for term in template]
-        lexicon = lexicon or Lexicon.of_frequent(count_words(tokens.words), min_count)
-        index = FeatureIndex(templates, Symbols.learn(used, tokens, lexicon))
+        if lexicon is None and "lower_seen" in used:
+            lexicon = Lexicon.of_frequent(count_words(tokens.words), min_count)
+        index = FeatureIndex(templates, Symbols.learn(used, tokens, lexicon or Lexicon()))
         sizes, encoding = dict.fromkeys(dense), None
         sources = self._sources(columns, word_lists, None)
         vectors = sources.vectors(tokens, sizes)
@@ -212,7 +219,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         elif self.embeddings is not None:
             vectors += sources.vectors(tokens, {EMBEDDING: embedding_size})
         attributes = sources.attributes(tokens, index.symbols.custom)
-        index, matrix = index.fit(tokens, attributes, min_count)
+        index, matrix = index.fit(tokens, attributes, min_count, count_threads(self.n_jobs))
         if not matrix.shape[1] and not vectors:
             raise ValueError("No feature is left: lower min_count, or give more templates.")
 
@@ -242,7 +249,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         tokens.require_columns(len(self.columns_))
         sources = self._sources(self.columns_, self._word_lists, self._encoding)
         attributes = sources.attributes(tokens, self._index.symbols.custom)
-        matrix = self._index.transform(tokens, attributes)
+        matrix = self._index.transform(tokens, attributes, count_threads(self.n_jobs))
         return self._join(matrix, sources.vectors(tokens, self._sizes), tokens)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -272,6 +279,7 @@ class TokenFeatures(Versioned, TransformerMixin, BaseEstimator, auto_wrap_output
         check_scalar(self.window, "window", Integral, min_val=0, max_val=MAX_REACH)
         check_scalar(self.max_affix, "max_affix", Integral, min_val=0, max_val=MAX_REACH)
         check_scalar(self.min_count, "min_count", Integral, min_val=1)
+        count_threads(self.n_jobs)
         if self.ngram_range is not None:
             if np.shape(self.ngram_range) != (2,):
                 raise ValueError(f"ngram_range must be a pair or None, not {self.ngram_range!r}.")

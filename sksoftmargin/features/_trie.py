@@ -56,6 +56,24 @@ def _insert(table: Ints, links: Ints) -> None:
             table[slot, field] = links[link, field]
 
 
+# Adds the links of another trie with the same roots, in which parents come before their children.
+# nodes[i] is at first i, and becomes the number here of that trie's node i.
+@kernel
+def add_links(table: Ints, n_nodes: Ints, links: Ints, nodes: Ints) -> None:
+    for k in range(len(links)):
+        nodes[links[k, CHILD]] = _child(table, n_nodes, nodes[links[k, PARENT]], links[k, SYMBOL])
+
+
+# Returns -1 for an unknown child, if n_nodes is empty.
+@routine
+def _child(table: Ints, n_nodes: Ints, parent: int, symbol: int) -> int:
+    link = table[_unsigned(_find_slot(table, parent, symbol))]
+    if len(n_nodes) and link[CHILD] < 0:
+        link[PARENT], link[SYMBOL], link[CHILD] = parent, symbol, n_nodes[0]
+        n_nodes[0] += 1
+    return int(link[CHILD])
+
+
 @routine
 def _first_slot(table: Ints, parent: int, symbol: int) -> int:
     mixed = int(parent) * 0x61C88647 + int(symbol) * 0x45D9F3B7
@@ -134,13 +152,9 @@ def _descend(table: Ints, n_nodes: Ints, paths: Ints) -> int:
     for k in range(len(paths)):
         ahead = paths[min(k + 16, len(paths) - 1)]
         prefetch(table, 3 * _first_slot(table, ahead[NODE], ahead[NEXT]))
-        parent, symbol = paths[k, NODE], paths[k, NEXT]
-        link = table[_unsigned(_find_slot(table, parent, symbol))]
-        if len(n_nodes) and link[CHILD] < 0:
-            link[PARENT], link[SYMBOL], link[CHILD] = parent, symbol, n_nodes[0]
-            n_nodes[0] += 1
-        paths[_unsigned(n), TOKEN], paths[_unsigned(n), NODE] = paths[k, TOKEN], link[CHILD]
-        n += link[CHILD] >= 0
+        child = _child(table, n_nodes, paths[k, NODE], paths[k, NEXT])
+        paths[_unsigned(n), TOKEN], paths[_unsigned(n), NODE] = paths[k, TOKEN], child
+        n += child >= 0
     return n
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from itertools import pairwise, product
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -93,6 +94,21 @@ def test_features_are_the_templates_spelt_out(train, test, window, min_count):
     assert train == before
 
 
+@given(corpora, corpora, st.integers(1, 3), st.integers(2, 5))
+def test_threads_change_nothing(train, test, min_count, n_jobs):
+    """Here they also cut sequences in two, and some get no token."""
+    train = [*train, [("a", ["N"])] * 3]
+    one = TokenFeatures(extra_templates=EXTRA, columns=["tags"], min_count=min_count)
+    many = clone(one).set_params(n_jobs=n_jobs)
+    with mock.patch("sksoftmargin.features._index.useful_threads", lambda n_threads, _: n_threads):
+        results = [[each.fit_transform(train), each.transform(test)] for each in (one, many)]
+    assert_array_equal(many.get_feature_names_out(), one.get_feature_names_out())
+    for expected, found in zip(*results):
+        assert_array_equal(found.matrix.indptr, expected.matrix.indptr)
+        assert_array_equal(found.matrix.indices, expected.matrix.indices)
+        assert_array_equal(found.matrix.data, expected.matrix.data)
+
+
 def test_repeated_words_have_the_features_of_single_ones():
     sentences = [[("Aab", ["N"]), ("b-1", []), ("aab", ["N", "V"])], [("b", ["V"])]]
     features = TokenFeatures(columns=["tags"]).fit(sentences[:1])
@@ -101,11 +117,13 @@ def test_repeated_words_have_the_features_of_single_ones():
     )
 
 
-def test_buffers_grow_with_many_conjunctions():
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_buffers_grow_with_many_conjunctions(n_jobs, monkeypatch):
+    monkeypatch.setattr("sksoftmargin._compile.threads._WORK_PER_THREAD", 1)
     rng = np.random.default_rng(0)
     X = [[("".join(rng.choice(list("ab1-"), 9)), []) for _ in range(6000)]]
     templates = ["ngram5[0]|ngram5[1]"]
-    result = TokenFeatures(templates=templates).fit_transform(X)
+    result = TokenFeatures(templates=templates, n_jobs=n_jobs).fit_transform(X)
     rows = np.split(result.feature_names[result.matrix.indices], result.matrix.indptr[1:-1])
     assert list(map(Counter, rows)) == spelt_out(templates, X, X)
 

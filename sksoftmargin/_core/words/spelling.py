@@ -47,7 +47,10 @@ _CLASSES = _CharacterClasses()
 def compose(words: Iterable[str]) -> list[str]:
     """Spell every accented letter one way, whichever way it was typed."""
     normalize = unicodedata.normalize
-    return [normalize("NFC", w if len(w) < _LONG_WORD else _order_marks(w)) for w in words]
+    return [
+        w if w.isascii() else normalize("NFC", w if len(w) < _LONG_WORD else _order_marks(w))
+        for w in words
+    ]
 
 
 def _order_marks(word: str) -> str:
