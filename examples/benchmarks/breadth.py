@@ -71,9 +71,10 @@ def seconds(model, X, y, most):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def load_kernels(model, X, y, solvers):
+def load_kernels(model, X, y):
+    """Try every solver, since "auto" may turn to any of them."""
     with warnings.catch_warnings(action="ignore"):
-        for solver in solvers:
+        for solver in SOLVERS:
             for beta in 1, np.inf:
                 seconds(clone(model).set_params(solver=solver, beta=beta, max_iter=1), X, y, 0)
 
@@ -81,7 +82,7 @@ def load_kernels(model, X, y, solvers):
 def run(name, solvers, n_jobs):
     estimator, load = DATA[name]
     model, (X, y) = estimator(n_jobs=n_jobs, random_state=0), load()
-    load_kernels(model, X, y, solvers)
+    load_kernels(model, X, y)
     unit = max(seconds(clone(model).set_params(cost=0), X, y, 0), 0.2)
     for beta in 1, 10, np.inf:
         for l1_ratio in 0, 0.5, 1:
