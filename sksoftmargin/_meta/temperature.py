@@ -24,7 +24,9 @@ from sksoftmargin._wrapped import unwrap
 # The logarithms of the temperatures to scan, as multiples of the spread of the scores.
 _LOG_GRID = np.arange(-8.0, 9.0)
 _SMALLEST_PROBABILITY = 1e-300
-_ROUGH_TOL = 0.03  # of the fits that only decide a temperature
+# Of the fits that only decide a temperature. At 0.03 their noise moved probabilities by up to 0.03,
+# and at 0.003 a fit took over twice as long as one without them.
+_ROUGH_TOL = 0.01
 _FEWEST_ENTITIES = 10  # held-out predictions from which a precision is estimated
 _MANY_ENTITIES = 4000  # of which a fifth gives the precision to about 0.015
 

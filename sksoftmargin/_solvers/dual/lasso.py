@@ -112,7 +112,7 @@ class LassoAscent(DualAscent):
         excess = penalty.form(Weights(descent, penalty.lasso))
         excess[penalty.intercepts] = 0.0
         entries = np.flatnonzero(np.abs(excess) > _LEAST_EXCESS * margin)
-        entries = entries[np.argsort(-np.abs(excess.take(entries)))]
+        entries = entries[np.argsort(-np.abs(excess.take(entries)), kind="stable")]
         pushes = excess.take(entries) + np.copysign(margin, excess.take(entries))
 
         spent = self._examples_gap(value, descent) + self._slackness(descent).clip(0).sum()
