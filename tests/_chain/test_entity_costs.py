@@ -168,8 +168,9 @@ def test_warm_starts_keep_the_gap_a_proof(scheme):
         cold = clone(model).set_params(tol=1e-5).fit(X, y)
         assert bound <= cold.objective_
         assert_allclose(model.set_params(tol=1e-5).fit(X, y).objective_, cold.objective_, rtol=2e-5)
-    model.set_params(beta=1).fit(X, y)
-    assert model.fit(X, y).n_iter_ <= 2  # Nothing of the dual's value is lost on the way.
+    # A proof may rest on an earlier dual point than the last, from which a warm start goes on.
+    model.set_params(beta=1, tol=1e-7).fit(X, y)
+    assert model.set_params(tol=1e-5).fit(X, y).n_iter_ <= 2  # None of the dual's value is lost.
 
 
 @pytest.mark.parametrize("prices", [(1, 1), (1, 6), (4, 1)])
